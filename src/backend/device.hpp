@@ -96,8 +96,10 @@ class Device {
   /// Copies from the host now, for set-up. It waits for none of the work that others have queued.
   virtual void upload(void* destination, const void* source, std::size_t bytes) = 0;
 
-  /// Throws `invalid_argument`, naming `what`, if the device is known to be unable to address it.
-  virtual void require_addressable(const void* data, std::size_t bytes, std::string_view what) = 0;
+  /// Throws `invalid_argument`, naming `what`, if the device is known to be unable to address it
+  /// in work that is queued on `stream`.
+  virtual void require_addressable(const void* data, std::size_t bytes, std::string_view what,
+                                   StreamView stream) = 0;
 
   /// Throws `invalid_argument`, naming `what`, if this thread is known to be capturing a graph.
   virtual void require_no_capture(std::string_view what) = 0;

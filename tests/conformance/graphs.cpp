@@ -1,6 +1,8 @@
 // What only CUDA has: graphs, the default stream and a current device.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 
 #include "conformance/conformance.hpp"
@@ -86,6 +88,28 @@ RANK_TEST(CudaGraph, SetUpDuringCaptureIsRefusedAndTheCaptureSurvives) {
   });
   graph.replay();
   EXPECT_TRUE(bench.check());
+}
+
+RANK_TEST(CudaGraph, MayAllocateItsOperands) {
+  if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
+  constexpr std::size_t kCount = 5000;
+  constexpr std::size_t kBytes = kCount * sizeof(std::uint32_t);
+  const Device device = rank.device();
+  const Memory result = device.allocate(kBytes, MemoryKind::pinned_host);
+  std::ranges::fill(result.span<std::uint32_t>().host(), 0);
+
+  const Graph graph(rank, rank.stream(), [&] {
+    const Memory own = device.allocate(kBytes, MemoryKind::device, {.stream = rank.stream()});
+    device.fill32(own.data(), 1U << rank.index(), kCount, rank.stream());
+    rank.group().all_reduce(own.span<std::uint32_t>(), own.span<std::uint32_t>(),
+                            {.stream = rank.stream()});
+    device.copy(result.data(), own.data(), kBytes, rank.stream());
+  });
+  graph.replay();
+  rank.group().synchronize(rank.stream());
+  EXPECT_EQ(std::ranges::count(result.span<std::uint32_t>().host(), (1U << rank.size()) - 1),
+            kCount);
 }
 
 RANK_TEST(CudaStreams, TheDefaultStreamsWork) {

@@ -144,15 +144,17 @@ RANK_TEST(LocalCuda, KnowsWhatItCanAddressEvenDuringACapture) {
   good.push_back(rank.device().allocate(4096, MemoryKind::device, {.stream = rank.stream()}));
   const Words plain(16);
   const auto check = [&](const void* data, std::size_t bytes) {
-    return error_of([&] { device.require_addressable(data, bytes, "the input"); });
+    return error_of([&] { device.require_addressable(data, bytes, "the input", rank.stream()); });
   };
 
   capture(rank.stream().native(), [&] {
     for (const Memory& memory : good) EXPECT_FALSE(check(at(memory, 8), 4088).has_value());
     EXPECT_TRUE(is_error(check(good[0].data(), std::size_t{1} << 50), ErrorCode::invalid_argument,
                          {"the input", "past the end"}));
-    EXPECT_EQ(check(plain.data(), 64).has_value(), pageable == 0);
+    // It might be the graph's own.
+    EXPECT_FALSE(check(plain.data(), 64).has_value());
   });
+  EXPECT_EQ(check(plain.data(), 64).has_value(), pageable == 0);
 }
 
 }  // namespace symmem::test

@@ -49,7 +49,7 @@ TEST(Gpu, AddressesAnotherGpusMemoryOnlyWithPeerAccess) {
   const Cluster cluster(threads_on_gpus({0, 1}));
   cuda::Gpu& gpu = cluster.gpu(0);
   const auto memory = cluster.gpu(1).allocate(64, MemoryKind::device, {});
-  const auto check = [&] { gpu.require_addressable(memory->data, 64, "the output"); };
+  const auto check = [&] { gpu.require_addressable(memory->data, 64, "the output", {}); };
   EXPECT_TRUE(is_error(error_of(check), ErrorCode::invalid_argument, {"the output", "cuda:1"}));
   const auto scope = gpu.enter();
   gpu.driver().cuCtxEnablePeerAccess(cluster.gpu(1).context(), 0);

@@ -39,8 +39,11 @@ std::function<void()> capture(cudaStream_t stream, const std::function<void()>& 
   cudaGraph_t graph = nullptr;
   check_cuda(cudaStreamEndCapture(stream, &graph));
   cudaGraphExec_t instance = nullptr;
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;  // Another capture may be under way.
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode));
   check_cuda(cudaGraphInstantiate(&instance, graph, 0));
   check_cuda(cudaGraphDestroy(graph));
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode));
   return [stream, owner = std::shared_ptr<CUgraphExec_st>(instance, cudaGraphExecDestroy)] {
     check_cuda(cudaGraphLaunch(owner.get(), stream));
   };

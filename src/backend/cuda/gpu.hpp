@@ -58,7 +58,8 @@ class Gpu final : public Context {
   int export_dma_buf(const void* data, std::size_t bytes) override;
 
   // pointer.cpp
-  void require_addressable(const void* data, std::size_t bytes, std::string_view what) override;
+  void require_addressable(const void* data, std::size_t bytes, std::string_view what,
+                           StreamView stream) override;
 
   // stream.cpp and event.cpp
   std::shared_ptr<backend::Stream> create_stream() override;

@@ -44,7 +44,8 @@ PointerFacts inspect(const Driver& driver, const void* address) {
   return facts;
 }
 
-void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_view what) {
+void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_view what,
+                              StreamView stream) {
   if (bytes == 0) return;
   require(data != nullptr, what, " is null");
 
@@ -54,9 +55,10 @@ void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_v
             CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
             CU_POINTER_ATTRIBUTE_RANGE_SIZE);
   if (type == 0) {
-    // Addresses that are only reserved get the benefit of the doubt: a graph maps its own later.
-    require(start != 0 || attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0, what,
-            " is not memory that cuda:", ordinal_,
+    // The driver knows nothing of a graph's own allocations until the graph is launched.
+    require(start != 0 || is_capturing(stream) ||
+                attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0,
+            what, " is not memory that cuda:", ordinal_,
             " can address; use device, managed, pinned or registered memory");
     return;
   }

@@ -123,7 +123,8 @@ class Device final : public backend::Device {
     std::memcpy(destination, source, bytes);
   }
 
-  void require_addressable(const void* data, std::size_t bytes, std::string_view what) override {
+  void require_addressable(const void* data, std::size_t bytes, std::string_view what,
+                           StreamView /*stream*/) override {
     require(data != nullptr || bytes == 0, what, " is null");
   }
 

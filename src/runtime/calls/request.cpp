@@ -71,7 +71,7 @@ Location Request::hold(const Region& region) const {
 std::byte* Request::address(const Region& region) const {
   if (region.bytes == 0 || on_host()) return region.data;
   if (group.locate(region.data, region.bytes).operand.buffer == 0) {
-    group.device().require_addressable(region.data, region.bytes, region.name);
+    group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
   }
   return region.data;
 }
@@ -82,7 +82,7 @@ backend::Operand Request::locate(const Region& region) const {
     const backend::Operand operand = hold(region).operand;
     if (operand.buffer != 0) return operand;
   }
-  group.device().require_addressable(region.data, region.bytes, region.name);
+  group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
   return {region.data};
 }
 
