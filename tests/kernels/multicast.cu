@@ -3,6 +3,7 @@
 #include <symmem/device/kernel.cuh>
 
 #include "backend/cuda/protocols/multicast.cuh"
+#include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "kernels/sheet.hpp"
 #include "workload/random.hpp"
@@ -94,6 +95,41 @@ RANK_TEST(MulticastBodies, AllGather) {
               .copy(0, bytes / 4, sheet.image(kStart + peer * bytes));
         }
       });
+}
+
+/// On rank 0, stalls until a peer has given up.
+struct Stalling : Loops {
+  GroupHandle group;
+
+  template <class T>
+  [[nodiscard]] __device__ device::Vector load_sum(std::size_t offset) const {
+    if (group.rank == 0) {
+      const std::uint32_t* quitter = &group.internal.state->quitter;
+      detail::spin_until([&] { return device::load_flag(quitter, std::memory_order_relaxed) != 0; },
+                         [&](std::uint64_t waited_ns) { return waited_ns > group.timeout_ns; });
+    }
+    return Loops::load_sum<T>(offset);
+  }
+};
+
+// The peers have arrived at the last barrier, so nothing else would hold rank 0 back.
+RANK_TEST(MulticastBodies, ARankThatStallsPastAPeersDeadlineDoesNotFinish) {
+  Group group = rank.make_group({}, {{"SYMMEM_LOG", "off"}});
+  const Buffer buffer = group.allocate(kHalf);
+  GroupHandle handle = buffer.handle().group;
+  if (rank.index() == 1) handle.timeout_ns = 500'000'000;
+  rank.meet();
+
+  cuda::multicast_all_reduce_in_place<float, Stalling><<<1, 128, 0, rank.stream().native()>>>(
+      {handle,
+       {{buffer.handle().data, rank.size()}, handle},
+       plan::Partition::balanced(kHalf, rank.size())[rank.index()],
+       nullptr});
+  std::uint64_t finished = 1;
+  rank.device().copy(&finished, &handle.internal.state->finished, sizeof(finished), rank.stream());
+  EXPECT_TRUE(is_error(error_of([&] { group.synchronize(rank.stream()); }), ErrorCode::timeout));
+  EXPECT_EQ(finished, 0U);
+  rank.meet();
 }
 
 }  // namespace

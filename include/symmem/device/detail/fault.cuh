@@ -30,7 +30,15 @@ struct Evidence {
 inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause, int peer,
                                            Evidence evidence = {}, Attendance attendance = {}) {
   GroupState& state = *group.internal.state;
-  if (atomicExch(&state.failed, 1U) != 0) return;
+  const bool first = atomicExch(&state.failed, 1U) == 0;
+  // From here on this rank may reuse its memory, so peers that are late must not trust it. Every
+  // caller says so, since the first may be a kernel on another stream that has yet to.
+#pragma unroll 1
+  for (int rank = 0; rank < group.size; ++rank) {
+    ptx::store_relaxed(&group.internal.peers[rank]->quitter, group.rank + 1);
+  }
+  ptx::fence_acq_rel();
+  if (!first) return;
 
   FaultRecord& record = group.internal.status->record;
   record.cause = cause;
@@ -44,8 +52,6 @@ inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause
 #pragma unroll 1
   for (int rank = 0; rank < group.size; ++rank) {
     record.absent[rank] = rank != group.rank && attendance.lacks(rank);
-    // From here on this rank may reuse its memory, so peers that are late must not touch it.
-    ptx::store_relaxed(&group.internal.peers[rank]->quitter, group.rank + 1);
   }
   ptx::store_release(&group.internal.status->recorded, 1U);  // Pairs with the host's poll.
 }

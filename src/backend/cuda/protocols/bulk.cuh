@@ -35,6 +35,18 @@ inline constexpr std::memory_order kDoneReading = std::memory_order_relaxed;
   return barrier.wait(kDoneReading) && in_time;
 }
 
+/// Ends a block that has stored to peers what it made of their operands. If one had given up, the
+/// block does not arrive, so that no rank takes those results for good.
+[[nodiscard]] __device__ inline bool publish_results(const GroupHandle& group,
+                                                     BlockBarrier& barrier) {
+  device::Block::sync();
+  // The arrival's release fence, in the threads that arrive, while the last thread checks.
+  if (static_cast<int>(threadIdx.x) < group.size) detail::ptx::fence_acq_rel();
+  if (!device::Block::all(Call::read_in_time(group))) return false;
+  barrier.arrive(std::memory_order_relaxed);
+  return barrier.wait(std::memory_order_acquire);
+}
+
 /// Ends a block that last read peers' staging. That outlives a rank that leaves, unless it is
 /// `cudaMalloc` memory, so only then must the peer wait.
 [[nodiscard]] __device__ inline bool release_staging(const GroupHandle& group,

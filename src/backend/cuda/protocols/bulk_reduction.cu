@@ -238,7 +238,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   if ((detours & kStagedOutput) != 0) {
     ok = release_staging(p.group, barrier);
   } else if (p.plan.delivers()) {
-    ok = barrier.arrive_and_wait(std::memory_order_acq_rel);  // Publishes the results.
+    ok = publish_results(p.group, barrier);
   } else if ((detours & kStagedInput) == 0) {
     ok = release_operands(p.group, barrier);
   }

@@ -50,7 +50,7 @@ __device__ __forceinline__ void run_multicast(const Multicast<Switch>& p, bool w
     }
   }
   p.fabric.fence();  // So will later ones.
-  call.close(writes_to_all ? barrier.arrive_and_wait(std::memory_order_acq_rel)
+  call.close(writes_to_all ? publish_results(p.group, barrier)
                            : release_operands(p.group, barrier));
 }
 
