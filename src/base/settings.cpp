@@ -55,6 +55,7 @@ Settings Settings::read() {
   override_from("SYMMEM_MULTICAST", parse_switch, settings.multicast);
   override_from("SYMMEM_FABRIC", parse_switch, settings.fabric);
   override_from("SYMMEM_VMM", parse_switch, settings.virtual_memory);
+  override_from("SYMMEM_DEPENDENT_LAUNCH", parse_switch, settings.dependent_launch);
   override_from("SYMMEM_ISLAND", parse_number, settings.island);
   override_from("SYMMEM_ONE_SHOT_LIMIT", parse_size, settings.one_shot_limit);
   override_from("SYMMEM_PACKET_LIMIT", parse_size, settings.packet_limit);

@@ -95,6 +95,7 @@ RANK_TEST(CudaGraph, MayAllocateItsOperands) {
   if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
   constexpr std::size_t kCount = 5000;
   constexpr std::size_t kBytes = kCount * sizeof(std::uint32_t);
+  Group& group = rank.group();
   const Device device = rank.device();
   const Memory result = device.allocate(kBytes, MemoryKind::pinned_host);
   std::ranges::fill(result.span<std::uint32_t>().host(), 0);
@@ -102,12 +103,12 @@ RANK_TEST(CudaGraph, MayAllocateItsOperands) {
   const Graph graph(rank, rank.stream(), [&] {
     const Memory own = device.allocate(kBytes, MemoryKind::device, {.stream = rank.stream()});
     device.fill32(own.data(), 1U << rank.index(), kCount, rank.stream());
-    rank.group().all_reduce(own.span<std::uint32_t>(), own.span<std::uint32_t>(),
-                            {.stream = rank.stream()});
+    group.all_reduce(own.span<std::uint32_t>(), own.span<std::uint32_t>(),
+                     {.stream = rank.stream()});
     device.copy(result.data(), own.data(), kBytes, rank.stream());
   });
   graph.replay();
-  rank.group().synchronize(rank.stream());
+  group.synchronize(rank.stream());
   EXPECT_EQ(std::ranges::count(result.span<std::uint32_t>().host(), (1U << rank.size()) - 1),
             kCount);
 }

@@ -60,8 +60,8 @@ TEST(Gpu, LoadsAKernelOnceAndLaunchesItInFiveCalls) {
   const Cluster cluster(process_per_gpu(1));
   cuda::Gpu& gpu = cluster.gpu();
   gpu.select();
-  const cuda::Kernel kernel = gpu.load(&gpu, 512);
-  EXPECT_EQ(kernel.blocks_per_sm, 4);
+  const cuda::Kernel kernel = gpu.load(&gpu);
+  EXPECT_EQ(kernel.architecture, 90);
   gpu.launch(kernel, {1, 512}, &kernel, {});
 
   std::vector<std::string_view> made;
@@ -69,11 +69,11 @@ TEST(Gpu, LoadsAKernelOnceAndLaunchesItInFiveCalls) {
     made.push_back(call);
     return CUDA_SUCCESS;
   });
-  gpu.launch(gpu.load(&gpu, 512), {1, 512}, &kernel, {});
+  gpu.launch(gpu.load(&gpu), {1, 512}, &kernel, {});
   substitute::sabotage({});
   EXPECT_EQ(made,
             (std::vector<std::string_view>{"cuCtxGetCurrent", "cuStreamIsCapturing",
-                                           "cuStreamGetId", "cuLaunchKernel", "cuEventRecord"}));
+                                           "cuStreamGetId", "cuLaunchKernelEx", "cuEventRecord"}));
 }
 
 TEST(Gpu, PinnedPagesAreDistinctZeroedAndReused) {

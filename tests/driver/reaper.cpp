@@ -42,7 +42,7 @@ class Reaping : public testing::Test {
 
   Cluster cluster{threads_on_gpus({0, 1}), {.memory_bytes = 64 << 20}};
   cuda::Gpu& gpu = cluster.gpu();
-  cuda::Kernel kernel = gpu.load(this, 32);
+  cuda::Kernel kernel = gpu.load(this);
   std::shared_ptr<backend::Stream> first = gpu.create_stream();
   std::shared_ptr<backend::Stream> second = gpu.create_stream();
 };
@@ -137,7 +137,7 @@ TEST_F(Reaping, WorkInABrokenContextHoldsNothingUp) {
 TEST_F(Reaping, MemoryIsFreedOnlyWhileNoGpuOfTheProcessHasWork) {
   cuda::Gpu& neighbour = cluster.gpu(1);
   const auto stream = neighbour.create_stream();
-  const cuda::Kernel its_kernel = neighbour.load(this, 32);
+  const cuda::Kernel its_kernel = neighbour.load(this);
   auto spinning = substitute::spin(stream->view().native());
   neighbour.launch(its_kernel, {1, 32}, &kernel, stream->view());
 

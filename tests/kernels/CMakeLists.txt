@@ -1,5 +1,5 @@
 symmem_add_test_program(symmem-kernels
-  SOURCES multicast.cu multimem.cu synchronization.cu vectors.cu
+  SOURCES dependent_launch.cu multicast.cu multimem.cu synchronization.cu vectors.cu
   LIBRARIES symmem_rank_main symmem_workload)
 target_include_directories(symmem-kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
 

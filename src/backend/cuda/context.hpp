@@ -14,7 +14,8 @@ namespace symmem::cuda {
 /// A kernel that is ready to launch.
 struct Kernel {
   CUfunction function = nullptr;
-  int blocks_per_sm = 0;  // How many are resident at once, at the size given to `load`.
+  int architecture = 0;    // That its source was compiled for, such as 90.
+  bool dependent = false;  // May start before the kernel ahead of it ends, and waits by itself.
 };
 
 struct Grid {
@@ -26,7 +27,7 @@ struct Grid {
 class Context : public backend::Device {
  public:
   /// Loads a `__global__` function in full. Loading it lazily could deadlock behind a spin.
-  virtual Kernel load(const void* symbol, int threads) = 0;
+  virtual Kernel load(const void* symbol) = 0;
 
   /// Launches a kernel of one parameter. Unless the stream is capturing, `retire` waits for it,
   /// and so does `retire_behind` for the group whose `internal.state` is `owner`.

@@ -28,9 +28,9 @@ CUcontext Gpu::start() {
 
 void Gpu::prepare() {
   if (prepared_) return;
-  load(write_value_kernel(), 1);
-  load(wait_value_kernel(), 1);
-  load(known_sum_kernel(), 1);
+  load(write_value_kernel());
+  load(wait_value_kernel());
+  load(known_sum_kernel());
   pinned_page();  // Fills the pool.
   prepared_ = true;
 }
@@ -101,11 +101,10 @@ backend::LocalWork Gpu::load_local_work(const Settings& settings) {
   return make_local_work(*this, settings.max_blocks);
 }
 
-Kernel Gpu::load(const void* symbol, int threads) {
-  const std::pair key(symbol, threads);
+Kernel Gpu::load(const void* symbol) {
   {
     const std::scoped_lock lock(kernels_mutex_);
-    if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
+    if (const auto known = kernels_.find(symbol); known != kernels_.end()) return known->second;
   }
 
   // Loading may wait for the device, so it must not keep others from the kernels they have.
@@ -113,18 +112,29 @@ Kernel Gpu::load(const void* symbol, int threads) {
   const auto scope = enter();
   driver_.cudaGetFuncBySymbol(&kernel.function, symbol);
   driver_.cuFuncLoad(kernel.function);
-  driver_.cuOccupancyMaxActiveBlocksPerMultiprocessor(&kernel.blocks_per_sm, kernel.function,
-                                                      threads, 0);
+  driver_.cuFuncGetAttribute(&kernel.architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel.function);
   const std::scoped_lock lock(kernels_mutex_);
-  return kernels_[key] = kernel;
+  return kernels_[symbol] = kernel;
 }
 
 void Gpu::launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
                  const void* owner) {
   void* parameters[] = {const_cast<void*>(parameter)};
+  CUlaunchAttribute dependent{};
+  dependent.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  dependent.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(grid.blocks),
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = static_cast<unsigned>(grid.threads),
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = 0,
+                              .hStream = stream.native(),
+                              .attrs = &dependent,
+                              .numAttrs = kernel.dependent ? 1U : 0U};
   const auto enqueue = [&] {
-    driver_.cuLaunchKernel(kernel.function, grid.blocks, 1, 1, grid.threads, 1, 1, 0,
-                           stream.native(), parameters, nullptr);
+    driver_.cuLaunchKernelEx(&config, kernel.function, parameters, nullptr);
   };
   submit(stream, enqueue, owner);
 }

@@ -38,7 +38,7 @@ class Gpu final : public Context {
   backend::Membership join(bootstrap::Team& team, bootstrap::Health& health,
                            const Settings& settings) override;
   backend::LocalWork load_local_work(const Settings& settings) override;
-  Kernel load(const void* symbol, int threads) override;
+  Kernel load(const void* symbol) override;
   void launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
               const void* owner = nullptr) override;
   std::shared_ptr<void> pinned_page() override;
@@ -129,7 +129,7 @@ class Gpu final : public Context {
 
   std::atomic<bool> prepared_ = false;
   std::mutex kernels_mutex_;
-  std::map<std::pair<const void*, int>, Kernel> kernels_;
+  std::map<const void*, Kernel> kernels_;
 
   PinnedPool pinned_pool_{driver_};
   StreamRoster streams_;

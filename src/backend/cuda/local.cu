@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kLocalThreads) copy_rows(const RowCopy job) {
 
 backend::LocalWork make_local_work(Context& context, int max_blocks) {
   const auto load = [&](auto* kernel) {
-    return context.load(reinterpret_cast<const void*>(kernel), kLocalThreads);
+    return context.load(reinterpret_cast<const void*>(kernel));
   };
   const auto launch = [&context, max_blocks](const Kernel& kernel, std::size_t bytes,
                                              const void* job, StreamView stream) {

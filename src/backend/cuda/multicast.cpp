@@ -90,7 +90,7 @@ class Builder {
     KnownSum parameter{reinterpret_cast<const float*>(result_->address + probe_offset_),
                        static_cast<float*>(page.get())};
     void* parameters[] = {&parameter};
-    const Kernel kernel = gpu_.load(known_sum_kernel(), 1);
+    const Kernel kernel = gpu_.load(known_sum_kernel());
     gpu_.run_now([&](CUstream stream) {
       gpu_.driver().cuLaunchKernel(kernel.function, 1, 1, 1, 1, 1, 1, 0, stream, parameters,
                                    nullptr);

@@ -77,7 +77,7 @@ class Stream final : public backend::Stream {
 
   void write_value(backend::Word word) override {
     const WriteValue write{word.address, word.value, word.bytes == sizeof(std::uint64_t)};
-    gpu_.launch(gpu_.load(write_value_kernel(), 1), kOneThread, &write, view());
+    gpu_.launch(gpu_.load(write_value_kernel()), kOneThread, &write, view());
   }
 
   void wait_value(backend::Word word, Comparison comparison,
@@ -88,7 +88,7 @@ class Stream final : public backend::Stream {
                          .exact = comparison == Comparison::equal,
                          .timeout_ns = static_cast<std::uint64_t>(timeout.count()),
                          .report = report()};
-    gpu_.launch(gpu_.load(wait_value_kernel(), 1), kOneThread, &wait, view());
+    gpu_.launch(gpu_.load(wait_value_kernel()), kOneThread, &wait, view());
   }
 
  private:

@@ -127,10 +127,9 @@ CUresult cuFuncLoad(CUfunction function) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction /*function*/,
-                                                     int threads, std::size_t /*shared*/) {
-  rule(threads > 0 && threads <= 1024, "a block has 1 to 1024 threads");
-  *blocks = std::min(32, 2048 / threads);
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+  rule(attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION, "the substitute does not know this attribute");
+  *value = 90;
   return CUDA_SUCCESS;
 }
 
@@ -143,6 +142,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
   rule(blocks != 0 && threads != 0 && threads <= 1024, "the grid must be possible");
   rule(parameters != nullptr && extra == nullptr, "it takes parameters in one way");
   return enqueue(stream, emulate(function->symbol, parameters[0]));
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
+  return substitute::cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1, 0,
+                                    config->hStream, parameters, extra);
 }
 
 }  // namespace symmem::substitute

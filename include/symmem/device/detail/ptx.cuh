@@ -15,6 +15,18 @@ __device__ inline std::uint64_t global_nanoseconds() {
 __device__ inline void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ inline void fence_alias() { asm volatile("fence.proxy.alias;" ::: "memory"); }
 
+__device__ inline void grid_dependency_wait() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ inline void launch_dependents() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Two 16-bit floats in a word, rounded to nearest even. CUDA's pair types would split the word
 // between two registers.
 

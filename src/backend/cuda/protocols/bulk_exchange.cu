@@ -129,6 +129,7 @@ struct ExchangeBulk : Operands {
 __global__ void __launch_bounds__(kMaxThreads, 1)
     exchange_bulk(const __grid_constant__ ExchangeBulk p) {
   __shared__ Pieces pieces;
+  await_stream();
   const GroupHandle& group = p.group;
   BlockBarrier barrier = block_barrier(group);
   const Call call(group);
@@ -190,6 +191,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   __shared__ Pieces pieces;
   __shared__ Word lengths[kMaxGpuRanks];
   __shared__ Word longest_from[kMaxGpuRanks];
+  await_stream();
   const GroupHandle& group = p.group;
   BlockBarrier barrier = block_barrier(group);
   const Call call(group);
@@ -241,7 +243,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
 }  // namespace
 
 Protocol<plan::Exchange> load_bulk_exchange(const Launcher& launcher) {
-  const Kernel kernel = launcher.load(&exchange_bulk);
+  const Kernel kernel = launcher.load_dependent(&exchange_bulk);
   return [=](const backend::Collective& call, const plan::Exchange& exchange) {
     const int ranks = launcher.group.size;
     launcher.launch(kernel, launcher.spread_loads(exchange.places.longest * ranks), call,
@@ -250,7 +252,7 @@ Protocol<plan::Exchange> load_bulk_exchange(const Launcher& launcher) {
 }
 
 Protocol<backend::UnevenExchange> load_uneven_exchange(const Launcher& launcher) {
-  const Kernel kernel = launcher.load(&exchange_uneven);
+  const Kernel kernel = launcher.load_dependent(&exchange_uneven);
   return [=](const backend::Collective& call, const backend::UnevenExchange& counts) {
     // Ranks share no size here, and their grids must match.
     launcher.launch(

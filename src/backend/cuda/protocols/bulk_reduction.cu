@@ -218,6 +218,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     reduce_bulk(const __grid_constant__ Parameters p) {
   __shared__ Routes routes;
   __shared__ unsigned shared_detours;
+  await_stream();
   if (threadIdx.x == 0) shared_detours = 0;
   BlockBarrier barrier = block_barrier(p.group);
   const Call call(p.group);

@@ -18,6 +18,9 @@ namespace symmem::cuda {
 
 using device::Packet;
 
+/// Under dependent launch, waits for the kernel ahead and its writes. Otherwise it does nothing.
+__device__ inline void await_stream() { detail::ptx::grid_dependency_wait(); }
+
 __device__ inline Workspace& workspace(const GroupHandle& group) {
   return *reinterpret_cast<Workspace*>(group.internal.state);
 }
@@ -151,7 +154,9 @@ class Call {
 
   /// `finish`, for the whole block, if `ok` in all its threads.
   __device__ void close(bool ok) const {
-    if (device::Block::all(ok) && threadIdx.x == 0) finish(group_);
+    ok = device::Block::all(ok);
+    detail::ptx::launch_dependents();  // No sooner, or they could take SMs that peers still need.
+    if (ok && threadIdx.x == 0) finish(group_);
   }
 
   [[nodiscard]] __device__ const GroupHandle& group() const { return group_; }

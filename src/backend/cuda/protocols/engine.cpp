@@ -62,8 +62,8 @@ class Engine final : public backend::Engine {
         precedent_(census.precedent),
         monitor_(context, health, team.size()),
         thresholds_(plan::thresholds_for(census.topology, team.size(), settings)),
-        launcher_{&context, make_handle(context, team, window_, monitor_, settings),
-                  census.largest} {}
+        launcher_{&context, make_handle(context, team, window_, monitor_, settings), census.largest,
+                  settings.dependent_launch} {}
 
   [[nodiscard]] const plan::Thresholds& thresholds() const noexcept override { return thresholds_; }
   [[nodiscard]] GroupHandle handle() const noexcept override { return launcher_.group; }

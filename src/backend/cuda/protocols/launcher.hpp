@@ -19,10 +19,20 @@ struct Launcher {
   Context* context;
   GroupHandle group;
   Grid largest;  // Resident on every rank at once.
+  bool dependent_launch;
 
   template <class Parameters>
   [[nodiscard]] Kernel load(void (*kernel)(Parameters)) const {
-    return context->load(reinterpret_cast<const void*>(kernel), largest.threads);
+    return context->load(reinterpret_cast<const void*>(kernel));
+  }
+
+  /// For a kernel that calls `await_stream` before it touches global memory. Code for GPUs before
+  /// sm_90 cannot, even where it runs on a later one.
+  template <class Parameters>
+  [[nodiscard]] Kernel load_dependent(void (*function)(Parameters)) const {
+    Kernel kernel = load(function);
+    kernel.dependent = dependent_launch && kernel.architecture >= 90;
+    return kernel;
   }
 
   /// `parameters.group` is filled in here.

@@ -37,8 +37,8 @@ struct AllReduceKernels {
 
 template <class T>
 AllReduceKernels load_kernels(const Launcher& launcher) {
-  return {launcher.load(&multicast_all_reduce_in_place<T, NvSwitch>),
-          launcher.load(&multicast_all_reduce_one_shot<T, NvSwitch>)};
+  return {launcher.load_dependent(&multicast_all_reduce_in_place<T, NvSwitch>),
+          launcher.load_dependent(&multicast_all_reduce_one_shot<T, NvSwitch>)};
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ Protocol<plan::Reduction> load_multicast_all_reduce(const Launcher& launcher) {
 }
 
 Protocol<plan::Exchange> load_multicast_all_gather(const Launcher& launcher) {
-  const Kernel kernel = launcher.load(&multicast_all_gather<NvSwitch>);
+  const Kernel kernel = launcher.load_dependent(&multicast_all_gather<NvSwitch>);
   return [=](const backend::Collective& call, const plan::Exchange& exchange) {
     launcher.launch(
         kernel, launcher.spread(exchange.places.longest / sizeof(device::Vector)), call,

@@ -26,6 +26,7 @@ struct Multicast {
 template <class Switch, class Load, class Store>
 __device__ __forceinline__ void run_multicast(const Multicast<Switch>& p, bool writes_to_all,
                                               Load load, Store store) {
+  await_stream();
   BlockBarrier barrier = block_barrier(p.group);
   const Call call(p.group);
   if (!call) return;

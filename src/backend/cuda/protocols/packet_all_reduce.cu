@@ -20,6 +20,7 @@ struct AllReducePackets {
 template <class T, class Op, int kWidth>
 __global__ void __launch_bounds__(kMaxPacketThreads)
     all_reduce_packets(const __grid_constant__ AllReducePackets p) {
+  await_stream();
   const GroupHandle& group = p.group;
   const unsigned words = (p.bytes + sizeof(Word) - 1) / sizeof(Word);
   const auto fetch = [&](unsigned at) { return load_word(p.input, p.bytes, at * sizeof(Word)); };

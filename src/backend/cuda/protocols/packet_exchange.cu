@@ -19,6 +19,7 @@ struct ExchangePackets {
 
 __global__ void __launch_bounds__(kMaxPacketThreads)
     exchange_packets(const __grid_constant__ ExchangePackets p) {
+  await_stream();
   const GroupHandle& group = p.group;
   const unsigned items = group.size * p.stride;
 
@@ -52,7 +53,7 @@ __global__ void __launch_bounds__(kMaxPacketThreads)
 }  // namespace
 
 Protocol<plan::Exchange> load_packet_exchange(const Launcher& launcher) {
-  const Kernel kernel = launcher.load(&exchange_packets);
+  const Kernel kernel = launcher.load_dependent(&exchange_packets);
   return [=](const backend::Collective& call, const plan::Exchange& exchange) {
     const int ranks = launcher.group.size;
     const std::size_t stride = packet_slots(exchange.places.longest);

@@ -57,6 +57,7 @@ struct ReducePackets {
 template <class T, class Op, int kWidth>
 __global__ void __launch_bounds__(kMaxPacketThreads)
     reduce_packets(const __grid_constant__ ReducePackets p) {
+  await_stream();
   const GroupHandle& group = p.group;
   const device::Threads threads = interleaved_grid();
   const bool is_source = p.plan.sources.contains(group.rank);

@@ -28,13 +28,14 @@ __device__ Op as_op(ReduceOp op) {
 
 class ReductionKernels {
  public:
-  /// `select(T{}, Op{})` gives a kernel.
+  /// `select(T{}, Op{})` gives a kernel that calls `await_stream`.
   template <class Select>
   ReductionKernels(const Launcher& launcher, Select select) {
     for (std::size_t type = 0; type < kTypes; ++type) {
       dispatch(static_cast<DataType>(type), [&]<class T>(std::type_identity<T>) {
-        sums_.at(type) = others_.at(type) = launcher.load(select(T{}, ReduceOp{}));
-        if constexpr (Tuned<T>) sums_.at(type) = launcher.load(select(T{}, device::Sum{}));
+        sums_.at(type) = others_.at(type) = launcher.load_dependent(select(T{}, ReduceOp{}));
+        if constexpr (Tuned<T>)
+          sums_.at(type) = launcher.load_dependent(select(T{}, device::Sum{}));
       });
     }
   }

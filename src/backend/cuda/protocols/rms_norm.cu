@@ -94,6 +94,7 @@ template <class T, int kSources, bool kWhole>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     all_reduce_rms_norm(const __grid_constant__ Parameters p) {
   __shared__ Tables tables;
+  await_stream();
   const GroupHandle& group = p.group;
   const NormPlan& norm = p.norm;
   BlockBarrier barrier = block_barrier(group);
@@ -159,7 +160,7 @@ constexpr std::array kVariants{Variant{1, true}, Variant{2, true}, Variant{4, tr
 
 template <class T, std::size_t... kIndex>
 auto load_variants(const Launcher& launcher, std::index_sequence<kIndex...> /*indices*/) {
-  return std::array{launcher.load(
+  return std::array{launcher.load_dependent(
       &all_reduce_rms_norm<T, kVariants[kIndex].sources, kVariants[kIndex].whole>)...};
 }
 
