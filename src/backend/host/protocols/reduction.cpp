@@ -50,6 +50,7 @@ class Pipeline {
   Pipeline(const Context& context, const Operand& input, const Operand& output,
            const plan::Reduction& plan)
       : lockstep_(context.lockstep),
+        loops_(context.loops),
         loop_(context.loops.fold(plan.type, plan.op)),
         input_(input),
         output_(output),
@@ -115,6 +116,7 @@ class Pipeline {
       std::byte* cell = lockstep_.outbox(cells_, owner);
       for_each_run(owner, done, chunk_bytes_,
                    [&](std::size_t offset, std::size_t position, std::size_t bytes) {
+                     loops_.claim(cell + position, bytes);
                      std::memcpy(cell + position, input_.data + offset, bytes);
                    });
       if (!sliced_) return;
@@ -188,6 +190,7 @@ class Pipeline {
   }
 
   Lockstep& lockstep_;
+  const Loops& loops_;
   FoldLoop loop_;
   const Operand& input_;
   const Operand& output_;

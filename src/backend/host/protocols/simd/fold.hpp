@@ -104,6 +104,15 @@ template <class Isa, std::size_t Bytes>
   }
 }
 
+/// The same ahead of a copy, which gets up to speed by itself after a page.
+template <class Isa>
+void claim_start(std::byte* data, std::size_t bytes) {
+  constexpr std::size_t kPage = 4096;
+  for (std::size_t line = 0; line < bytes && line < kPage; line += kCacheLine) {
+    __builtin_prefetch(data + line, /*rw=*/1);
+  }
+}
+
 /// Folds `Vectors` vectors at `offset`. It loads from every source before it stores anything.
 template <class Isa, class Format, ReduceOp Op, std::size_t Vectors, class Extent>
 [[gnu::always_inline]] inline void fold_block(const Fold& job, std::size_t offset, Extent extent) {

@@ -57,6 +57,9 @@ struct Loops {
 
   std::array<std::array<FoldLoop, kOps>, kTypes> folds = {};
   std::array<std::array<NormLoop, kTypes>, kTypes> norms = {};
+
+  /// Starts to take the first lines of a range that is about to be written from their last readers.
+  void (*claim)(std::byte* data, std::size_t bytes) = nullptr;
 };
 
 extern const Loops kBaselineLoops;

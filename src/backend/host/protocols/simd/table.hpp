@@ -51,6 +51,7 @@ consteval Loops make_loops() {
   add_norms<Isa, float>(loops);
   add_norms<Isa, Float16>(loops);
   add_norms<Isa, BFloat16>(loops);
+  loops.claim = claim_start<Isa>;
   return loops;
 }
 
