@@ -1,7 +1,7 @@
 // The collectives of `torch.ops.symm_mem`. Every algorithm but multicast gives the same bits, so
 // symmem picks one-shot or two-shot by size, whichever an op is named after.
 
-#include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty.h>
 
 #include "convert.hpp"
 #include "symmetric/allocator.hpp"
@@ -56,6 +56,9 @@ bool switch_can_reduce(c10::ScalarType type, ReduceOp op) {
          (type == c10::kFloat || type == c10::kHalf || type == c10::kBFloat16);
 }
 
+/// `empty_like` would take one more trip through the dispatcher.
+Tensor output_for(const Tensor& input) { return at::empty(input.sizes(), input.options()); }
+
 enum class Multimem : bool { no, yes };
 
 template <Multimem Wanted>
@@ -74,7 +77,7 @@ Tensor all_reduce_out(const Tensor& input, Text reduce_op, Text group_name, cons
 
 template <Multimem Wanted>
 Tensor all_reduce(const Tensor& input, Text reduce_op, Text group_name) {
-  return all_reduce_out<Wanted>(input, reduce_op, group_name, at::empty_like(input));
+  return all_reduce_out<Wanted>(input, reduce_op, group_name, output_for(input));
 }
 
 template <Multimem Wanted>
@@ -99,7 +102,7 @@ Tensor all_reduce_copy_out(const Tensor& symm_buffer, const Tensor& local_input,
 Tensor all_reduce_copy(const Tensor& symm_buffer, const Tensor& local_input, Text reduce_op,
                        Text group_name) {
   return all_reduce_copy_out(symm_buffer, local_input, reduce_op, group_name,
-                             at::empty_like(local_input));
+                             output_for(local_input));
 }
 
 Tensor reduce_out(const Tensor& input, Text reduce_op, std::int64_t root, Text group_name,
