@@ -93,9 +93,9 @@ class Engine {
   /// driver call, and may run on any thread. The watcher calls it on every tick.
   virtual void poll() = 0;
 
-  /// For tests of the counters: as if `steps` more of every operation had run, without touching the
-  /// scratch memory. All ranks call it while the group is idle, and none goes on until all have.
-  virtual void fast_forward(std::uint64_t steps) = 0;
+  /// For tests of the counters: as if `steps` more of every operation had run, with no data. All
+  /// ranks call it while the group is idle, and none goes on until it is done on all.
+  virtual void fast_forward(std::uint64_t steps, StreamView stream) = 0;
 };
 
 }  // namespace symmem::backend

@@ -72,7 +72,8 @@ std::function<void()> slow_down(Rank& rank, int slow_rank) {
 
 void fast_forward(Rank& rank, Group& group, std::uint64_t steps) {
   rank.meet();
-  runtime::Group::of(group).engine().fast_forward(steps);
+  runtime::Group::of(group).engine().fast_forward(steps, rank.stream());
+  group.synchronize(rank.stream());
   rank.meet();
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "conformance/conformance.hpp"
 #include "harness/flags.hpp"
@@ -33,6 +34,33 @@ RANK_TEST(Chunked, EveryCallAndAlgorithm) {
     if (call.kind == Kind::reduce_scatter) call.rows = 3;
     ASSERT_TRUE(bench.run(sized(call, kChunkedBytes / 2, rank.size())));
   }
+  rank.meet();
+}
+
+// On a GPU these have kernels of their own. With two blocks, a mebibyte takes several rounds.
+RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
+  const Variables variables{{"SYMMEM_PACKET_LIMIT", "0"}, {"SYMMEM_JITTER", "7"}};
+  Bench bench = make_bench(rank, rank.make_group({.max_blocks = 2}, variables), 8 * kMiB);
+  Random random = shared_random('v');
+  std::vector<Case> cases;
+  for (const DataType type : {DataType::float32, DataType::float16, DataType::bfloat16}) {
+    for (const Placement placement : kPlacements) {
+      for (const std::size_t most : {20 * kKiB, 300 * kKiB, 1536 * kKiB}) {
+        const std::size_t vectors = most / 16 - random.below(most / 32);
+        cases.push_back({.type = type,
+                         .algorithm = Algorithm::two_shot,
+                         .count = vectors * 16 / size_of(type),
+                         .in_place = random.one_in(3),
+                         .scribble = random.one_in(2),
+                         .placement = placement,
+                         .input_offset = random.one_in(6) ? 1U : 0U,
+                         .output_offset = random.one_in(6) ? 3U : 0U,
+                         .seed = random.below(1000U),
+                         .phase = random.below(1000U)});
+      }
+    }
+  }
+  EXPECT_TRUE(bench.run(cases, slow_down(rank, 1)));
   rank.meet();
 }
 

@@ -37,7 +37,8 @@ check_model(outboxes ONE_OUTBOX ${wrong})
 
 check_model(packets INTACT ${sound})
 check_model(packets ROOT_RUNS_AHEAD ${hangs})
-check_model(packets NARROW_EPOCH ${wrong})
+check_model(packets NEVER_CLEARS ${wrong})
+check_model(packets CLEARS_LATE ${hangs})
 
 check_model(doorbell INTACT ${sound})
 check_model(doorbell POLLS_BEFORE_ARMING ${hangs})

@@ -138,7 +138,8 @@ std::string_view to_string(Kind kind) {
 }
 
 std::string to_string(const Case& call) {
-  static constexpr std::array kPlaces{"symmetric", "ordinary", "shifted", "crossed", "mixed"};
+  static constexpr std::array kPlaces{"symmetric", "ordinary", "inward", "outward",
+                                      "shifted",   "crossed",  "mixed"};
   const bool reduces = std::ranges::count(kReductions, call.kind) != 0;
   const bool quantized = call.quantized && call.kind == Kind::all_reduce_rms_norm;
   return concat(call.kind, "(", call.rows != 1 ? concat(call.rows, " x ") : "", call.count, " x ",

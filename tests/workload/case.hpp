@@ -39,6 +39,8 @@ enum class Kind {
 enum class Placement {
   symmetric,  ///< In the same buffers, at the same offsets.
   ordinary,
+  inward,   ///< Only the output is symmetric,
+  outward,  ///< or only the input.
   shifted,  ///< In the same buffers, each rank at its own offsets.
   crossed,  ///< In two buffers, which odd ranks swap.
   mixed,    ///< Each rank picks the memory and the offset of each operand.

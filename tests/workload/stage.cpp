@@ -1,6 +1,7 @@
 #include "workload/stage.hpp"
 
 #include <stdexcept>
+#include <string_view>
 
 namespace symmem::test {
 namespace {
@@ -53,7 +54,8 @@ Operand Stage::take(const char* name, std::size_t count, DataType type, std::siz
   }
   if (call.placement == Placement::crossed) place = buffer_number(number + rank);
   if (call.placement == Placement::mixed) place = static_cast<Place>(own.below(3));
-  if (call.placement == Placement::ordinary) place = Place::ordinary;
+  const Placement half = std::string_view(name) == "input" ? Placement::inward : Placement::outward;
+  if (call.placement == Placement::ordinary || call.placement == half) place = Place::ordinary;
   return arena.take(owner_, name, place, skew, count, type);
 }
 

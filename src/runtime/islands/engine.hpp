@@ -32,7 +32,9 @@ class Engine final : public backend::Engine {
                 std::span<const backend::Message> receives) override;
 
   void poll() override { relay_.poll(); }
-  void fast_forward(std::uint64_t steps) override { inner_.fast_forward(steps); }
+  void fast_forward(std::uint64_t steps, StreamView stream) override {
+    inner_.fast_forward(steps, stream);
+  }
 
  private:
   /// Runs `body`. Whatever it throws fails the group.

@@ -12,6 +12,13 @@ __device__ inline std::uint64_t global_nanoseconds() {
   return now;
 }
 
+/// Unlike the intrinsic, this does not cancel against the conversion back.
+__device__ inline std::uint64_t global_address(const void* generic) {
+  std::uint64_t address = 0;
+  asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(generic));
+  return address;
+}
+
 __device__ inline void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ inline void fence_alias() { asm volatile("fence.proxy.alias;" ::: "memory"); }
 

@@ -7,9 +7,11 @@ target_sources(symmem_objects PRIVATE
   fast_forward.cu
   monitor.cpp
   multicast.cu
+  one_shot_sum.cu
   packet_all_reduce.cu
   packet_exchange.cu
   packet_reduction.cu
   rms_norm.cu
   signals.cu
-  transfer.cu)
+  transfer.cu
+  two_shot_sum.cu)

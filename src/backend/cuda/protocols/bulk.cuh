@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include <symmem/device/barrier.cuh>
 #include <symmem/device/copy.cuh>
@@ -40,9 +41,13 @@ inline constexpr std::memory_order kDoneReading = std::memory_order_relaxed;
 [[nodiscard]] __device__ inline bool publish_results(const GroupHandle& group,
                                                      BlockBarrier& barrier) {
   device::Block::sync();
-  // The arrival's release fence, in the threads that arrive, while the last thread checks.
-  if (static_cast<int>(threadIdx.x) < group.size) detail::ptx::fence_acq_rel();
-  if (!device::Block::all(Call::read_in_time(group))) return false;
+  bool in_time = true;
+  if (static_cast<int>(threadIdx.x) < group.size) {  // The threads that arrive.
+    const std::uint32_t quitter = Call::load_quitter(group);
+    detail::ptx::fence_acq_rel();  // Releases the results, while that load is on its way.
+    in_time = Call::carry_on(group, quitter);
+  }
+  if (!device::Block::all(in_time)) return false;
   barrier.arrive(std::memory_order_relaxed);
   return barrier.wait(std::memory_order_acquire);
 }
@@ -84,7 +89,7 @@ class PeerOperand {
 /// Lets the compiler use global loads and stores for an address that it cannot trace.
 template <class T>
 __device__ T* global(T* address) {
-  return static_cast<T*>(__cvta_global_to_generic(__cvta_generic_to_global(address)));
+  return static_cast<T*>(__cvta_global_to_generic(detail::ptx::global_address(address)));
 }
 
 /// Addresses in shared memory, all moved by one offset.

@@ -45,7 +45,7 @@ struct Shape {
 __device__ void fan_out(const Operands& p, const Pieces& pieces) {
   const std::byte* piece = p.input.data + pieces.outgoing[0].offset;
   const int skip = pieces.remote[0] == piece ? 1 : 0;
-  device::copy<kLoads>(
+  device::copy<kLoads / 4>(  // Stores are the limit, and more of them at once only get in the way.
       interleaved_grid(),
       device::Places(Shifted<std::byte>{pieces.remote + skip}, p.group.size - skip), piece,
       pieces.outgoing[0].bytes);

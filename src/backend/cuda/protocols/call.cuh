@@ -10,6 +10,7 @@
 #include <symmem/device/detail/jitter.cuh>
 #include <symmem/device/packet.cuh>
 #include <symmem/device/scope.cuh>
+#include <symmem/device/vector.cuh>
 #include <symmem/device/wait.cuh>
 
 #include "backend/cuda/protocols/workspace.hpp"
@@ -17,6 +18,14 @@
 namespace symmem::cuda {
 
 using device::Packet;
+
+/// What a dense packet carries.
+using Triple = uint3;
+
+__device__ inline Triple triple_in(Packet packet) {
+  const auto words = detail::bit_cast<uint4>(packet);
+  return {words.x, words.y, words.z};
+}
 
 /// Under dependent launch, waits for the kernel ahead and its writes. Otherwise it does nothing.
 __device__ inline void await_stream() { detail::ptx::grid_dependency_wait(); }
@@ -67,6 +76,9 @@ class Call {
     if (threadIdx.x == 0) epoch = draw_epoch(group);
     __syncthreads();
     epoch_ = epoch;
+    if (calls_until_clearing(epoch_) == 0 && blockIdx.x == 0) [[unlikely]] {
+      clear(workspace(group).packets[1 - set()]);
+    }
   }
 
   /// False in the whole block if an earlier call is still running, or any rank has given up.
@@ -123,14 +135,28 @@ class Call {
     return receive_header(header);
   }
 
+  /// Which of the two sets of slots this call uses.
+  [[nodiscard]] __device__ unsigned set() const { return epoch_ % 2; }
+
   /// This call's packet slots on a rank.
   [[nodiscard]] __device__ Packet* slots(Workspace& owner) const {
-    return reinterpret_cast<Packet*>(owner.packets[epoch_ % 2]);
+    return reinterpret_cast<Packet*>(owner.packets[set()]);
   }
 
   [[nodiscard]] __device__ Packet stamp(Word data) const { return {data, epoch_}; }
-  __device__ void send(Packet* slot, Word data) const { device::store_packet(slot, stamp(data)); }
+  [[nodiscard]] __device__ Packet stamp(Triple data) const {
+    return detail::bit_cast<Packet>(uint4{data.x, data.y, data.z, dense_flag()});
+  }
+
+  template <class Cargo>
+  __device__ void send(Packet* slot, Cargo data) const {
+    device::store_packet(slot, stamp(data));
+  }
+
   [[nodiscard]] __device__ bool is_current(Packet packet) const { return packet.flag == epoch_; }
+  [[nodiscard]] __device__ bool is_current_dense(Packet packet) const {
+    return packet.flag >> 32 == dense_flag();
+  }
 
   /// A wait whose fault report lists the ranks that have sent no header.
   template <class Probe>
@@ -140,10 +166,26 @@ class Call {
         group_, {&header_slots(workspace(group_), 0)->flag, kStride, epoch_}, probe);
   }
 
-  /// Follows the last read of peers' memory. False if one had given up, and may have reused it.
+  [[nodiscard]] __device__ static std::uint32_t load_quitter(const GroupHandle& group) {
+    return device::load_flag(&group.internal.state->quitter, std::memory_order_relaxed);
+  }
+
+  /// If a rank has given up, waits until the host knows why, so that the first fault stays first.
+  [[nodiscard]] __device__ static bool carry_on(const GroupHandle& group, std::uint32_t quitter) {
+    return quitter == 0 ||
+           detail::wait_for_ranks(group, {}, [&] { return static_cast<int>(quitter - 1); });
+  }
+
+  /// Follows the last read of peers' memory. False in one thread of the block if a peer had given
+  /// up, and may have reused it.
   [[nodiscard]] __device__ static bool read_in_time(const GroupHandle& group) {
-    return peer() != 0 || carry_on(group, device::load_flag(&group.internal.state->quitter,
-                                                            std::memory_order_relaxed));
+    return peer() != 0 || carry_on(group, load_quitter(group));
+  }
+
+  /// Begins a kernel that is not a collective, so that it passes on nothing that a failed call has
+  /// spoilt. The same in the whole block.
+  [[nodiscard]] __device__ static bool nobody_gave_up(const GroupHandle& group) {
+    return device::Block::all(read_in_time(group));
   }
 
   /// One thread of each block calls it last. A block that gave up does not, which stops the calls
@@ -162,21 +204,30 @@ class Call {
   [[nodiscard]] __device__ const GroupHandle& group() const { return group_; }
 
  private:
-  __device__ static std::uint64_t weight() {
-    return blockIdx.x == 0 ? kCallWeight - (gridDim.x - 1) : 1;
+  /// No whole epoch has the top bit, so neither kind of packet can pass for the other.
+  [[nodiscard]] __device__ unsigned dense_flag() const {
+    return static_cast<unsigned>(epoch_ % kDenseEpochs + kDenseEpochs);
   }
 
-  /// If a rank has given up, waits until the host knows why, so that the first fault stays first.
-  __device__ static bool carry_on(const GroupHandle& group, std::uint32_t quitter) {
-    return quitter == 0 ||
-           detail::wait_for_ranks(group, {}, [&] { return static_cast<int>(quitter - 1); });
+  /// Empties the next call's slots, which no peer fills before it has this call's header.
+  __device__ __noinline__ static void clear(std::byte* slots) {
+#pragma unroll 1
+    for (unsigned slot = threadIdx.x; slot < kPacketSlots; slot += blockDim.x) {
+      device::store_packet(reinterpret_cast<Packet*>(slots) + slot, {});
+    }
+    detail::ptx::fence_acq_rel();
+    __syncthreads();
+  }
+
+  __device__ static std::uint64_t weight() {
+    return blockIdx.x == 0 ? kCallWeight - (gridDim.x - 1) : 1;
   }
 
   /// Whatever order they come in, the blocks of one call get the same quotient. Blocks of two calls
   /// at once overrun it, or find the earlier call unfinished.
   __device__ static std::uint64_t draw_epoch(const GroupHandle& group) {
     detail::GroupState& state = *group.internal.state;
-    const std::uint32_t quitter = device::load_flag(&state.quitter, std::memory_order_relaxed);
+    const std::uint32_t quitter = load_quitter(group);
     const std::uint64_t finished = device::load_flag(&state.finished, std::memory_order_relaxed);
     const std::uint64_t ticket =
         atomicAdd(reinterpret_cast<unsigned long long*>(&state.started), weight());
@@ -190,7 +241,7 @@ class Call {
   }
 
   [[nodiscard]] __device__ Packet* header_slots(Workspace& owner, int sender) const {
-    return reinterpret_cast<Packet*>(owner.headers[epoch_ % 2][sender]);
+    return reinterpret_cast<Packet*>(owner.headers[set()][sender]);
   }
 
   const GroupHandle& group_;

@@ -15,6 +15,8 @@
 namespace symmem::cuda {
 namespace {
 
+constexpr std::size_t kVectorBytes = 16;
+
 /// Shows a call in profilers.
 class NvtxRange {
  public:
@@ -105,7 +107,9 @@ class Engine final : public backend::Engine {
   }
 
   void poll() override { monitor_.poll(); }
-  void fast_forward(std::uint64_t steps) override { fast_forward_(steps); }
+  void fast_forward(std::uint64_t steps, StreamView stream) override {
+    fast_forward_(steps, stream);
+  }
 
  private:
   static void run(const auto& protocol, const auto& call, const auto&... arguments) {
@@ -128,9 +132,13 @@ class Engine final : public backend::Engine {
         packet_slots(reduction.slices.longest, reduction.rows) * (reduction.delivers() ? 2 : 1);
     const bool sliced =
         reduction.delivers() || signature.operation == plan::Operation::reduce_scatter;
-    if (!suits_packets(reduction.longest(), slots, sliced)) return bulk_reduction_;
-    return signature.operation == plan::Operation::all_reduce && !sliced ? packet_all_reduce_
-                                                                         : packet_reduction_;
+    const bool usual = is_usual_sum(launcher_.group.size, signature);
+    if (!suits_packets(reduction.longest(), slots, sliced)) {
+      return usual && sliced && reduction.slices.total % kVectorBytes == 0 ? two_shot_sum_
+                                                                           : bulk_reduction_;
+    }
+    if (sliced || signature.operation != plan::Operation::all_reduce) return packet_reduction_;
+    return usual ? one_shot_sum_ : packet_all_reduce_;
   }
 
   [[nodiscard]] const Protocol<plan::Exchange>& choose(const plan::Signature& signature,
@@ -151,6 +159,8 @@ class Engine final : public backend::Engine {
   Protocol<plan::Reduction> packet_all_reduce_ = load_packet_all_reduce(launcher_);
   Protocol<plan::Reduction> packet_reduction_ = load_packet_reduction(launcher_);
   Protocol<plan::Reduction> bulk_reduction_ = load_bulk_reduction(launcher_);
+  Protocol<plan::Reduction> one_shot_sum_ = load_one_shot_sum(launcher_, window_.peers);
+  Protocol<plan::Reduction> two_shot_sum_ = load_two_shot_sum(launcher_);
   Protocol<plan::Reduction> multicast_all_reduce_ = load_multicast_all_reduce(launcher_);
   Protocol<plan::Exchange> packet_exchange_ = load_packet_exchange(launcher_);
   Protocol<plan::Exchange> bulk_exchange_ = load_bulk_exchange(launcher_);
@@ -161,7 +171,7 @@ class Engine final : public backend::Engine {
   Protocol<backend::Norm> rms_norm_ = load_rms_norm(launcher_);
   Transfer transfer_ = load_transfer(launcher_);
   Signals signals_ = load_signals(launcher_);
-  std::function<void(std::uint64_t)> fast_forward_ = load_fast_forward(launcher_);
+  std::function<void(std::uint64_t, StreamView)> fast_forward_ = load_fast_forward(launcher_);
 };
 
 }  // namespace

@@ -11,33 +11,48 @@ struct FastForward {
   std::uint64_t steps;
 };
 
-/// Thread `peer` advances all that concerns that rank.
-__global__ void fast_forward(const FastForward p) {
-  Workspace& own = workspace(p.group);
-  const unsigned peer = threadIdx.x;
-  for (auto& channel : own.state.arrivals) channel[peer] += p.steps;
-  for (auto& channel : own.state.signals) channel[peer] += p.steps;
-  for (auto& channel : own.state.signals_taken) channel[peer] += p.steps;
+__device__ void advance_counters(Workspace& own, int peer, std::uint64_t steps) {
+  for (auto& channel : own.state.arrivals) channel[peer] += steps;
+  for (auto& channel : own.state.signals) channel[peer] += steps;
+  for (auto& channel : own.state.signals_taken) channel[peer] += steps;
   for (auto& direction : own.links) {
     for (Link& link : direction[peer]) {
-      link.mine += p.steps;
-      link.theirs += p.steps;
+      link.mine += steps;
+      link.theirs += steps;
     }
   }
-  if (peer == 0) {
-    own.state.started += p.steps * kCallWeight;
-    own.state.finished += p.steps * kCallWeight;
+}
+
+/// Skips all collectives but those that clear packet slots, which it runs.
+__global__ void fast_forward(const __grid_constant__ FastForward p) {
+  Workspace& own = workspace(p.group);
+  if (Call::peer() < p.group.size) advance_counters(own, Call::peer(), p.steps);
+
+  std::uint64_t next = own.state.started / kCallWeight + 1;
+  for (const std::uint64_t end = next + p.steps; next != end; ++next) {
+    const std::uint64_t skipped = smaller(end - next, calls_until_clearing(next));
+    device::Block::sync();
+    if (threadIdx.x == 0) {
+      for (std::uint64_t* counter : {&own.state.started, &own.state.finished})
+        device::add_to_flag(counter, skipped * kCallWeight, std::memory_order_relaxed);
+    }
+    next += skipped;
+    if (next == end) return;
+
+    const Call call(p.group);
+    if (!call) return;
+    call.announce();
+    call.close(call.check_signature());
   }
 }
 
 }  // namespace
 
-std::function<void(std::uint64_t)> load_fast_forward(const Launcher& launcher) {
-  return [=, kernel = launcher.load(&fast_forward)](std::uint64_t steps) {
-    const auto stream = launcher.context->create_stream();
-    launcher.launch(kernel, {1, launcher.group.size},
-                    {{}, stream->view(), std::chrono::nanoseconds::zero()}, FastForward{{}, steps});
-    stream->synchronize();
+std::function<void(std::uint64_t, StreamView)> load_fast_forward(const Launcher& launcher) {
+  return [=, kernel = launcher.load(&fast_forward)](std::uint64_t steps, StreamView stream) {
+    launcher.launch(kernel, launcher.spread(0),
+                    {{}, stream, std::chrono::nanoseconds(launcher.group.timeout_ns)},
+                    FastForward{{}, steps});
   };
 }
 

@@ -24,10 +24,24 @@ Protocol<plan::Exchange> load_bulk_exchange(const Launcher& launcher);
 Protocol<backend::UnevenExchange> load_uneven_exchange(const Launcher& launcher);
 Protocol<backend::Norm> load_rms_norm(const Launcher& launcher);
 
+// The all-reduces that models live on have kernels of their own: sums of floats over 2, 4 or 8
+// ranks. Other groups load nothing. `workspaces` has every rank's address.
+inline constexpr int kMostUsualRanks = 8;
+constexpr bool is_usual_size(int ranks) { return ranks == 2 || ranks == 4 || ranks == 8; }
+constexpr bool is_usual_sum(int ranks, const plan::Signature& call) {
+  return is_usual_size(ranks) && call.operation == plan::Operation::all_reduce &&
+         call.op == ReduceOp::sum &&
+         (call.type == DataType::float32 || call.type == DataType::float16 ||
+          call.type == DataType::bfloat16);
+}
+Protocol<plan::Reduction> load_one_shot_sum(const Launcher& launcher,
+                                            std::span<std::byte* const> workspaces);
+/// The message must be whole vectors, and at least one.
+Protocol<plan::Reduction> load_two_shot_sum(const Launcher& launcher);
+
 Protocol<plan::Reduction> load_multicast_all_reduce(const Launcher& launcher);
 Protocol<plan::Exchange> load_multicast_all_gather(const Launcher& launcher);
 
-/// `workspaces` has every rank's address.
 Protocol<plan::Exchange> load_copy_engine_all_gather(const Launcher& launcher,
                                                      std::span<std::byte* const> workspaces);
 
@@ -43,6 +57,6 @@ struct Signals {
 };
 Signals load_signals(const Launcher& launcher);
 
-std::function<void(std::uint64_t steps)> load_fast_forward(const Launcher& launcher);
+std::function<void(std::uint64_t steps, StreamView)> load_fast_forward(const Launcher& launcher);
 
 }  // namespace symmem::cuda

@@ -11,29 +11,30 @@
 namespace symmem::cuda {
 
 /// The word at `offset` of `bytes`, padded with zeros.
-__device__ inline Word load_word(const std::byte* data, std::size_t bytes, std::size_t offset) {
+template <class Unit = Word>
+__device__ Unit load_word(const std::byte* data, std::size_t bytes, std::size_t offset) {
   data += offset;
-  if (offset + sizeof(Word) <= bytes && detail::low_bits(data) % sizeof(Word) == 0) [[likely]] {
-    return *detail::as<Word>(data);
+  if (offset + sizeof(Unit) <= bytes && detail::low_bits(data) % sizeof(Unit) == 0) [[likely]] {
+    return *detail::as<Unit>(data);
   }
-  Word word = 0;
+  Unit word = 0;
 #pragma unroll 1
-  for (unsigned at = 0; at < sizeof(Word) && offset + at < bytes; ++at) {
-    word |= static_cast<Word>(data[at]) << (8 * at);
+  for (unsigned at = 0; at < sizeof(Unit) && offset + at < bytes; ++at) {
+    word |= static_cast<Unit>(data[at]) << (8 * at);
   }
   return word;
 }
 
 /// Stores as much of `word` at `offset` as fits in `bytes`.
-__device__ inline void store_word(std::byte* data, std::size_t bytes, std::size_t offset,
-                                  Word word) {
+template <class Unit>
+__device__ void store_word(std::byte* data, std::size_t bytes, std::size_t offset, Unit word) {
   data += offset;
-  if (offset + sizeof(Word) <= bytes && detail::low_bits(data) % sizeof(Word) == 0) [[likely]] {
-    *detail::as<Word>(data) = word;
+  if (offset + sizeof(Unit) <= bytes && detail::low_bits(data) % sizeof(Unit) == 0) [[likely]] {
+    *detail::as<Unit>(data) = word;
     return;
   }
 #pragma unroll 1
-  for (unsigned at = 0; at < sizeof(Word) && offset + at < bytes; ++at) {
+  for (unsigned at = 0; at < sizeof(Unit) && offset + at < bytes; ++at) {
     data[at] = static_cast<std::byte>(word >> (8 * at));
   }
 }

@@ -13,6 +13,14 @@ namespace symmem::cuda {
 /// What a packet carries, beside the epoch.
 using Word = std::uint64_t;
 
+/// A dense packet carries 12 bytes, and so tells only this many epochs apart.
+inline constexpr std::uint64_t kDenseEpochs = std::uint64_t{1} << 31;
+
+/// The last two calls before those epochs repeat clear the packet slots. This is 0 for them.
+SYMMEM_HOST_DEVICE constexpr std::uint64_t calls_until_clearing(std::uint64_t epoch) {
+  return kDenseEpochs - 2 - smaller(epoch % kDenseEpochs, kDenseEpochs - 2);
+}
+
 inline constexpr std::size_t kPacketBytes = 16;
 inline constexpr std::size_t kPacketSlots = 8 * kMiB / kPacketBytes;
 inline constexpr std::size_t kHeaderWords = 8;

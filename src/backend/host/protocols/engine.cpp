@@ -102,7 +102,7 @@ class Engine final : public backend::Engine {
   /// Host waits read and write the group's health themselves.
   void poll() override {}
 
-  void fast_forward(std::uint64_t steps) override {
+  void fast_forward(std::uint64_t steps, StreamView /*stream*/) override {
     lockstep_.fast_forward(steps);
     signals_.fast_forward(steps);
     rings_.fast_forward(steps);
