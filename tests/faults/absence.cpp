@@ -242,6 +242,37 @@ RANK_TEST(Absence, ARankThatOnlyWaitsForTheAbsentOneIsNotBlamed) {
   }
 }
 
+// The host learns of the timeout later than the kernels behind it run.
+RANK_TEST(Absence, CallsQueuedBehindATimeoutReachNoPeer) {
+  NEEDS_RANKS(2);
+  if (!rank.on_gpu()) GTEST_SKIP() << "a host call throws before the next is made";
+  const Memory memory = rank.device().allocate(kKiB);
+  const Span<std::byte> data = memory.span<std::byte>();
+  const StreamView stream = rank.stream();
+  for (const Kind kind : {Kind::signals, Kind::send, Kind::channel_barrier}) {
+    Group group = doomed_group(rank);
+    const auto calls = [&] {
+      const bool first = rank.index() == 0;
+      if (first)
+        group.wait_signal(1, {.channel = 1, .stream = stream, .timeout = short_timeout(rank)});
+      if (kind == Kind::channel_barrier) {
+        group.barrier({.channel = 0, .stream = stream});
+      } else if (kind == Kind::signals) {
+        first ? group.put_signal(1, {.stream = stream}) : group.wait_signal(0, {.stream = stream});
+      } else {
+        first ? group.send(data, 1, {stream}) : group.recv(data, 0, {stream});
+      }
+      if (first) rank.stream().synchronize();  // This does not pass the fault on.
+      if (!first) group.synchronize(stream);
+    };
+    const std::optional<Error> error = error_of(calls);
+    if (rank.index() != 0) {
+      EXPECT_TRUE(is_error(error, ErrorCode::timeout));
+    }
+    rank.meet();
+  }
+}
+
 RANK_TEST(Absence, RanksThatWaitInACircleAllSurvive) {
   Group group = doomed_group(rank);
   const std::optional<Error> error = error_of([&] {

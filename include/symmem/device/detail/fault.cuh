@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include <symmem/device/detail/spin.cuh>
 #include <symmem/device/detail/state.hpp>
 #include <symmem/device/flag.cuh>
 #include <symmem/handle.hpp>
@@ -26,26 +27,14 @@ struct Evidence {
   std::uint64_t second = 0;
 };
 
-/// Fails the group. Only this rank's first call is recorded.
-inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause, int peer,
-                                           Evidence evidence = {}, Attendance attendance = {}) {
-  GroupState& state = *group.internal.state;
-  const bool first = atomicExch(&state.failed, 1U) == 0;
-  // From here on this rank may reuse its memory, so peers that are late must not trust it. Every
-  // caller says so, since the first may be a kernel on another stream that has yet to.
-#pragma unroll 1
-  for (int rank = 0; rank < group.size; ++rank) {
-    ptx::store_relaxed(&group.internal.peers[rank]->quitter, group.rank + 1);
-  }
-  ptx::fence_acq_rel();
-  if (!first) return;
-
+__device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer, Evidence evidence,
+                                 Attendance attendance) {
   FaultRecord& record = group.internal.status->record;
   record.cause = cause;
   record.peer = peer;
   record.operation[0] = group.internal.operation[0];
   record.operation[1] = group.internal.operation[1];
-  record.started = ptx::load_relaxed(&state.started);
+  record.started = ptx::load_relaxed(&group.internal.state->started);
   record.timeout_ns = group.timeout_ns;
   record.evidence[0] = evidence.first;
   record.evidence[1] = evidence.second;
@@ -54,6 +43,27 @@ inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause
     record.absent[rank] = rank != group.rank && attendance.lacks(rank);
   }
   ptx::store_release(&group.internal.status->recorded, 1U);  // Pairs with the host's poll.
+}
+
+/// Fails the group. Only this rank's first call is recorded. That may be on another stream, so no
+/// call returns before the host and the peers can know.
+inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause, int peer,
+                                           Evidence evidence = {}, Attendance attendance = {}) {
+  constexpr std::uint32_t kTelling = 1;
+  constexpr std::uint32_t kTold = 2;
+  constexpr std::uint64_t kPatienceNs = 1'000'000'000;
+  std::uint32_t* failed = &group.internal.state->failed;
+  if (atomicCAS(failed, 0, kTelling) == 0) {
+    tell_host(group, cause, peer, evidence, attendance);
+    // From here on this rank may reuse its memory, so peers that are late must not trust it.
+#pragma unroll 1
+    for (int rank = 0; rank < group.size; ++rank) {
+      ptx::store_relaxed(&group.internal.peers[rank]->quitter, group.rank + 1);
+    }
+    ptx::store_release(failed, kTold);
+  }
+  spin_until([&] { return ptx::load_acquire(failed) == kTold; },
+             [](std::uint64_t waited_ns) { return waited_ns > kPatienceNs; });
 }
 
 struct Diagnosis {

@@ -17,10 +17,6 @@ struct Step {
   GroupHandle group;
 };
 
-__device__ bool has_failed(const GroupHandle& group) {
-  return device::load_flag(&group.internal.state->failed, std::memory_order_relaxed) != 0;
-}
-
 __global__ void open_call(const __grid_constant__ Step p) {
   const Call call(p.group);
   if (!call) return;
@@ -29,12 +25,12 @@ __global__ void open_call(const __grid_constant__ Step p) {
 }
 
 __global__ void publish_chunk(const __grid_constant__ Step p) {
-  if (!device::Block::all(!has_failed(p.group))) return;
+  if (!Call::nobody_gave_up(p.group)) return;
   static_cast<void>(block_barrier(p.group).arrive_and_wait(std::memory_order_acq_rel));
 }
 
 __global__ void close_call(const __grid_constant__ Step p) {
-  if (!device::Block::all(!has_failed(p.group))) return;
+  if (!Call::nobody_gave_up(p.group)) return;
   BlockBarrier barrier = block_barrier(p.group);
   if (device::Block::all(release_staging(p.group, barrier)) && threadIdx.x == 0)
     Call::finish(p.group);

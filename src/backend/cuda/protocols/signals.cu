@@ -28,14 +28,17 @@ __global__ void collective_barrier(const __grid_constant__ Signal p) {
 
 __global__ void channel_barrier(const __grid_constant__ Signal p) {
   device::Barrier barrier(device::Block(), p.group, p.channel);
+  if (!Call::nobody_gave_up(p.group)) return;
   static_cast<void>(barrier.arrive_and_wait(std::memory_order_acq_rel));
 }
 
 __global__ void put_signal(const __grid_constant__ Signal p) {
+  if (!Call::nobody_gave_up(p.group)) return;
   device::put_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_release);
 }
 
 __global__ void wait_signal(const __grid_constant__ Signal p) {
+  if (!Call::nobody_gave_up(p.group)) return;
   static_cast<void>(
       device::wait_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_acquire));
 }

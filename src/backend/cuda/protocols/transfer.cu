@@ -165,7 +165,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   __shared__ Copy copies[kMaxLanes];
   __shared__ unsigned copy_count;
   Lane lane(p.group, p.rings, p.envelopes, p.envelopes + p.count);
-  if (!device::Block::all(lane.claim())) return;
+  if (!Call::nobody_gave_up(p.group) || !device::Block::all(lane.claim())) return;
 
   while (any(lane.active())) {
     if (threadIdx.x == 0) copy_count = 0;
