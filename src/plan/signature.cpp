@@ -14,6 +14,7 @@ std::string_view to_string(Operation operation) noexcept {
     case Operation::send_recv: return "send_recv";
     case Operation::put: return "put";
     case Operation::get: return "get";
+    case Operation::synchronize: return "synchronize";
     case Operation::channel_barrier:
     case Operation::barrier: return "barrier";
     case Operation::all_reduce: return "all_reduce";
@@ -59,6 +60,7 @@ std::string describe(const Signature& signature) {
     case Operation::scatter: return call(data, root, ", ", algorithm);
     case Operation::all_to_all_uneven: return call(type);
     case Operation::user_kernel:
+    case Operation::synchronize:
     case Operation::barrier: break;
   }
   return concat(operation);

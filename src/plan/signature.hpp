@@ -19,6 +19,7 @@ enum class Operation : std::uint8_t {
   send_recv,
   put,
   get,
+  synchronize,
   // The collectives.
   barrier,
   all_reduce,

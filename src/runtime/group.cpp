@@ -83,6 +83,8 @@ const std::string& Group::name() const noexcept { return group_->name(); }
 std::vector<int> Group::island() const { return group_->island(); }
 
 void Group::synchronize(StreamView stream) {
+  group_->engine().catch_up(
+      {{.operation = plan::Operation::synchronize}, stream, group_->timeout()});
   progress::synchronize(*group_->device().borrow_stream(stream));
   group_->engine().poll();
   group_->require_healthy();

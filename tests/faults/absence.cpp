@@ -273,6 +273,31 @@ RANK_TEST(Absence, CallsQueuedBehindATimeoutReachNoPeer) {
   }
 }
 
+// A copy waits for nobody, and the rank that gave up has not yet told its host.
+RANK_TEST(Absence, AGetFromARankThatGaveUpIsNotReportedAsDone) {
+  NEEDS_RANKS(2);
+  if (!rank.on_gpu()) GTEST_SKIP() << "a host call fails the group before it throws";
+  const Memory memory = rank.device().allocate(kKiB);
+  const StreamView stream = rank.stream();
+  for (int round = 0; round < 4; ++round) {  // In any one, the watcher may tick in time.
+    Group group = doomed_group(rank);
+    const Buffer buffer = group.allocate(kKiB);
+    if (rank.index() == 0) {
+      group.wait_signal(1, {.stream = stream, .timeout = short_timeout(rank)});
+      rank.stream().synchronize();
+    }
+    rank.meet();
+    if (rank.index() != 0) {
+      const std::optional<Error> error = error_of([&] {
+        group.get(buffer.local(), memory.span<std::byte>(), 0, {stream});
+        group.synchronize(stream);
+      });
+      EXPECT_TRUE(is_error(error, ErrorCode::timeout));
+    }
+    rank.meet();
+  }
+}
+
 RANK_TEST(Absence, RanksThatWaitInACircleAllSurvive) {
   Group group = doomed_group(rank);
   const std::optional<Error> error = error_of([&] {

@@ -128,6 +128,7 @@ void Request::reject(const Error& error) const {
   // A rank hears of its own mistake even if a peer's has failed the group first.
   const std::string message = concat(call.signature.operation, ": ", error.what());
   if (is_collective(call.signature.operation)) {
+    group.engine().poll();  // A fault that a kernel has met came first.
     group.health().fail({error.code(), message, rank});
     group.engine().poll();  // Passes it on before this rank can leave.
   }

@@ -31,6 +31,7 @@ class Engine final : public backend::Engine {
   void transfer(const backend::Call& call, std::span<const backend::Message> sends,
                 std::span<const backend::Message> receives) override;
 
+  void catch_up(const backend::Call& call) override { inner_.catch_up(call); }
   void poll() override { relay_.poll(); }
   void fast_forward(std::uint64_t steps, StreamView stream) override {
     inner_.fast_forward(steps, stream);

@@ -106,6 +106,7 @@ class Engine final : public backend::Engine {
     run(transfer_, call, sends, receives);
   }
 
+  void catch_up(const backend::Call& call) override { signals_.catch_up(call); }
   void poll() override { monitor_.poll(); }
   void fast_forward(std::uint64_t steps, StreamView stream) override {
     fast_forward_(steps, stream);

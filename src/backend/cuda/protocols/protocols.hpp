@@ -54,6 +54,7 @@ struct Signals {
   std::function<void(const backend::Call&, int channel)> channel_barrier;
   std::function<void(const backend::Call&, int peer, int channel)> put;
   std::function<void(const backend::Call&, int peer, int channel)> wait;
+  std::function<void(const backend::Call&)> catch_up;
 };
 Signals load_signals(const Launcher& launcher);
 

@@ -43,6 +43,10 @@ __global__ void wait_signal(const __grid_constant__ Signal p) {
       device::wait_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_acquire));
 }
 
+__global__ void catch_up(const __grid_constant__ Signal p) {
+  static_cast<void>(Call::nobody_gave_up(p.group));
+}
+
 }  // namespace
 
 Signals load_signals(const Launcher& launcher) {
@@ -58,7 +62,8 @@ Signals load_signals(const Launcher& launcher) {
       .channel_barrier = [launch = bind(&channel_barrier, thread_per_rank)](
                              const backend::Call& call, int channel) { launch(call, 0, channel); },
       .put = bind(&put_signal, {1, 1}),
-      .wait = bind(&wait_signal, {1, 1})};
+      .wait = bind(&wait_signal, {1, 1}),
+      .catch_up = bind(&catch_up, {1, 1})};
 }
 
 }  // namespace symmem::cuda
