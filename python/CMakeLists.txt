@@ -25,6 +25,8 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/stream.cpp
   src/view.cpp)
 target_link_libraries(symmem_core PRIVATE symmem::symmem Threads::Threads)
+# The package's own library comes before any on LD_LIBRARY_PATH: PyTorch's kernels lie beside it.
+target_link_options(symmem_core PRIVATE LINKER:--disable-new-dtags)
 target_compile_options(nanobind-static PRIVATE -Wno-shadow)
 set_source_files_properties(src/module.cpp PROPERTIES
   COMPILE_DEFINITIONS SYMMEM_VERSION="${PROJECT_VERSION}")
