@@ -37,6 +37,32 @@ RANK_TEST(Chunked, EveryCallAndAlgorithm) {
   rank.meet();
 }
 
+// With two blocks, a GPU's warps draw the parts of these from a counter that each call must reset.
+RANK_TEST(Chunked, LongSymmetricCallsInARow) {
+  Bench bench = make_bench(rank, rank.make_group({.max_blocks = 2}), 64 * kMiB);
+  Random random = shared_random('d');
+  std::vector<Case> cases;
+  for (const Placement placement : {Placement::symmetric, Placement::shifted, Placement::inward}) {
+    for (const bool in_place : {false, true}) {
+      cases.push_back({.algorithm = Algorithm::two_shot,
+                       .count = 4 * (kMiB / 8 + random.below(4096U)),
+                       .in_place = in_place,
+                       .placement = placement,
+                       .seed = random.below(1000U),
+                       .phase = random.below(1000U)});
+      cases.push_back({.kind = Kind::all_gather,
+                       .type = DataType::uint8,
+                       .count = kMiB + random.below(4096U) * (random.one_in(3) ? 1 : 16),
+                       .in_place = in_place,
+                       .placement = placement,
+                       .seed = random.below(1000U),
+                       .phase = random.below(1000U)});
+    }
+  }
+  EXPECT_TRUE(bench.run(cases, slow_down(rank, 1)));
+  rank.meet();
+}
+
 // On a GPU these have kernels of their own. With two blocks, a mebibyte takes several rounds.
 RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
   const Variables variables{{"SYMMEM_PACKET_LIMIT", "0"}, {"SYMMEM_JITTER", "7"}};

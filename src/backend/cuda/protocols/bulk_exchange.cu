@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "backend/cuda/protocols/bulk.cuh"
+#include "backend/cuda/protocols/deal.cuh"
 #include "backend/cuda/protocols/exchange.cuh"
 #include "backend/cuda/protocols/protocols.hpp"
 
@@ -45,10 +46,16 @@ struct Shape {
 __device__ void fan_out(const Operands& p, const Pieces& pieces) {
   const std::byte* piece = p.input.data + pieces.outgoing[0].offset;
   const int skip = pieces.remote[0] == piece ? 1 : 0;
-  device::copy<kLoads / 4>(  // Stores are the limit, and more of them at once only get in the way.
-      interleaved_grid(),
-      device::Places(Shifted<std::byte>{pieces.remote + skip}, p.group.size - skip), piece,
-      pieces.outgoing[0].bytes);
+  const std::size_t bytes = pieces.outgoing[0].bytes;
+  const auto outputs = [&](std::size_t offset) {
+    return device::Places(Shifted<std::byte>{pieces.remote + skip, offset}, p.group.size - skip);
+  };
+  // Stores are the limit, and more of them at once only get in the way.
+  const unsigned part_bytes = p.group.size <= 2 ? 4 * kKiB : 2 * kKiB;
+  const std::size_t dealt = deal(p.group, bytes, part_bytes, [&](std::size_t start) {
+    device::copy<kLoads / 2>(device::Warp(), outputs(start), piece + start, part_bytes);
+  });
+  device::copy<kLoads / 4>(interleaved_grid(), outputs(dealt), piece + dealt, bytes - dealt);
 }
 
 __device__ void copy_piece(device::Threads team, std::byte* to, const std::byte* from,

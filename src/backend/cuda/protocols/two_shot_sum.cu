@@ -1,9 +1,9 @@
 // bulk_reduction.cu's two-shot for the usual sums, with every loop unrolled and every offset a
 // constant.
 //
-// A warp takes a chunk of the message at a time, and each rank owns a slice of every chunk. The
-// same thread of each rank handles the same vectors. Operands that are symmetric on all ranks are
-// used in place. Others go through staging, and then step `s` of a block is:
+// A warp takes a chunk of the message at a time, and each rank owns a slice of every chunk.
+// Operands that are symmetric on all ranks are used in place. Others go through staging: the same
+// thread of each rank then handles the same vectors, and step `s` of a block is:
 //
 //     wait     for the ranks' step s - 1
 //     scatter  round s      push each slice to its owner
@@ -17,6 +17,7 @@
 #include <cstdint>
 
 #include "backend/cuda/protocols/bulk.cuh"
+#include "backend/cuda/protocols/deal.cuh"
 #include "backend/cuda/protocols/protocols.hpp"
 #include "backend/cuda/protocols/usual_sums.cuh"
 
@@ -82,6 +83,9 @@ struct Own {
     *detail::as<Elements>(address) = detail::bit_cast<Elements>(vector);
   }
 };
+
+/// Of this thread's vector within a row.
+__device__ unsigned lane_offset() { return threadIdx.x % device::Warp::kSize * sizeof(Vector); }
 
 /// One thread's place in one chunk.
 struct Place {
@@ -213,7 +217,7 @@ __device__ __forceinline__ void for_each_chunk(const Parameters& p, const Routes
                                                unsigned round, std::size_t first, std::size_t end,
                                                Work work) {
   constexpr unsigned kBytes = kDepth * kRowBytes;
-  const unsigned lane = threadIdx.x % device::Warp::kSize * sizeof(Vector);
+  const unsigned lane = lane_offset();
   const unsigned warps = gridDim.x * (blockDim.x / device::Warp::kSize);
   unsigned chunk = threadIdx.x / device::Warp::kSize * gridDim.x + blockIdx.x;
 #pragma unroll 1
@@ -232,8 +236,17 @@ __device__ __forceinline__ void for_each_chunk(const Parameters& p, const Routes
 template <class T, int kRanks>
 __device__ __forceinline__ bool run_directly(const Parameters& p, const Routes<kRanks>& routes,
                                              BlockBarrier& barrier) {
-  for_each_chunk<T, true, kDirectLoads>(
-      p, routes, 0, 0, p.bytes, [](const auto& chunk) { chunk.template fold<false, false>(); });
+  constexpr unsigned kBytes = kDirectLoads * kRowBytes;
+  constexpr unsigned kPartBytes = 2 * kBytes;
+  const auto fold = [](const auto& chunk) { chunk.template fold<false, false>(); };
+  const std::size_t dealt = deal(p.group, p.bytes, kPartBytes, [&](std::size_t start) {
+#pragma unroll 1
+    for (unsigned offset = 0; offset < kPartBytes; offset += kBytes) {
+      const Place place{start + offset + lane_offset(), kBytes, 0, 0};
+      fold(Chunk<T, kRanks, kDirectLoads, true, true>(p, routes, place));
+    }
+  });
+  for_each_chunk<T, true, kDirectLoads>(p, routes, 0, dealt, p.bytes, fold);
   return publish_results(p.group, barrier);
 }
 

@@ -48,6 +48,7 @@ struct Workspace {
   detail::GroupState state;
   std::byte* peers[kMaxGpuRanks];
   Link links[2][kMaxGpuRanks][kStripes];  // Outgoing, then incoming.
+  alignas(128) unsigned dealt;            // `deal`'s counter.
 
   // Indexed by the epoch's parity. They never hold anything but packets, so no user data can pass
   // for a flag.
