@@ -242,31 +242,36 @@ RANK_TEST(Absence, ARankThatOnlyWaitsForTheAbsentOneIsNotBlamed) {
   }
 }
 
+/// This rank's half of a call that goes from rank 0 to its peers.
+void queue_half(Rank& rank, Group& group, Kind kind, Span<std::byte> data) {
+  const StreamView stream = rank.stream();
+  const bool first = rank.index() == 0;
+  if (kind == Kind::channel_barrier) {
+    group.barrier({.channel = 0, .stream = stream});
+  } else if (kind == Kind::signals) {
+    first ? group.put_signal(1, {.stream = stream}) : group.wait_signal(0, {.stream = stream});
+  } else {
+    first ? group.send(data, 1, {stream}) : group.recv(data, 0, {stream});
+  }
+}
+
 // The host learns of the timeout later than the kernels behind it run.
 RANK_TEST(Absence, CallsQueuedBehindATimeoutReachNoPeer) {
   NEEDS_RANKS(2);
   if (!rank.on_gpu()) GTEST_SKIP() << "a host call throws before the next is made";
   const Memory memory = rank.device().allocate(kKiB);
-  const Span<std::byte> data = memory.span<std::byte>();
   const StreamView stream = rank.stream();
   for (const Kind kind : {Kind::signals, Kind::send, Kind::channel_barrier}) {
     Group group = doomed_group(rank);
-    const auto calls = [&] {
-      const bool first = rank.index() == 0;
+    const bool first = rank.index() == 0;
+    const std::optional<Error> error = error_of([&] {
       if (first)
         group.wait_signal(1, {.channel = 1, .stream = stream, .timeout = short_timeout(rank)});
-      if (kind == Kind::channel_barrier) {
-        group.barrier({.channel = 0, .stream = stream});
-      } else if (kind == Kind::signals) {
-        first ? group.put_signal(1, {.stream = stream}) : group.wait_signal(0, {.stream = stream});
-      } else {
-        first ? group.send(data, 1, {stream}) : group.recv(data, 0, {stream});
-      }
-      if (first) rank.stream().synchronize();  // This does not pass the fault on.
-      if (!first) group.synchronize(stream);
-    };
-    const std::optional<Error> error = error_of(calls);
-    if (rank.index() != 0) {
+      queue_half(rank, group, kind, memory.span<std::byte>());
+      // Waiting for the stream alone does not pass the fault on.
+      first ? rank.stream().synchronize() : group.synchronize(stream);
+    });
+    if (!first) {
       EXPECT_TRUE(is_error(error, ErrorCode::timeout));
     }
     rank.meet();

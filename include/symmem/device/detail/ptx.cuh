@@ -19,6 +19,13 @@ __device__ inline std::uint64_t global_address(const void* generic) {
   return address;
 }
 
+/// Marks the line as the first to leave the caches. clang lacks the intrinsic.
+__device__ inline void store_streaming(uint4* address, uint4 vector) {
+  asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(vector.x),
+               "r"(vector.y), "r"(vector.z), "r"(vector.w)
+               : "memory");
+}
+
 __device__ inline void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ inline void fence_alias() { asm volatile("fence.proxy.alias;" ::: "memory"); }
 

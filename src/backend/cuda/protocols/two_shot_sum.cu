@@ -79,8 +79,11 @@ struct Own {
   }
 
   __device__ static void store(std::byte* address, Vector vector) {
-    if constexpr (kAligned) return __stcs(detail::as<Vector>(address), vector);
-    *detail::as<Elements>(address) = detail::bit_cast<Elements>(vector);
+    if constexpr (kAligned) {
+      detail::ptx::store_streaming(detail::as<Vector>(address), vector);
+    } else {
+      *detail::as<Elements>(address) = detail::bit_cast<Elements>(vector);
+    }
   }
 };
 
