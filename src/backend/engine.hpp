@@ -89,8 +89,8 @@ class Engine {
   virtual void transfer(const Call& call, std::span<const Message> sends,
                         std::span<const Message> receives) = 0;
 
-  /// Once the stream has passed this, `poll` knows of every rank that gave up before. Such a rank
-  /// may have reused memory that the stream's earlier work read.
+  /// Follows a wait for the stream, and blocks until `poll` knows of every rank that has given up.
+  /// Such a rank may have reused memory that the stream's work read.
   virtual void catch_up(const Call& call) = 0;
 
   /// Carries news both ways between the device and the group's `Health`. It is cheap, makes no

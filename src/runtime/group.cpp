@@ -83,11 +83,15 @@ const std::string& Group::name() const noexcept { return group_->name(); }
 std::vector<int> Group::island() const { return group_->island(); }
 
 void Group::synchronize(StreamView stream) {
+  const auto check = [&] {
+    group_->engine().poll();
+    group_->require_healthy();
+  };
+  progress::synchronize(*group_->device().borrow_stream(stream));
+  check();
   group_->engine().catch_up(
       {{.operation = plan::Operation::synchronize}, stream, group_->timeout()});
-  progress::synchronize(*group_->device().borrow_stream(stream));
-  group_->engine().poll();
-  group_->require_healthy();
+  check();
 }
 
 std::optional<Error> Group::status() const {

@@ -2,8 +2,10 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <thread>
 
 #include "conformance/conformance.hpp"
 #include "harness/background.hpp"
@@ -126,6 +128,30 @@ RANK_TEST(CudaStreams, TheDefaultStreamsWork) {
     bench.group().synchronize(stream);
     ASSERT_TRUE(bench.check());
   }
+}
+
+// Work on the legacy stream would put the signal behind the wait that needs it.
+RANK_TEST(CudaStreams, SynchronizeHoldsUpNoBlockingStream) {
+  if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
+  Group group = rank.make_group();
+  cudaStream_t waiting = nullptr;
+  cudaStream_t signalling = nullptr;
+  check_cuda(cudaStreamCreate(&waiting));
+  check_cuda(cudaStreamCreate(&signalling));
+
+  group.wait_signal((rank.index() + rank.size() - 1) % rank.size(), {.stream = waiting});
+  Background signaller([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    group.put_signal((rank.index() + 1) % rank.size(), {.stream = signalling});
+  });
+  EXPECT_NO_THROW(group.synchronize());
+  signaller.join();
+  for (cudaStream_t stream : {waiting, signalling}) {
+    EXPECT_NO_THROW(group.synchronize(stream));
+    check_cuda(cudaStreamDestroy(stream));
+  }
+  rank.meet();
 }
 
 RANK_TEST(CudaDevice, MayDifferFromTheCurrentOne) {

@@ -150,7 +150,7 @@ int Gpu::export_dma_buf(const void* data, std::size_t bytes) {
   const Provenance provenance = inspect(driver_, data).provenance;
   require(provenance == Provenance::legacy || provenance == Provenance::other_device_memory,
           "a dma-buf can be made only of shareable or device memory");
-  require_addressable(data, bytes, "the dma-buf's memory", setup_stream_);
+  require_addressable(data, bytes, "the dma-buf's memory", private_stream_);
 
   int descriptor = -1;
   driver_.cuMemGetHandleForAddressRange(&descriptor, device_pointer(data), bytes,

@@ -34,6 +34,9 @@ class Context : public backend::Device {
   virtual void launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
                       const void* owner = nullptr) = 0;
 
+  /// A non-blocking stream that holds no work of the user's.
+  virtual StreamView private_stream() = 0;
+
   /// Zeroed host memory of up to 4 KiB, at the same address for kernels. It comes from a pool,
   /// because freeing page-locked memory waits for every kernel on the device.
   virtual std::shared_ptr<void> pinned_page() = 0;

@@ -21,7 +21,7 @@ CUcontext Gpu::start() {
   driver_.cuDevicePrimaryCtxRetain(&primary, device_);
   process_.reaper().start();
   const RelaxedScope scope(driver_, primary);
-  driver_.cuStreamCreate(&setup_stream_, CU_STREAM_NON_BLOCKING);
+  driver_.cuStreamCreate(&private_stream_, CU_STREAM_NON_BLOCKING);
   context_.store(primary, std::memory_order_release);
   return primary;
 }
@@ -137,6 +137,11 @@ void Gpu::launch(const Kernel& kernel, Grid grid, const void* parameter, StreamV
     driver_.cuLaunchKernelEx(&config, kernel.function, parameters, nullptr);
   };
   submit(stream, enqueue, owner);
+}
+
+StreamView Gpu::private_stream() {
+  context();  // Makes it.
+  return private_stream_;
 }
 
 std::shared_ptr<void> Gpu::pinned_page() { return pinned_pool_.take(context()); }

@@ -41,6 +41,7 @@ class Gpu final : public Context {
   Kernel load(const void* symbol) override;
   void launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
               const void* owner = nullptr) override;
+  StreamView private_stream() override;
   std::shared_ptr<void> pinned_page() override;
 
   // features.cpp
@@ -91,12 +92,12 @@ class Gpu final : public Context {
     process_.reaper().track(context(), stream.native(), owner, enqueue);
   }
 
-  /// Runs `enqueue(stream)` on a stream that only set-up uses, and waits for that stream alone.
+  /// Runs `enqueue(stream)` on the private stream, and waits for that stream alone.
   template <class Enqueue>
   void run_now(const Enqueue& enqueue) {
     const auto scope = enter();
-    enqueue(setup_stream_);
-    driver_.cuStreamSynchronize(setup_stream_);
+    enqueue(private_stream_);
+    driver_.cuStreamSynchronize(private_stream_);
   }
 
   void zero_now(void* data, std::size_t bytes);
@@ -121,7 +122,7 @@ class Gpu final : public Context {
 
   std::mutex start_mutex_;
   std::atomic<CUcontext> context_ = nullptr;
-  CUstream setup_stream_ = nullptr;
+  CUstream private_stream_ = nullptr;
 
   std::mutex features_mutex_;
   std::optional<DeviceProperties> properties_;

@@ -106,7 +106,14 @@ class Engine final : public backend::Engine {
     run(transfer_, call, sends, receives);
   }
 
-  void catch_up(const backend::Call& call) override { signals_.catch_up(call); }
+  void catch_up(const backend::Call& call) override {
+    // A kernel on the legacy stream would queue every blocking stream behind any that spins.
+    const bool legacy = call.stream.native() == nullptr || call.stream.native() == CU_STREAM_LEGACY;
+    const StreamView stream = legacy ? launcher_.context->private_stream() : call.stream;
+    signals_.catch_up({call.signature, stream, call.timeout});
+    launcher_.context->borrow_stream(stream)->synchronize();
+  }
+
   void poll() override { monitor_.poll(); }
   void fast_forward(std::uint64_t steps, StreamView stream) override {
     fast_forward_(steps, stream);
