@@ -17,7 +17,7 @@ using backend::Cause;
 constexpr auto kSpinTime = 30us;         // About what a sleep and a wake-up cost.
 constexpr auto kAwakeTime = 1ms;         // Ranks of a large collective often arrive this far apart.
 constexpr auto kSlowYield = 1ms;         // A yield this long went to someone else's time slice.
-constexpr auto kYieldBan = 100ms;        // How long to believe that such work is about.
+constexpr auto kLongestBan = 100ms;      // How long to believe that such work is about, at most.
 constexpr auto kNap = 20ms;              // A rank that dies rings no doorbell.
 constexpr auto kShortNap = 200us;        // Nor does a network that needs to be driven.
 constexpr auto kWriterPatience = 500ms;  // A writer that takes longer over a piece has stopped.
@@ -81,12 +81,23 @@ bool Waiter::stay_awake(const Poll& missing, bool spins, Clock::time_point start
   while (now - start < kAwakeTime && now >= no_yield_before_.load(std::memory_order_relaxed)) {
     std::this_thread::yield();
     const Clock::time_point before = std::exchange(now, Clock::now());
-    if (now - before > kSlowYield) {
-      no_yield_before_.store(now + kYieldBan, std::memory_order_relaxed);
-    }
+    judge_yield(before, now);
     if (missing().none()) return true;
   }
   return false;
+}
+
+/// One slow yield may be a peer at work on this processor, so only a series earns a long ban. It
+/// takes some hundred quick ones to save what a slow one loses.
+void Waiter::judge_yield(Clock::time_point start, Clock::time_point end) {
+  Clock::duration ban = yield_ban_.load(std::memory_order_relaxed);
+  if (end - start > kSlowYield) {
+    ban = std::clamp<Clock::duration>(4 * ban, kSlowYield, kLongestBan);
+    no_yield_before_.store(end + ban, std::memory_order_relaxed);
+  } else {
+    ban -= ban / 256;
+  }
+  yield_ban_.store(ban, std::memory_order_relaxed);
 }
 
 void Waiter::sleep_while_peers_write() const noexcept {

@@ -122,6 +122,7 @@ class Waiter {
   /// Returns whether it had to wait.
   bool keep_waiting(const Poll& missing, os::Doorbell& doorbell, const Site& site);
   bool stay_awake(const Poll& missing, bool spins, Clock::time_point start);
+  void judge_yield(Clock::time_point start, Clock::time_point end);
   void sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site,
              Clock::time_point start);
   void sleep_while_peers_write() const noexcept;
@@ -140,6 +141,7 @@ class Waiter {
   std::uint32_t jitter_seed_;
   std::atomic<std::uint64_t> jitter_count_ = 0;
   std::atomic<Clock::time_point> no_yield_before_ = Clock::time_point{};
+  std::atomic<Clock::duration> yield_ban_ = Clock::duration{};
 };
 
 }  // namespace symmem::host
