@@ -35,6 +35,9 @@ check_model(signals LOSES_COUNT ${hangs})
 check_model(outboxes INTACT ${sound})
 check_model(outboxes ONE_OUTBOX ${wrong})
 
+check_model(replies INTACT ${sound})
+check_model(replies COLLECTS_LATE ${wrong})
+
 check_model(packets INTACT ${sound})
 check_model(packets ROOT_RUNS_AHEAD ${hangs})
 check_model(packets NEVER_CLEARS ${wrong})

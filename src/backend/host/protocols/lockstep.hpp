@@ -2,7 +2,7 @@
 // for all flags, and then reads its peers' outboxes.
 //
 // Steps alternate between two outboxes, so nothing has to say that one is free: a rank that has
-// seen all flags of step n + 1 knows that everyone has finished reading step n.
+// seen all flags of step n + 1 knows that everyone has finished with step n.
 #pragma once
 
 #include <array>
@@ -82,9 +82,16 @@ class Lockstep {
     return box(rank(), step_ + 1) + cells.offset + static_cast<std::size_t>(cell) * cells.stride;
   }
 
-  /// What `peer` wrote for the last step. It stays there until this rank's next step.
-  [[nodiscard]] const std::byte* inbox(int peer, const Cells& cells, int cell) const {
+  /// What `peer` wrote for the last step. It stays there until this rank's next step. Until then, a
+  /// cell that only this rank reads may be overwritten with a reply.
+  [[nodiscard]] std::byte* inbox(int peer, const Cells& cells, int cell) const {
     return box(peer, step_) + cells.offset + static_cast<std::size_t>(cell) * cells.stride;
+  }
+
+  /// The reply to what this rank wrote for the step before the last. Its next `outbox` is the same
+  /// memory.
+  [[nodiscard]] const std::byte* reply(const Cells& cells, int cell) const {
+    return outbox(cells, cell);
   }
 
   /// Returns once every rank has taken this step of the same call. All that they wrote before it

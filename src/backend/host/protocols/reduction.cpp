@@ -3,9 +3,10 @@
 //     stage chunk 0 | fold 0, stage 1 | collect 0, fold 1, stage 2 | ... | collect the last
 //
 // Each `|` is a step. Sources stage each owner's chunk in that owner's cell. An owner folds its
-// chunk and, in a two-shot, leaves the result in its own cell for the destinations to collect.
-// Symmetric inputs need no staging, and symmetric outputs no collecting. With both, a call of any
-// size is: step, fold the slice straight into every output, step.
+// chunk and, in a two-shot, leaves the result for the destinations to collect: in the cells that it
+// has just read, or else in its own. Symmetric inputs need no staging, and symmetric outputs no
+// collecting. With both, a call of any size is: step, fold the slice straight into every output,
+// step.
 #include <array>
 #include <cstring>
 
@@ -152,13 +153,13 @@ class Pipeline {
                    int count = 0;
                    if (!plan_.delivers()) {
                      destinations[count++] = output_.data + done + position;
-                   } else if (terms_.outputs == nullptr) {
+                   } else if (terms_.outputs == nullptr && !replies()) {
                      if (receives(rank_)) destinations[count++] = output_.data + offset;
                      destinations[count++] = lockstep_.outbox(cells_, rank_) + position;
                    } else {
                      for (int distance = 0; distance < lockstep_.size(); ++distance) {
                        const int peer = lockstep_.neighbour(distance);
-                       if (receives(peer)) destinations[count++] = terms_.outputs[peer] + offset;
+                       if (receives(peer)) destinations[count++] = target(peer, offset, position);
                      }
                    }
                    run_fold(loop_, {sources.data(), destinations.data(), plan_.sources.count, count,
@@ -166,13 +167,29 @@ class Pipeline {
                  });
   }
 
+  /// Where `peer` gets a result, if each gets its own.
+  [[nodiscard]] std::byte* target(int peer, std::size_t offset, std::size_t position) const {
+    if (terms_.outputs != nullptr) return terms_.outputs[peer] + offset;
+    return peer == rank_ ? output_.data + offset : lockstep_.inbox(peer, cells_, rank_) + position;
+  }
+
   void collect(std::size_t done) const {
     for (int distance = 1; distance < lockstep_.size(); ++distance) {
       const int owner = lockstep_.neighbour(distance);
       const Range chunk = plan_.slice(owner).part(done, chunk_bytes_);
       if (chunk.bytes == 0) continue;
-      std::memcpy(output_.data + chunk.offset, lockstep_.inbox(owner, cells_, owner), chunk.bytes);
+      const std::byte* result =
+          replies() ? lockstep_.reply(cells_, owner) : lockstep_.inbox(owner, cells_, owner);
+      std::memcpy(output_.data + chunk.offset, result, chunk.bytes);
     }
+  }
+
+  /// Whether results go back in the cells that brought the inputs. Each line then moves between two
+  /// cores that both read it and write it, and neither has to take it from the other just to write.
+  [[nodiscard]] bool replies() const {
+    constexpr std::size_t kWorthACopyEach = 2 * kKiB;
+    return terms_.inputs == nullptr && plan_.sources.count == lockstep_.size() &&
+           cells_.bytes >= kWorthACopyEach;
   }
 
   /// Saves reading each line of a large output before it is overwritten. In place it has been read
