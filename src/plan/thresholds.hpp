@@ -23,7 +23,8 @@ struct Thresholds {
   /// ranks first exchange headers, and use symmetric memory in place.
   std::size_t one_shot_packets;
   /// The same where each peer gets a slice, as in a two-shot, as the size of the whole message. On
-  /// a GPU that also covers reduce-scatter and the gathers and scatters.
+  /// a GPU that also covers reduce-scatter and the gathers and scatters. In a group with dense
+  /// packets, calls that cannot use them stop at two thirds of it.
   std::size_t sliced_packets;
 
   [[nodiscard]] constexpr Algorithm choose(Operation operation, std::size_t bytes) const {

@@ -18,7 +18,7 @@ const Flag kEffort("effort", 100, 1, 100000, "the number of random cases, in per
 Variables variables_for(Tuning tuning) {
   if (tuning == Tuning::standard) return {};
   if (tuning == Tuning::bulk) return {{"SYMMEM_PACKET_LIMIT", "0"}};
-  return {{"SYMMEM_PACKET_LIMIT", "1k"},
+  return {{"SYMMEM_PACKET_LIMIT", "1536"},
           {"SYMMEM_ONE_SHOT_LIMIT", "512"},
           {"SYMMEM_JITTER", std::to_string(1 + suite_seed() % 1000)}};
 }

@@ -1,6 +1,7 @@
 // Messages that take many rounds through scratch, and one that 32 bits cannot count.
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <vector>
 
@@ -63,19 +64,21 @@ RANK_TEST(Chunked, LongSymmetricCallsInARow) {
   rank.meet();
 }
 
-// On a GPU these have kernels of their own. With two blocks, a mebibyte takes several rounds.
-RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
-  const Variables variables{{"SYMMEM_PACKET_LIMIT", "0"}, {"SYMMEM_JITTER", "7"}};
+/// On a GPU these have kernels of their own. Each length is a multiple of `unit` elements, and from
+/// half of one of `longest` to all of it. Two blocks take several turns over the longer ones.
+void check_two_shot_sums(Rank& rank, const char* packet_limit, std::size_t unit,
+                         std::initializer_list<std::size_t> longest) {
+  const Variables variables{{"SYMMEM_PACKET_LIMIT", packet_limit}, {"SYMMEM_JITTER", "7"}};
   Bench bench = make_bench(rank, rank.make_group({.max_blocks = 2}, variables), 8 * kMiB);
   Random random = shared_random('v');
   std::vector<Case> cases;
   for (const DataType type : {DataType::float32, DataType::float16, DataType::bfloat16}) {
     for (const Placement placement : kPlacements) {
-      for (const std::size_t most : {20 * kKiB, 300 * kKiB, 1536 * kKiB}) {
-        const std::size_t vectors = most / 16 - random.below(most / 32);
+      for (const std::size_t bytes : longest) {
+        const std::size_t units = bytes / size_of(type) / unit;
         cases.push_back({.type = type,
                          .algorithm = Algorithm::two_shot,
-                         .count = vectors * 16 / size_of(type),
+                         .count = (units - random.below(units / 2)) * unit,
                          .in_place = random.one_in(3),
                          .scribble = random.one_in(2),
                          .placement = placement,
@@ -88,6 +91,14 @@ RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
   }
   EXPECT_TRUE(bench.run(cases, slow_down(rank, 1)));
   rank.meet();
+}
+
+RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
+  check_two_shot_sums(rank, "0", 8, {20 * kKiB, 300 * kKiB, 1536 * kKiB});
+}
+
+RANK_TEST(Rounds, OfTwoShotSumsInPackets) {
+  check_two_shot_sums(rank, "1M", 1, {kKiB / 2, 8 * kKiB, 600 * kKiB});
 }
 
 RANK_TEST(Chunked, AGroupsOwnMemoryIsAtMost64MiBARank) {

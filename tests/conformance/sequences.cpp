@@ -69,7 +69,7 @@ std::vector<Case> calls_of_round(const Group& group, std::size_t round) {
 }
 
 Bench bench_with_low_thresholds(Rank& rank) {
-  return make_bench(rank, rank.make_group({}, {{"SYMMEM_PACKET_LIMIT", "1k"}}));
+  return make_bench(rank, rank.make_group({}, {{"SYMMEM_PACKET_LIMIT", "1536"}}));
 }
 
 RANK_TEST(Epochs, PassTheSignBitAndTheWrap) {
@@ -87,13 +87,19 @@ RANK_TEST(Epochs, PassTheSignBitAndTheWrap) {
 RANK_TEST(Epochs, NoStalePacketIsAcceptedAfterAWholeWrap) {
   Bench bench = bench_with_low_thresholds(rank);
   std::size_t phase = 0;
-  for (const Kind kind : {Kind::all_reduce, Kind::all_gather, Kind::send_recv, Kind::put}) {
+  for (const auto& [kind, algorithm] : {std::pair{Kind::all_reduce, Algorithm::one_shot},
+                                        {Kind::all_reduce, Algorithm::two_shot},
+                                        {Kind::all_gather, Algorithm::automatic},
+                                        {Kind::send_recv, Algorithm::automatic},
+                                        {Kind::put, Algorithm::automatic}}) {
     for (const std::size_t bytes : {std::size_t{512}, 20 * kKiB}) {
       // Counters that skip 0, or take two steps in a call, come round a little sooner.
       for (const std::uint64_t short_of_wrap : {2, 3, 4, 2}) {
-        const Case call =
-            sized({.kind = kind, .root = 1 % rank.size(), .placement = Placement::ordinary}, bytes,
-                  rank.size());
+        const Case call = sized({.kind = kind,
+                                 .algorithm = algorithm,
+                                 .root = 1 % rank.size(),
+                                 .placement = Placement::ordinary},
+                                bytes, rank.size());
         std::array pair{call, call};
         for (Case& one : pair) one.phase = phase += 17;
         ASSERT_TRUE(bench.run(pair, slow_down(rank, 1)));

@@ -127,9 +127,13 @@ class Engine final : public backend::Engine {
 
   /// Whether a call that sends each peer `bytes`, in `slots`, goes in packets. They are `sliced` if
   /// they are that peer's share of the message, or this rank's.
-  [[nodiscard]] bool suits_packets(std::size_t bytes, std::size_t slots, bool sliced) const {
+  [[nodiscard]] bool suits_packets(std::size_t bytes, std::size_t slots, bool sliced,
+                                   bool dense = false) const {
     const auto ranks = static_cast<std::size_t>(launcher_.group.size);
-    return bytes <= (sliced ? thresholds_.sliced_packets / ranks : thresholds_.one_shot_packets) &&
+    std::size_t share = thresholds_.sliced_packets / ranks;
+    // Where there are dense packets, that limit is theirs. Others carry two thirds as much.
+    if (is_usual_size(launcher_.group.size) && !dense) share -= share / 3;
+    return bytes <= (sliced ? share : thresholds_.one_shot_packets) &&
            slots <= kPacketSlots / ranks;
   }
 
@@ -141,12 +145,13 @@ class Engine final : public backend::Engine {
     const bool sliced =
         reduction.delivers() || signature.operation == plan::Operation::reduce_scatter;
     const bool usual = is_usual_sum(launcher_.group.size, signature);
-    if (!suits_packets(reduction.longest(), slots, sliced)) {
+    if (!suits_packets(reduction.longest(), slots, sliced, usual)) {
       return usual && sliced && reduction.slices.total % kVectorBytes == 0 ? two_shot_sum_
                                                                            : bulk_reduction_;
     }
-    if (sliced || signature.operation != plan::Operation::all_reduce) return packet_reduction_;
-    return usual ? one_shot_sum_ : packet_all_reduce_;
+    if (usual) return sliced ? dense_two_shot_ : dense_one_shot_;
+    const bool whole = !sliced && signature.operation == plan::Operation::all_reduce;
+    return whole ? packet_all_reduce_ : packet_reduction_;
   }
 
   [[nodiscard]] const Protocol<plan::Exchange>& choose(const plan::Signature& signature,
@@ -167,7 +172,8 @@ class Engine final : public backend::Engine {
   Protocol<plan::Reduction> packet_all_reduce_ = load_packet_all_reduce(launcher_);
   Protocol<plan::Reduction> packet_reduction_ = load_packet_reduction(launcher_);
   Protocol<plan::Reduction> bulk_reduction_ = load_bulk_reduction(launcher_);
-  Protocol<plan::Reduction> one_shot_sum_ = load_one_shot_sum(launcher_, window_.peers);
+  Protocol<plan::Reduction> dense_one_shot_ = load_dense_one_shot(launcher_, window_.peers);
+  Protocol<plan::Reduction> dense_two_shot_ = load_dense_two_shot(launcher_, window_.peers);
   Protocol<plan::Reduction> two_shot_sum_ = load_two_shot_sum(launcher_);
   Protocol<plan::Reduction> multicast_all_reduce_ = load_multicast_all_reduce(launcher_);
   Protocol<plan::Exchange> packet_exchange_ = load_packet_exchange(launcher_);

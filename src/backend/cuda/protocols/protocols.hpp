@@ -34,8 +34,10 @@ constexpr bool is_usual_sum(int ranks, const plan::Signature& call) {
          (call.type == DataType::float32 || call.type == DataType::float16 ||
           call.type == DataType::bfloat16);
 }
-Protocol<plan::Reduction> load_one_shot_sum(const Launcher& launcher,
-                                            std::span<std::byte* const> workspaces);
+Protocol<plan::Reduction> load_dense_one_shot(const Launcher& launcher,
+                                              std::span<std::byte* const> workspaces);
+Protocol<plan::Reduction> load_dense_two_shot(const Launcher& launcher,
+                                              std::span<std::byte* const> workspaces);
 /// The message must be whole vectors, and at least one.
 Protocol<plan::Reduction> load_two_shot_sum(const Launcher& launcher);
 

@@ -1,0 +1,52 @@
+// packet_all_reduce.cu for the usual sums, in dense packets.
+
+#include <cstddef>
+#include <span>
+
+#include "backend/cuda/protocols/dense.cuh"
+#include "backend/cuda/protocols/protocols.hpp"
+#include "backend/cuda/protocols/usual_sums.cuh"
+
+namespace symmem::cuda {
+namespace dense {
+namespace {
+
+template <class T, int kRanks, bool kAligned>
+__global__ void __launch_bounds__(kMaxPacketThreads)
+    sum_in_one_shot(const __grid_constant__ Parameters p) {
+  await_stream();
+  const auto fetch = [&](unsigned triple) { return load_triple<kAligned>(p, triple); };
+  const auto push = [&](const Call& open, unsigned triple, Triple data) {
+    send_to_peers<kRanks>(open, p, first_of(triple, kRanks), data);
+  };
+  bool ok = false;
+  const Call call = open_and_push(p.group, p.items, ok, fetch, push);
+
+  const device::Threads threads = interleaved_grid();
+#pragma unroll 1
+  for (unsigned triple = threads.index; ok && triple < p.items; triple += threads.count) {
+    Triple data = fetch(triple);
+    ok = sum<T, kRanks>(call, first_of(triple, kRanks), data);
+    if (ok) store_triple<kAligned>(p, triple, data);
+  }
+  call.close(ok);
+}
+
+}  // namespace
+}  // namespace dense
+
+Protocol<plan::Reduction> load_dense_one_shot(const Launcher& launcher,
+                                              std::span<std::byte* const> workspaces) {
+  if (!is_usual_size(launcher.group.size)) return {};
+  const UsualKernels kernels(launcher, []<class T>(T, auto size, auto aligned) {
+    return &dense::sum_in_one_shot<T, decltype(size)::value, decltype(aligned)::value>;
+  });
+  const dense::Parameters common(launcher.group, workspaces);
+  return [=](const backend::Collective& call, const plan::Reduction& reduction) {
+    const dense::Parameters p = common.with(call, reduction.slices.total, 1);
+    launcher.launch(kernels.choose(call, reduction, sizeof(unsigned)),
+                    launcher.spread_packets(p.items), call, p);
+  };
+}
+
+}  // namespace symmem::cuda
