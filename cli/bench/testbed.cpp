@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 
 namespace symmem::cli {
 namespace {

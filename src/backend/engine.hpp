@@ -9,6 +9,7 @@
 
 #include <symmem/adapter.hpp>
 #include <symmem/handle.hpp>
+#include <symmem/operand.hpp>
 #include <symmem/stream.hpp>
 
 #include "backend/hold.hpp"
@@ -18,16 +19,6 @@
 #include "plan/thresholds.hpp"
 
 namespace symmem::backend {
-
-/// An input or output. Peers use it in place only if every rank names the same buffer: each then
-/// knows that it still has the mapping. Offsets may differ.
-struct Operand {
-  std::byte* data = nullptr;
-  std::uint64_t buffer = 0;            // The same number on all ranks; 0 for ordinary memory.
-  std::size_t offset = 0;              // Of `data` within the buffer.
-  std::byte* const* copies = nullptr;  // The buffer's address on each rank, in device memory.
-  std::byte* multicast = nullptr;      // The multicast address of `data`, if it has one.
-};
 
 struct Call {
   plan::Signature signature;

@@ -3,7 +3,7 @@
 #include <bit>
 #include <string>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "base/text.hpp"
 

@@ -36,7 +36,7 @@ struct RowCopy {
   const std::byte* from;
   std::size_t width;
   std::size_t pitch;
-  plan::Range part;
+  Range part;
 };
 
 /// Between fp32 and fp16 or fp8. It rounds as a reduction's result is rounded.

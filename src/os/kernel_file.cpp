@@ -7,7 +7,7 @@
 #include <array>
 #include <charconv>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "os/descriptor.hpp"
 #include "os/system_call.hpp"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "os/kernel_file.hpp"
 #include "os/memory_limits.hpp"
 #include "os/system_call.hpp"

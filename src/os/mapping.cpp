@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "os/system_call.hpp"
 
 namespace symmem::os {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/fail.hpp"
 #include "os/memory_limits.hpp"
 #include "os/system_call.hpp"

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "os/kernel_file.hpp"
 #include "os/system_call.hpp"
 

@@ -3,23 +3,11 @@
 #include <cstddef>
 
 #include <symmem/attributes.hpp>
+#include <symmem/operand.hpp>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 
 namespace symmem::plan {
-
-/// Bytes within an operand.
-struct Range {
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-
-  /// What there is of this range from `skip` to `skip + at_most`.
-  [[nodiscard]] SYMMEM_HOST_DEVICE constexpr Range part(std::size_t skip,
-                                                        std::size_t at_most) const {
-    const std::size_t first = smaller(skip, bytes);
-    return {offset + first, smaller(at_most, bytes - first)};
-  }
-};
 
 /// Consecutive ranks: in practice everyone, the root alone, or nobody.
 struct Ranks {

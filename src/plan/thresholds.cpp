@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "base/text.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <symmem/buffer.hpp>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/checked.hpp"
 #include "base/fail.hpp"
 #include "os/exit.hpp"

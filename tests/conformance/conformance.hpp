@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "workload/bench.hpp"

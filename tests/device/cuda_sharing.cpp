@@ -5,7 +5,7 @@
 namespace symmem::test {
 namespace {
 
-using cuda::byte_pointer;
+using gpu::byte_pointer;
 
 /// Allocations of one granule each, side by side in one reservation, as a caching allocator has.
 class UsersVirtualMemory {
@@ -41,7 +41,7 @@ class UsersVirtualMemory {
   [[nodiscard]] std::byte* piece(int index) const { return byte_pointer(base_ + index * granule_); }
 
  private:
-  const cuda::Driver& driver_ = raw_driver();
+  const gpu::Driver& driver_ = raw_driver();
   int pieces_;
   std::size_t granule_ = 0;
   CUdeviceptr base_ = 0;

@@ -1,6 +1,6 @@
 // Runs the GPU cases, and the whole library under them, where there is no GPU. Ranks are threads.
 
-#include "backend/cuda/process.hpp"
+#include "backend/gpu/nvidia/process.hpp"
 #include "device/raw_driver.hpp"
 #include "driver/substitute/world.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 
 [[maybe_unused]] const bool kInstalled = [] {
   substitute::reset({.multicast = true, .fabric_permitted = true}, {{.gpus = {0, 1}}});
-  cuda::Process::current(substitute::lookup);
+  gpu::Process::current(substitute::lookup);
   return true;
 }();
 

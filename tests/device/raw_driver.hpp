@@ -1,7 +1,7 @@
 // The driver as a user's program calls it: the installed one, or the substitute.
 #pragma once
 
-#include "backend/cuda/driver.hpp"
+#include "backend/gpu/nvidia/driver.hpp"
 #include "device/data.hpp"
 
 namespace symmem::test {
@@ -10,8 +10,8 @@ namespace symmem::test {
 void* driver_call(const char* name);
 bool kernels_run();
 
-inline const cuda::Driver& raw_driver() {
-  static const cuda::Driver driver(driver_call);
+inline const gpu::Driver& raw_driver() {
+  static const gpu::Driver driver(driver_call);
   return driver;
 }
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "backend/cuda/mapper.hpp"
+#include "backend/gpu/nvidia/mapper.hpp"
 
 namespace symmem::test {
 namespace {
@@ -135,7 +135,7 @@ Topology threads_on_gpus(const std::vector<int>& ordinals) {
 }
 
 std::unique_ptr<backend::Mapper> Member::make_mapper(const Settings& settings) const {
-  return cuda::make_mapper(gpu, team, settings);
+  return gpu::make_mapper(gpu, team, settings);
 }
 
 void Member::expect_shared(const backend::Window& window, std::size_t bytes) const {
@@ -156,21 +156,21 @@ Cluster::Cluster(Topology topology, const substitute::Hardware& hardware)
   substitute::reset(hardware, topology_.processes);
   for (std::size_t process = 0; process < topology_.processes.size(); ++process) {
     substitute::enter_process(static_cast<int>(process));
-    processes_.push_back(std::make_unique<cuda::Process>(substitute::lookup));
+    processes_.push_back(std::make_unique<gpu::Process>(substitute::lookup));
   }
   substitute::enter_process(0);
 }
 
 Cluster::~Cluster() {
   if (!leaks_allowed_) {
-    EXPECT_EQ(holdings(), substitute::Census());
+    EXPECT_EQ(holdings(), substitute::SmBudget());
   }
   processes_.clear();
   substitute::reset({}, {});
   EXPECT_EQ(open_descriptors(), descriptors_before_);
 }
 
-cuda::Gpu& Cluster::gpu(int rank) const {
+gpu::Gpu& Cluster::gpu(int rank) const {
   return processes_[topology_.ranks[rank].process]->gpu(topology_.ranks[rank].ordinal);
 }
 
@@ -193,9 +193,9 @@ void Cluster::run(const std::function<void(Member&)>& body) {
   }
 }
 
-substitute::Census Cluster::holdings() const {
+substitute::SmBudget Cluster::holdings() const {
   for (const auto& process : processes_) process->reaper().flush(std::chrono::seconds(5));
-  substitute::Census census = substitute::census();
+  substitute::SmBudget census = substitute::census();
   // A context has its legacy stream, a stream for set-up, and a slab of pinned pages.
   const int contexts = static_cast<int>(topology_.ranks.size());
   if (census["stream"] <= 2 * contexts) census.erase("stream");

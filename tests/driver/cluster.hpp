@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "backend/cuda/gpu.hpp"
+#include "backend/gpu/nvidia/gpu.hpp"
 #include "backend/window.hpp"
 #include "driver/substitute/world.hpp"
 #include "harness/errors.hpp"
@@ -36,7 +36,7 @@ Topology isolated_gpus(int ranks, int machines = 1);
 struct Member {
   int rank;
   int size;
-  cuda::Gpu& gpu;
+  gpu::Gpu& gpu;
   bootstrap::Team& team;
 
   /// Collective.
@@ -65,10 +65,10 @@ class Cluster {
   void run(const std::function<void(Member&)>& body);
 
   /// For tests of one rank, in the test's own thread.
-  [[nodiscard]] cuda::Gpu& gpu(int rank = 0) const;
+  [[nodiscard]] gpu::Gpu& gpu(int rank = 0) const;
 
   /// What the driver holds, but for what a context keeps for good, once releases have run.
-  [[nodiscard]] substitute::Census holdings() const;
+  [[nodiscard]] substitute::SmBudget holdings() const;
 
   /// For tests in which releases fail.
   void allow_leaks() { leaks_allowed_ = true; }
@@ -77,7 +77,7 @@ class Cluster {
   Topology topology_;
   int descriptors_before_;
   bool leaks_allowed_ = false;
-  std::vector<std::unique_ptr<cuda::Process>> processes_;
+  std::vector<std::unique_ptr<gpu::Process>> processes_;
 };
 
 bool is_all(const std::byte* data, std::size_t bytes, std::byte value);

@@ -8,8 +8,8 @@ namespace {
 class Contexts : public testing::Test {
  protected:
   Cluster cluster{threads_on_gpus({0, 1})};
-  cuda::Gpu& gpu = cluster.gpu();
-  const cuda::Driver& driver = gpu.driver();
+  gpu::Gpu& gpu = cluster.gpu();
+  const gpu::Driver& driver = gpu.driver();
   std::shared_ptr<void> page = gpu.pinned_page();
   std::shared_ptr<backend::Stream> default_stream = gpu.borrow_stream({});
   std::uint32_t& word = *static_cast<std::uint32_t*>(page.get());

@@ -36,7 +36,7 @@ TEST(Gpu, TriesFabricHandlesOnceAndDoesNotBelieveTheAttribute) {
 
 TEST(Gpu, RefusesWhatItCannotDoWithTheReason) {
   const Cluster cluster(process_per_gpu(1), {.rdma = false});
-  cuda::Gpu& gpu = cluster.gpu();
+  gpu::Gpu& gpu = cluster.gpu();
   EXPECT_TRUE(
       is_error(error_of([&] { return gpu.allocate(8, MemoryKind::shareable, {.rdma = true}); }),
                ErrorCode::unsupported, {"GPUDirect RDMA"}));
@@ -47,7 +47,7 @@ TEST(Gpu, RefusesWhatItCannotDoWithTheReason) {
 
 TEST(Gpu, AddressesAnotherGpusMemoryOnlyWithPeerAccess) {
   const Cluster cluster(threads_on_gpus({0, 1}));
-  cuda::Gpu& gpu = cluster.gpu(0);
+  gpu::Gpu& gpu = cluster.gpu(0);
   const auto memory = cluster.gpu(1).allocate(64, MemoryKind::device, {});
   const auto check = [&] { gpu.require_addressable(memory->data, 64, "the output", {}); };
   EXPECT_TRUE(is_error(error_of(check), ErrorCode::invalid_argument, {"the output", "cuda:1"}));
@@ -58,9 +58,9 @@ TEST(Gpu, AddressesAnotherGpusMemoryOnlyWithPeerAccess) {
 
 TEST(Gpu, LoadsAKernelOnceAndLaunchesItInSixCalls) {
   const Cluster cluster(process_per_gpu(1));
-  cuda::Gpu& gpu = cluster.gpu();
+  gpu::Gpu& gpu = cluster.gpu();
   gpu.select();
-  const cuda::Kernel kernel = gpu.load(&gpu);
+  const gpu::Kernel kernel = gpu.load(&gpu);
   EXPECT_EQ(kernel.architecture, 90);
   gpu.launch(kernel, {1, 512}, &kernel, {});
 
@@ -95,7 +95,7 @@ TEST(Gpu, PinnedPagesAreDistinctZeroedAndReused) {
 
 TEST(Process, SaysWhyItHasNoGpu) {
   substitute::reset({}, {{.gpus = {}}});
-  EXPECT_TRUE(is_error(error_of([] { const cuda::Process process(substitute::lookup); }),
+  EXPECT_TRUE(is_error(error_of([] { const gpu::Process process(substitute::lookup); }),
                        ErrorCode::unsupported, {"cuInit: CUDA_ERROR_NO_DEVICE"}));
 }
 

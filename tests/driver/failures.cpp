@@ -58,7 +58,7 @@ bool fail_nth_call(const Topology& topology, const substitute::Hardware& hardwar
       EXPECT_FALSE(errors[rank].has_value());  // All went on without something optional.
     }
   }
-  EXPECT_EQ(cluster.holdings(), substitute::Census());
+  EXPECT_EQ(cluster.holdings(), substitute::SmBudget());
   return !failed.empty();
 }
 
@@ -72,7 +72,7 @@ void fail_every_call_in_turn(const Topology& topology, const substitute::Hardwar
 
 /// Everything that has a destructor.
 std::vector<std::shared_ptr<void>> make_one_of_each(Member& member) {
-  cuda::Gpu& gpu = member.gpu;
+  gpu::Gpu& gpu = member.gpu;
   const std::shared_ptr<backend::Mapper> mapper = member.make_mapper();
   const auto stream = gpu.create_stream();
   const auto memory = gpu.allocate(kFewBytes, MemoryKind::device, {});
@@ -150,7 +150,7 @@ TEST(Failures, AFailedReleaseIsLoggedOnceAndTheRestGoOn) {
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::device, MemoryKind::shareable}) {
     cluster.gpu().allocate(kFewBytes, kind, {});
   }
-  EXPECT_EQ(cluster.holdings(), (substitute::Census{{"device allocation", 2}}));
+  EXPECT_EQ(cluster.holdings(), (substitute::SmBudget{{"device allocation", 2}}));
   const std::string logged = testing::internal::GetCapturedStderr();
   EXPECT_EQ(std::ranges::count(logged, '\n'), 1);
   EXPECT_NE(logged.find("cuMemFreeAsync: CUDA_ERROR_UNKNOWN"), std::string::npos) << logged;
@@ -159,7 +159,7 @@ TEST(Failures, AFailedReleaseIsLoggedOnceAndTheRestGoOn) {
 TEST(FailuresDeathTest, AProcessExitsCleanlyWithWorkQueuedAndTheDriverGone) {
   const auto exit_midway = [] {
     substitute::reset({}, {{.gpus = {0}}});
-    cuda::Gpu& gpu = cuda::Process::current(substitute::lookup).gpu(0);
+    gpu::Gpu& gpu = gpu::Process::current(substitute::lookup).gpu(0);
     static const auto stream = gpu.create_stream();
     static const auto memory = gpu.allocate(kFewBytes, MemoryKind::shareable, {});
     const auto spinning = substitute::spin(stream->view().native());

@@ -26,7 +26,7 @@ class Held {
   [[nodiscard]] std::uint32_t& word() const { return *static_cast<std::uint32_t*>(page.get()); }
 
   Cluster cluster{threads_on_gpus({0})};
-  cuda::Gpu& gpu = cluster.gpu();
+  gpu::Gpu& gpu = cluster.gpu();
   std::shared_ptr<void> page = gpu.pinned_page();
   std::shared_ptr<backend::Stream> stream = gpu.create_stream();
 };

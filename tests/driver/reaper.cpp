@@ -42,8 +42,8 @@ class Reaping : public testing::Test {
   void drop_pinned(std::size_t bytes = 1000) { gpu.allocate(bytes, MemoryKind::pinned_host, {}); }
 
   Cluster cluster{threads_on_gpus({0, 1}), {.memory_bytes = 64 << 20}};
-  cuda::Gpu& gpu = cluster.gpu();
-  cuda::Kernel kernel = gpu.load(this);
+  gpu::Gpu& gpu = cluster.gpu();
+  gpu::Kernel kernel = gpu.load(this);
   std::shared_ptr<backend::Stream> first = gpu.create_stream();
   std::shared_ptr<backend::Stream> second = gpu.create_stream();
 };
@@ -158,9 +158,9 @@ TEST_F(Reaping, GpuMemoryGoesWhileLaterWorkRuns) {
 }
 
 TEST_F(Reaping, AReleaseThatStallsWaitsToBeAskedForAndForEveryGpuOfTheProcess) {
-  cuda::Gpu& neighbour = cluster.gpu(1);
+  gpu::Gpu& neighbour = cluster.gpu(1);
   const auto stream = neighbour.create_stream();
-  const cuda::Kernel its_kernel = neighbour.load(this);
+  const gpu::Kernel its_kernel = neighbour.load(this);
   {
     const auto unseen = substitute::spin(first->view().native());  // Such as a graph.
     drop_pinned();
@@ -182,7 +182,7 @@ TEST_F(Reaping, ALaunchWaitsForAStallInProgressButNotForEver) {
                                   [&] {
                                     began = true;
                                     EXPECT_TRUE(eventually([&] { return may_end.load(); }));
-                                    return cuda::Outcome{nullptr, "", CUDA_SUCCESS};
+                                    return gpu::Outcome{nullptr, "", CUDA_SUCCESS};
                                   },
                                   /*stalls=*/true});
   const std::jthread asker([&] { gpu.synchronize(); });

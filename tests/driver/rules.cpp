@@ -2,8 +2,8 @@
 
 #include <gtest/gtest-spi.h>
 
-#include "backend/cuda/holdings.hpp"
-#include "backend/cuda/terms.hpp"
+#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/terms.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -14,13 +14,13 @@ constexpr std::size_t kGranule = substitute::Hardware().granularity;
 class Rules : public testing::Test {
  protected:
   Cluster cluster{threads_on_gpus({0, 1}), {.multicast = true}};
-  cuda::Gpu& gpu = cluster.gpu();
-  const cuda::Driver& driver = gpu.driver();
-  cuda::RelaxedScope scope = gpu.enter();
-  cuda::Holdings holdings{gpu};
-  cuda::Handle memory = holdings.create_memory(kGranule, /*fabric=*/false);
-  cuda::Handle object =
-      holdings.create_multicast(cuda::multicast_properties(2, kGranule, cuda::Path::descriptor));
+  gpu::Gpu& gpu = cluster.gpu();
+  const gpu::Driver& driver = gpu.driver();
+  gpu::RelaxedScope scope = gpu.enter();
+  gpu::Holdings holdings{gpu};
+  gpu::Handle memory = holdings.create_memory(kGranule, /*fabric=*/false);
+  gpu::Handle object =
+      holdings.create_multicast(gpu::multicast_properties(2, kGranule, gpu::Path::descriptor));
 };
 
 TEST_F(Rules, BindingAndMappingNeedEveryDevice) {
@@ -60,7 +60,7 @@ TEST_F(Rules, FreeingWhileAKernelSpinsIsCaught) {
 TEST_F(Rules, LeaksAreCounted) {
   holdings.reserve_and_map(kGranule, kGranule, memory);
   EXPECT_EQ(cluster.holdings(),
-            (substitute::Census{{"handle", 2}, {"mapping", 1}, {"reservation", 1}}));
+            (substitute::SmBudget{{"handle", 2}, {"mapping", 1}, {"reservation", 1}}));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "backend/cuda/holdings.hpp"
+#include "backend/gpu/nvidia/holdings.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -91,7 +91,7 @@ TEST(Sharing, OneRankWithoutFabricHandlesMovesAllToDescriptors) {
   cluster.run([](Member& member) {
     const backend::Window window = member.make_mapper()->allocate(member.team, kBytes, false);
     const auto scope = member.gpu.enter();
-    cuda::Holdings holdings(member.gpu);
+    gpu::Holdings holdings(member.gpu);
     CUmemAllocationProp properties{};
     member.gpu.driver().cuMemGetAllocationPropertiesFromHandle(
         &properties, holdings.retain_handle(window.peers[0]));
@@ -175,7 +175,7 @@ TEST(Sharing, GpusWithoutPeerAccessAreAnError) {
 TEST(Sharing, AnotherGpusMemoryIsRefused) {
   Cluster(threads_on_gpus({0, 1})).run([](Member& member) {
     const auto mapper = member.make_mapper();
-    cuda::Gpu& other = member.gpu.process().gpu(1 - member.rank);
+    gpu::Gpu& other = member.gpu.process().gpu(1 - member.rank);
     for (const MemoryKind kind : {MemoryKind::shareable, MemoryKind::device}) {
       const auto memory = other.allocate(kBytes, kind, {});
       EXPECT_TRUE(is_error(error_of([&] { return mapper->identify(memory->data, kBytes); }),
@@ -187,9 +187,9 @@ TEST(Sharing, AnotherGpusMemoryIsRefused) {
 TEST(Sharing, ExportedDescriptorsAreNotInherited) {
   const Cluster cluster(process_per_gpu(1));
   const auto scope = cluster.gpu().enter();
-  cuda::Holdings holdings(cluster.gpu());
-  const cuda::Handle memory = holdings.create_memory(memory_granularity(cluster.gpu()), false);
-  const cuda::Ticket ticket = export_handle(cluster.gpu().driver(), memory, cuda::Path::descriptor);
+  gpu::Holdings holdings(cluster.gpu());
+  const gpu::Handle memory = holdings.create_memory(memory_granularity(cluster.gpu()), false);
+  const gpu::Ticket ticket = export_handle(cluster.gpu().driver(), memory, gpu::Path::descriptor);
   EXPECT_EQ(::fcntl(ticket.descriptor->get(), F_GETFD), FD_CLOEXEC);
 }
 

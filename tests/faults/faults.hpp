@@ -9,7 +9,7 @@
 #include <memory>
 #include <optional>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "workload/bench.hpp"

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "islands/spanning_cases.hpp"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/suite.hpp"
 #include "islands/archipelago.hpp"
 #include "islands/spanning_cases.hpp"

@@ -1,7 +1,7 @@
 // What the collectives give on several islands, and what they send across the network.
 #include <algorithm>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/suite.hpp"
 #include "islands/archipelago.hpp"
 #include "islands/spanning_cases.hpp"

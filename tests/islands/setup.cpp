@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"

@@ -2,7 +2,7 @@
 
 #include <symmem/device/kernel.cuh>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/suite.hpp"
 #include "workload/bench.hpp"
 

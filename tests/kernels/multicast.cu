@@ -2,7 +2,7 @@
 
 #include <symmem/device/kernel.cuh>
 
-#include "backend/cuda/protocols/multicast.cuh"
+#include "collectives/reduction/gpu/multicast.cuh"
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "kernels/sheet.hpp"
@@ -32,7 +32,7 @@ struct Loops {
   __device__ static void fence() { device::multimem::fence(); }
 };
 
-using Parameters = cuda::Multicast<Loops>;
+using Parameters = gpu::Multicast<Loops>;
 
 constexpr std::size_t kHalf = 1 << 20;  // The multicast operand is in the first half.
 constexpr std::size_t kStart = 48;
@@ -51,8 +51,7 @@ void for_many_sizes(Rank& rank, std::size_t most, const Round& round) {
   }
 }
 
-void launch(Rank& rank, Sheet& sheet, void (*kernel)(Parameters), plan::Range range,
-            std::byte* local) {
+void launch(Rank& rank, Sheet& sheet, void (*kernel)(Parameters), Range range, std::byte* local) {
   sheet.upload();
   const BufferHandle& buffer = sheet.handle();
   kernel<<<4, 128, 0, rank.stream().native()>>>(
@@ -66,10 +65,10 @@ void check_all_reduce(Rank& rank, bool in_place) {
                  [&](Sheet& sheet, Data& data, std::size_t bytes, std::size_t local) {
                    data.input(kType, rank.index()).copy(0, bytes / sizeof(T), sheet.image(kStart));
                    if (in_place) {
-                     launch(rank, sheet, cuda::multicast_all_reduce_in_place<T, Loops>,
+                     launch(rank, sheet, gpu::multicast_all_reduce_in_place<T, Loops>,
                             plan::Partition::balanced(bytes, rank.size())[rank.index()], nullptr);
                    } else {
-                     launch(rank, sheet, cuda::multicast_all_reduce_one_shot<T, Loops>, {0, bytes},
+                     launch(rank, sheet, gpu::multicast_all_reduce_one_shot<T, Loops>, {0, bytes},
                             sheet.data(local));
                    }
                    data.reduced(kType, ReduceOp::sum)
@@ -89,7 +88,7 @@ RANK_TEST(MulticastBodies, AllGather) {
       rank, kHalf / 2 / rank.size(),
       [&](Sheet& sheet, Data& data, std::size_t bytes, std::size_t local) {
         data.input(DataType::float32, rank.index()).copy(0, bytes / 4, sheet.image(local));
-        launch(rank, sheet, cuda::multicast_all_gather<Loops>, {rank.index() * bytes, bytes},
+        launch(rank, sheet, gpu::multicast_all_gather<Loops>, {rank.index() * bytes, bytes},
                sheet.data(local));
         for (int peer = 0; peer < rank.size(); ++peer) {
           data.input(DataType::float32, peer)
@@ -105,9 +104,10 @@ struct Stalling : Loops {
   template <class T>
   [[nodiscard]] __device__ device::Vector load_sum(std::size_t offset) const {
     if (group.rank == 0) {
-      const std::uint32_t* quitter = &group.internal.state->quitter;
-      detail::spin_until([&] { return device::load_flag(quitter, std::memory_order_relaxed) != 0; },
-                         [&](std::uint64_t waited_ns) { return waited_ns > group.timeout_ns; });
+      const std::uint32_t* aborted_rank = &group.internal.state->aborted_rank;
+      detail::spin_until(
+          [&] { return device::load_flag(aborted_rank, std::memory_order_relaxed) != 0; },
+          [&](std::uint64_t waited_ns) { return waited_ns > group.timeout_ns; });
     }
     return Loops::load_sum<T>(offset);
   }
@@ -122,7 +122,7 @@ RANK_TEST(MulticastBodies, ARankThatStallsPastAPeersDeadlineDoesNotFinish) {
   if (rank.index() == 1) handle.timeout_ns = 500'000'000;
   rank.meet();
 
-  cuda::multicast_all_reduce_in_place<float, Stalling><<<1, 128, 0, rank.stream().native()>>>(
+  gpu::multicast_all_reduce_in_place<float, Stalling><<<1, 128, 0, rank.stream().native()>>>(
       {handle,
        {{buffer.handle().data, rank.size()}, handle},
        plan::Partition::balanced(kHalf, rank.size())[rank.index()],

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "harness/flags.hpp"
 #include "harness/suite.hpp"

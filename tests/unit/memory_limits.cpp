@@ -8,7 +8,7 @@
 #include <fstream>
 #include <string>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "os/machine.hpp"
 

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/errors.hpp"
 #include "os/doorbell.hpp"
 #include "os/file_locks.hpp"

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/concat.hpp"
 #include "workload/random.hpp"
 

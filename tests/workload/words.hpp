@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "harness/rank.hpp"
 
 namespace symmem::test {

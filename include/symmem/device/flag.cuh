@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <symmem/device/detail/ptx.cuh>
+#include <symmem/device/arch/ptx.cuh>
 
 namespace symmem::device {
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include <symmem/data_type.hpp>
-#include <symmem/device/detail/ptx.cuh>
+#include <symmem/device/arch/ptx.cuh>
 #include <symmem/device/vector.cuh>
 
 namespace symmem::device::multimem {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <symmem/device/detail/ptx.cuh>
+#include <symmem/device/arch/ptx.cuh>
 #include <symmem/device/wait.cuh>
 
 namespace symmem::device {

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include <symmem/arithmetic.hpp>
 #include "backend/host/memory.hpp"
-#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/weak_cache.hpp"

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/checked.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"

@@ -19,7 +19,7 @@ using runtime::Request;
 using runtime::Shares;
 
 /// Checks the operand that only the root has: one piece like `part` for each rank.
-backend::Operand locate_whole(const Request& request, const Region& whole, const Region& part) {
+Operand locate_whole(const Request& request, const Region& whole, const Region& part) {
   require_same_type(part, whole);
   require_count(whole, part.count * static_cast<std::size_t>(request.size));
   in_place(part, whole, Partition::equal(part.bytes, request.size)[request.rank]);

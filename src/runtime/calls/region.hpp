@@ -72,7 +72,7 @@ inline void require_disjoint(const Region& a, const Region& b) {
 }
 
 /// Whether `part` is exactly `place` within `whole`. Any other overlap throws.
-inline bool in_place(const Region& part, const Region& whole, plan::Range place) {
+inline bool in_place(const Region& part, const Region& whole, Range place) {
   if (!part.overlaps(whole)) return false;
   require(part.begin() == whole.begin() + place.offset && part.bytes == place.bytes, part.name,
           " partly overlaps ", whole.name, ": to work in place it must be the ", place.bytes,

@@ -75,18 +75,17 @@ std::byte* Request::address(const Region& region) const {
   return region.data;
 }
 
-backend::Operand Request::locate(const Region& region) const {
+Operand Request::locate(const Region& region) const {
   if (region.bytes == 0) return {region.data};
   if (!staged_) {  // The look-up would be a third of a small call's own time.
-    const backend::Operand operand = hold(region).operand;
+    const Operand operand = hold(region).operand;
     if (operand.buffer != 0) return operand;
   }
   group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
   return {region.data};
 }
 
-void Request::require_multicast(const backend::Operand& operand, const Region& region,
-                                std::size_t piece) {
+void Request::require_multicast(const Operand& operand, const Region& region, std::size_t piece) {
   if (region.bytes == 0) return;
   if (operand.buffer == 0) {
     fail(ErrorCode::unsupported, "multicast needs ", region.name, " in a symmetric buffer");

@@ -61,7 +61,7 @@ class Request {
                    std::initializer_list<Algorithm> offered = {});
 
   /// Finds the buffer that `region` lies in, or else checks that the device can address it.
-  [[nodiscard]] backend::Operand locate(const Region& region) const;
+  [[nodiscard]] Operand locate(const Region& region) const;
 
   /// The same check for memory that peers will not touch.
   [[nodiscard]] std::byte* address(const Region& region) const;
@@ -70,7 +70,7 @@ class Request {
   [[nodiscard]] Location hold(const Region& region) const;
 
   /// Checks that the switch can work on `operand`, and makes ranks agree on its place.
-  void require_multicast(const backend::Operand& operand, const Region& region, std::size_t piece);
+  void require_multicast(const Operand& operand, const Region& region, std::size_t piece);
 
   /// Makes ranks agree on `value`, by mixing it into the signature.
   void digest(std::uint64_t value);
@@ -103,6 +103,6 @@ class Request {
 };
 
 /// Keeps peers from using an operand in place.
-inline backend::Operand as_ordinary(const backend::Operand& operand) { return {operand.data}; }
+inline Operand as_ordinary(const Operand& operand) { return {operand.data}; }
 
 }  // namespace symmem::runtime

@@ -7,10 +7,10 @@
 
 #include <symmem/group.hpp>
 
+#include <symmem/arithmetic.hpp>
 #include "backend/device.hpp"
 #include "backend/engine.hpp"
 #include "backend/local.hpp"
-#include "base/arithmetic.hpp"
 #include "plan/atlas.hpp"
 #include "runtime/islands/link.hpp"
 

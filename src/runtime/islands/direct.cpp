@@ -12,10 +12,9 @@ namespace {
 using backend::Collective;
 
 /// The pieces that `counts` cut an operand into, back to back.
-std::vector<plan::Range> pieces_of(const std::vector<std::int64_t>& counts, std::size_t capacity,
-                                   std::size_t element, std::string_view verb,
-                                   std::string_view operand) {
-  std::vector<plan::Range> pieces;
+std::vector<Range> pieces_of(const std::vector<std::int64_t>& counts, std::size_t capacity,
+                             std::size_t element, std::string_view verb, std::string_view operand) {
+  std::vector<Range> pieces;
   std::size_t used = 0;
   for (const std::int64_t count : counts) {
     require(count >= 0 && static_cast<std::size_t>(count) <= capacity - used, "the ", verb,
@@ -33,8 +32,8 @@ void swap_pieces(const Context& context, const Collective& call, const Source& s
                  const Destination& destination) {
   Batch batch;
   for (int peer = 0; peer < context.atlas.size(); ++peer) {
-    const plan::Range from = source(peer);
-    const plan::Range to = destination(peer);
+    const Range from = source(peer);
+    const Range to = destination(peer);
     if (peer == context.atlas.rank()) {
       context.copy(call, call.output.data + to.offset, call.input.data + from.offset, to.bytes);
     } else {
@@ -65,7 +64,7 @@ void all_to_all(const Context& context, const Collective& call, const plan::Part
   for (std::size_t done = 0; done < shares.longest; done += step) {
     const auto piece = [&](int peer) { return shares[peer].part(done, step); };
     const auto source = [&](int peer) {
-      return in_place ? plan::Range{peer * step, piece(peer).bytes} : piece(peer);
+      return in_place ? Range{peer * step, piece(peer).bytes} : piece(peer);
     };
     for (int peer = 0; peer < context.atlas.size(); ++peer) {
       context.copy(call, round.input.data + source(peer).offset,

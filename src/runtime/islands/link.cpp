@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "base/immortal.hpp"
 #include "base/progress.hpp"
 

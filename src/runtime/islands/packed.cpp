@@ -14,7 +14,7 @@ using backend::Collective;
 /// Where one round's cells lie in `Context::pack`.
 struct Packing {
   struct Cell {
-    plan::Range part;  // Of the rank's share.
+    Range part;  // Of the rank's share.
     std::byte* data;
     std::size_t bytes;  // More than the part's, if it is widened.
   };
@@ -39,7 +39,7 @@ void for_each_round(const Context& context, const Collective& call, const plan::
       std::byte* first = next;
       for (int rank = 0; rank < atlas.size(); ++rank) {
         if (atlas.proxy(atlas.home(), rank) != proxy) continue;
-        const plan::Range part = plan::Range{0, shares[rank].bytes * rows}.part(done, step);
+        const Range part = Range{0, shares[rank].bytes * rows}.part(done, step);
         packing.cells[rank] = {part, next, part.bytes * growth(call)};
         next += round_up(packing.cells[rank].bytes, kLineBytes);
         if (proxy == atlas.rank() && rank != proxy) packing.clients.push_back(rank);

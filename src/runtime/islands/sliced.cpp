@@ -20,7 +20,6 @@ namespace {
 using backend::Call;
 using backend::Collective;
 using plan::Partition;
-using plan::Range;
 
 Range intersection(Range a, Range b) {
   const std::size_t first = larger(a.offset, b.offset);

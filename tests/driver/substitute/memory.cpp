@@ -11,8 +11,8 @@
 namespace symmem::substitute {
 namespace {
 
-using cuda::byte_pointer;
-using cuda::device_pointer;
+using gpu::byte_pointer;
+using gpu::device_pointer;
 
 CUdeviceptr add_region(Kind kind, const std::shared_ptr<Physical>& physical) {
   CUctx_st& context = current_context();

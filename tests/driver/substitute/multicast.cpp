@@ -96,11 +96,11 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
 }
 
 float switch_sum(const float* address) {
-  const auto* found = find_region(cuda::device_pointer(address));
+  const auto* found = find_region(gpu::device_pointer(address));
   rule(found != nullptr && found->second.accessible && found->second.physical->team_size != 0,
        "multimem needs an accessible multicast address");
   const Physical& object = *found->second.physical;
-  const std::size_t offset = cuda::device_pointer(address) - found->first;
+  const std::size_t offset = gpu::device_pointer(address) - found->first;
 
   float sum = 0;
   unsigned addends = 0;

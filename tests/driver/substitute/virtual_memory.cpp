@@ -6,14 +6,14 @@
 #include <bit>
 #include <cstring>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 #include "driver/substitute/state.hpp"
 
 namespace symmem::substitute {
 namespace {
 
-using cuda::byte_pointer;
-using cuda::device_pointer;
+using gpu::byte_pointer;
+using gpu::device_pointer;
 
 constexpr int kReserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 

@@ -4,13 +4,13 @@
 #include <atomic>
 #include <cstring>
 
-#include "backend/cuda/kernels.hpp"
+#include "backend/gpu/nvidia/kernels.hpp"
 #include "driver/substitute/state.hpp"
 
 namespace symmem::substitute {
 namespace {
 
-using cuda::byte_pointer;
+using gpu::byte_pointer;
 
 void require_accessible(CUdeviceptr address, std::size_t bytes, bool pageable_allowed) {
   const auto* found = find_region(address);
@@ -40,7 +40,7 @@ std::atomic_ref<Word> word_at(const void* address) {
   return std::atomic_ref(*static_cast<Word*>(const_cast<void*>(address)));
 }
 
-bool write_value(const cuda::WriteValue& write) {
+bool write_value(const gpu::WriteValue& write) {
   if (write.wide) {
     word_at<std::uint64_t>(write.address) = write.value;
   } else {
@@ -50,7 +50,7 @@ bool write_value(const cuda::WriteValue& write) {
 }
 
 /// `hold` is the number of the kernel's hold once it has timed out, and 0 before.
-bool wait_value(const cuda::WaitValue& wait, std::chrono::steady_clock::time_point deadline,
+bool wait_value(const gpu::WaitValue& wait, std::chrono::steady_clock::time_point deadline,
                 std::uint32_t& hold) {
   detail::HostLink& host = wait.report->host;
   if (hold != 0) {
@@ -72,18 +72,17 @@ bool wait_value(const cuda::WaitValue& wait, std::chrono::steady_clock::time_poi
 }
 
 std::function<bool()> emulate(const void* symbol, const void* parameter) {
-  if (symbol == cuda::write_value_kernel()) {
-    return
-        [write = *static_cast<const cuda::WriteValue*>(parameter)] { return write_value(write); };
+  if (symbol == gpu::write_value_kernel()) {
+    return [write = *static_cast<const gpu::WriteValue*>(parameter)] { return write_value(write); };
   }
-  if (symbol == cuda::wait_value_kernel()) {
-    const auto wait = *static_cast<const cuda::WaitValue*>(parameter);
+  if (symbol == gpu::wait_value_kernel()) {
+    const auto wait = *static_cast<const gpu::WaitValue*>(parameter);
     const auto deadline =
         std::chrono::steady_clock::now() + std::chrono::nanoseconds(wait.timeout_ns);
     return [=, hold = std::uint32_t{0}]() mutable { return wait_value(wait, deadline, hold); };
   }
-  if (symbol == cuda::known_sum_kernel()) {
-    const auto check = *static_cast<const cuda::KnownSum*>(parameter);
+  if (symbol == gpu::known_sum_kernel()) {
+    const auto check = *static_cast<const gpu::KnownSum*>(parameter);
     return [check, sum = switch_sum(check.multicast)] {
       *check.sum = sum;
       return true;

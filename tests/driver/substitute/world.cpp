@@ -76,10 +76,10 @@ void reset(const Hardware& hardware, const std::vector<ProcessPlan>& processes) 
   const std::scoped_lock lock(state_mutex());
   for (const auto& [address, region] : state().regions) {
     if (region.kind == Kind::registered || region.kind == Kind::mapping) continue;
-    ::munmap(cuda::byte_pointer(address), region.size);
+    ::munmap(gpu::byte_pointer(address), region.size);
   }
   for (const auto& [address, reservation] : state().reservations) {
-    ::munmap(cuda::byte_pointer(address), reservation.size);
+    ::munmap(gpu::byte_pointer(address), reservation.size);
   }
   state() = {};
   state().hardware = hardware;
@@ -107,9 +107,9 @@ int calls(const std::string& name) {
   return state().calls[name];
 }
 
-Census census() {
+SmBudget census() {
   const std::scoped_lock lock(state_mutex());
-  Census counts;
+  SmBudget counts;
   const auto count = [&](const char* kind, std::size_t more) {
     if (more != 0) counts[kind] += static_cast<int>(more);
   };

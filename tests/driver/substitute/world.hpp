@@ -42,7 +42,7 @@ inline constexpr std::byte kPoison{0xA5};
 /// Forgets everything, and starts over.
 void reset(const Hardware& hardware, const std::vector<ProcessPlan>& processes);
 
-/// A `cuda::Driver::Lookup`. It also has `cuStreamBeginCapture` and `cuStreamEndCapture`.
+/// A `gpu::Driver::Lookup`. It also has `cuStreamBeginCapture` and `cuStreamEndCapture`.
 void* lookup(const char* name);
 
 /// The process that this thread belongs to, unless its current context says so.
@@ -65,7 +65,7 @@ void sabotage(Saboteur saboteur);
 int calls(const std::string& name);
 
 /// How many there are of each kind of resource, leaving out kinds of which there are none.
-using Census = std::map<std::string, int>;
-Census census();
+using SmBudget = std::map<std::string, int>;
+SmBudget census();
 
 }  // namespace symmem::substitute

@@ -60,7 +60,7 @@ inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause
     // From here on this rank may reuse its memory, so peers that are late must not trust it.
 #pragma unroll 1
     for (int rank = 0; rank < group.size; ++rank) {
-      ptx::store_relaxed(&group.internal.peers[rank]->quitter, group.rank + 1);
+      ptx::store_relaxed(&group.internal.peers[rank]->aborted_rank, group.rank + 1);
     }
     ptx::store_release(failed, kTold);
   }

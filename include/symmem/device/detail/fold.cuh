@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include <symmem/device/accumulator.cuh>
+#include <symmem/device/arch/ptx.cuh>
 #include <symmem/device/copy.cuh>
-#include <symmem/device/detail/ptx.cuh>
 
 namespace symmem::detail {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <symmem/device/detail/ptx.cuh>
+#include <symmem/device/arch/ptx.cuh>
 
 namespace symmem::detail {
 

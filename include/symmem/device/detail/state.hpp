@@ -21,7 +21,7 @@ struct Launches {
 /// In each rank's device memory, mapped by all. Counters only grow, and 64 bits outlast any job.
 struct GroupState {
   alignas(128) Launches collectives;
-  std::uint32_t quitter;  // 1 + a rank whose kernel gave up. That rank stores it to all.
+  std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up. That rank stores it to all.
   alignas(128) std::uint32_t failed;  // The thread that sets it writes the `FaultRecord`.
 
   // By channel, then by the rank that writes the counter.

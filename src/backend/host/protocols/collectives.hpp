@@ -20,7 +20,7 @@ struct Context {
   const plan::Thresholds& thresholds;
 };
 
-void reduce(const Context& context, const backend::Operand& input, const backend::Operand& output,
+void reduce(const Context& context, const Operand& input, const Operand& output,
             const plan::Reduction& reduction);
 
 void exchange(const Context& context, const backend::Collective& call,

@@ -14,7 +14,6 @@ namespace symmem::host {
 namespace {
 
 using backend::Cause;
-using plan::Range;
 
 /// An in-place call's own piece is where it belongs already.
 void copy(std::byte* to, Range place, const std::byte* from, std::size_t offset = 0) {

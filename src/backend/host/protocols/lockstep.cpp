@@ -26,7 +26,7 @@ struct Place {
   std::size_t offset;
 };
 
-Place place_of(const backend::Operand* operand) {
+Place place_of(const Operand* operand) {
   return operand != nullptr ? Place{operand->buffer, operand->offset} : Place{};
 }
 
@@ -123,7 +123,7 @@ Terms Lockstep::open(const Offer& offer) {
   return terms;
 }
 
-std::byte* const* Lockstep::resolve(std::size_t side, const backend::Operand* operand) {
+std::byte* const* Lockstep::resolve(std::size_t side, const Operand* operand) {
   if (operand == nullptr || operand->buffer == 0) return nullptr;
   std::byte** addresses = operands_[side].data();
   for (int peer = 0; peer < size(); ++peer) {

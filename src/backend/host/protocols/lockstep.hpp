@@ -13,10 +13,10 @@
 
 #include <symmem/handle.hpp>
 
+#include <symmem/arithmetic.hpp>
 #include "backend/engine.hpp"
 #include "backend/host/protocols/simd/loops.hpp"
 #include "backend/host/protocols/waiter.hpp"
-#include "base/arithmetic.hpp"
 
 namespace symmem::host {
 
@@ -30,8 +30,8 @@ struct Cells {
 
 /// What a rank says in the first step of a collective.
 struct Offer {
-  const backend::Operand* input = nullptr;  // Operands that peers may use in place.
-  const backend::Operand* output = nullptr;
+  const Operand* input = nullptr;  // Operands that peers may use in place.
+  const Operand* output = nullptr;
   bool staged = false;  // The outbox already holds the first chunk.
 };
 
@@ -117,7 +117,7 @@ class Lockstep {
   }
   [[nodiscard]] Header& header(int owner, std::uint64_t step) const;
   [[nodiscard]] Site site() const;
-  [[nodiscard]] std::byte* const* resolve(std::size_t side, const backend::Operand* operand);
+  [[nodiscard]] std::byte* const* resolve(std::size_t side, const Operand* operand);
 
   Waiter& waiter_;
   PeerPointer<std::byte> memory_;

@@ -22,7 +22,7 @@ void reduce_and_normalize(const Context& context, const backend::Collective& cal
   const std::size_t output_row_bytes = norm.hidden * size_of(norm.output_type);
   const float scale = norm.scale != nullptr ? *norm.scale : 1.0F;
 
-  backend::Operand input = call.input;
+  Operand input = call.input;
   std::size_t token = 0;
   do {  // A call without tokens still meets its peers.
     const std::size_t bytes = smaller(norm.tokens - token, sums.size() / row_bytes) * row_bytes;

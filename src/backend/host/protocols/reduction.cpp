@@ -17,9 +17,6 @@
 namespace symmem::host {
 namespace {
 
-using backend::Operand;
-using plan::Range;
-
 /// Folds a tile at a time into the first destination, and copies it from there to the others.
 void fold_and_copy(FoldLoop loop, const Fold& job) {
   constexpr std::size_t kTile = 32 * kKiB;

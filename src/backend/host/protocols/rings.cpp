@@ -6,7 +6,7 @@
 
 #include <symmem/limits.hpp>
 
-#include "base/arithmetic.hpp"
+#include <symmem/arithmetic.hpp>
 
 namespace symmem::host {
 namespace {

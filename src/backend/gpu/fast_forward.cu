@@ -1,0 +1,54 @@
+// Advances every counter, so that tests can start from any epoch.
+
+#include <symmem/device/session.cuh>
+#include "backend/gpu/protocols.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+struct FastForward {
+  GroupHandle group;
+  std::uint64_t steps;
+};
+
+__device__ void advance_counters(Workspace& own, int peer, std::uint64_t steps) {
+  for (auto& channel : own.state.arrivals) channel[peer] += steps;
+  for (auto& channel : own.state.signals) channel[peer] += steps;
+  for (auto& channel : own.state.signals_taken) channel[peer] += steps;
+}
+
+/// Skips all collectives but those that clear packet slots, which it runs.
+__global__ void fast_forward(const __grid_constant__ FastForward p) {
+  Workspace& own = workspace(p.group);
+  if (Session::peer() < p.group.size) advance_counters(own, Session::peer(), p.steps);
+
+  detail::Launches& collectives = own.state.collectives;
+  std::uint64_t next = collectives.started / kCallWeight + 1;
+  for (const std::uint64_t end = next + p.steps; next != end; ++next) {
+    const std::uint64_t skipped = smaller(end - next, calls_until_clearing(next));
+    device::Block::sync();
+    if (threadIdx.x == 0) {
+      for (std::uint64_t* counter : {&collectives.started, &collectives.finished})
+        device::add_to_flag(counter, skipped * kCallWeight, std::memory_order_relaxed);
+    }
+    next += skipped;
+    if (next == end) return;
+
+    Session call(p.group);
+    if (!call) return;
+    call.announce();
+    call.close(call.check_signature());
+  }
+}
+
+}  // namespace
+
+std::function<void(std::uint64_t, StreamView)> load_fast_forward(const Launcher& launcher) {
+  return [=, kernel = launcher.load(&fast_forward)](std::uint64_t steps, StreamView stream) {
+    launcher.launch(kernel, launcher.spread(0),
+                    {{}, stream, std::chrono::nanoseconds(launcher.group.timeout_ns)},
+                    FastForward{{}, steps});
+  };
+}
+
+}  // namespace symmem::gpu

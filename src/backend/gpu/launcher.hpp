@@ -1,0 +1,98 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+
+#include <symmem/arithmetic.hpp>
+#include <symmem/device/detail/workspace.hpp>
+#include "backend/engine.hpp"
+#include "backend/gpu/context.hpp"
+
+namespace symmem::gpu {
+
+using namespace detail;
+
+/// Launches one group's kernels, in grids that depend only on what all its ranks share.
+struct Launcher {
+  Context* context;
+  GroupHandle group;
+  PeerPointer<std::byte>
+      scratch;  // What the collective asked for, on every rank. It starts zeroed.
+  Grid largest;
+  bool dependent_launch;
+  std::atomic<bool>* captured;  // Set by the first launch that a graph captures.
+
+  template <class Parameters>
+  [[nodiscard]] Kernel load(void (*kernel)(Parameters)) const {
+    return context->load(reinterpret_cast<const void*>(kernel));
+  }
+
+  /// For a kernel that calls `await_stream` before it touches global memory. Code for GPUs before
+  /// sm_90 cannot, even where it runs on a later one.
+  template <class Parameters>
+  [[nodiscard]] Kernel load_dependent(void (*function)(Parameters)) const {
+    Kernel kernel = load(function);
+    kernel.dependent = dependent_launch && kernel.architecture >= 90;
+    return kernel;
+  }
+
+  /// `parameters.group` is filled in here. `bytes` is about what this rank loads, if that is more
+  /// than packets could carry.
+  template <class Parameters>
+  void launch(const Kernel& kernel, Grid grid, const backend::Call& call, Parameters parameters,
+              std::size_t bytes = 0) const {
+    parameters.group = group;
+    parameters.group.timeout_ns = call.timeout.count();
+    // A block moves some 20 bytes a nanosecond, so working alone adds a twentieth to such a wait.
+    parameters.group.internal.recall_us =
+        static_cast<std::uint32_t>(smaller<std::uint64_t>(bytes, call.timeout.count() / 8) / 1000);
+    std::memcpy(parameters.group.internal.operation, &call.signature, sizeof(call.signature));
+    if (!context->launch(kernel, grid, &parameters, call.stream, group.internal.state)) {
+      *captured = true;
+    }
+  }
+
+  /// A thread for each item where the grid allows.
+  [[nodiscard]] Grid spread(std::size_t items) const { return spread(items, 128, largest.threads); }
+  [[nodiscard]] Grid spread_packets(std::size_t items) const {
+    return spread(items, 128, 2 * largest.threads);
+  }
+
+  struct Pieces {
+    Grid grid;
+    unsigned stride;  // From one piece's items to the next's.
+  };
+
+  /// For `pieces` of `slots` packets each. The stride is a whole number of turns of the grid's
+  /// blocks, so a word's place in its piece alone decides which block has it, on every rank.
+  [[nodiscard]] Pieces spread_pieces(std::size_t slots, int pieces) const {
+    if (slots == 0) return {spread_packets(0), 0};
+    const std::size_t runs = slots / kPacketRun;
+    const std::size_t block_runs = divide_up(runs, spread_packets(slots * pieces).blocks);
+    const std::size_t blocks = divide_up(runs, block_runs);
+    const std::size_t threads = block_runs * kPacketRun * pieces + round_up(group.size, 32);
+    return {{static_cast<int>(blocks),
+             static_cast<int>(smaller<std::size_t>(threads, 2 * largest.threads))},
+            static_cast<unsigned>(blocks * block_runs * kPacketRun)};
+  }
+
+  /// For unrolled loops that load `bytes` in all. Idle warps would only take issue slots.
+  [[nodiscard]] Grid spread_loads(std::size_t bytes) const {
+    constexpr std::size_t kBytesPerThread = 128;
+    return spread(bytes / kBytesPerThread, 32, largest.threads);
+  }
+
+ private:
+  /// Fills blocks to `per_block` items before it adds threads. Each has a thread for each rank's
+  /// header on top.
+  [[nodiscard]] Grid spread(std::size_t items, std::size_t per_block, int most_threads) const {
+    const auto blocks = std::clamp<std::size_t>(divide_up(items, per_block), 1, largest.blocks);
+    const std::size_t threads = round_up(divide_up(items, blocks), 32) + round_up(group.size, 32);
+    return {static_cast<int>(blocks),
+            static_cast<int>(std::min<std::size_t>(threads, most_threads))};
+  }
+};
+
+}  // namespace symmem::gpu

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/gpu/context.hpp"
+#include "backend/local.hpp"
+
+namespace symmem::gpu {
+
+backend::LocalWork make_local_work(Context& context, int max_blocks);
+
+}  // namespace symmem::gpu

@@ -1,0 +1,82 @@
+#include "backend/gpu/nvidia/driver.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <string_view>
+
+#include "base/fail.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+ErrorCode error_code(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return ErrorCode::out_of_memory;
+    case CUDA_ERROR_NOT_SUPPORTED:
+    case CUDA_ERROR_NOT_PERMITTED:
+    case CUDA_ERROR_NO_DEVICE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED: return ErrorCode::unsupported;
+    case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
+    case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED: return ErrorCode::invalid_argument;
+    default: return ErrorCode::system;
+  }
+}
+
+/// The runtime and the driver give the errors that they share the same numbers.
+CUresult function_of_symbol(CUfunction* function, const void* symbol) {
+  return static_cast<CUresult>(::cudaGetFuncBySymbol(function, symbol));
+}
+
+template <class Signature>
+void resolve(Entry<Signature>& entry, Driver::Lookup lookup) {
+  entry.function = reinterpret_cast<Signature*>(lookup(entry.name));
+}
+
+}  // namespace
+
+std::string Outcome::describe() const {
+  const char* name = nullptr;
+  return driver->cuGetErrorName.attempt(result, &name)
+             ? concat(call, ": ", name)
+             : concat(call, ": CUDA error ", static_cast<int>(result));
+}
+
+void Outcome::raise() const { throw Error(error_code(result), describe()); }
+
+Driver::Driver(Lookup lookup) {
+#define SYMMEM_RESOLVE(call) resolve(call, lookup);
+  SYMMEM_DRIVER_CALLS(SYMMEM_RESOLVE)
+#undef SYMMEM_RESOLVE
+  resolve(cudaGetFuncBySymbol, lookup);
+}
+
+void* find_in_installed_driver(const char* name) {
+  if (std::string_view(name) == "cudaGetFuncBySymbol") {
+    return reinterpret_cast<void*>(&function_of_symbol);
+  }
+
+  // Later versions give some of the names other parameters, so the version is pinned.
+  void* address = nullptr;
+#if CUDART_VERSION >= 12050
+  const cudaError_t result =
+      cudaGetDriverEntryPointByVersion(name, &address, 12040, cudaEnableLegacyStream, nullptr);
+#else
+  const cudaError_t result =
+      cudaGetDriverEntryPoint(name, &address, cudaEnableLegacyStream, nullptr);
+#endif
+  if (result == cudaErrorInsufficientDriver) {
+    fail(ErrorCode::unsupported, "no NVIDIA driver is installed, or it is too old for CUDA ",
+         CUDART_VERSION / 1000, ".", CUDART_VERSION % 1000 / 10);
+  }
+  if (result != cudaSuccess) {
+    fail(ErrorCode::unsupported, "the CUDA driver is unusable: ", cudaGetErrorString(result));
+  }
+  if (address == nullptr) {
+    fail(ErrorCode::unsupported, "the CUDA driver lacks ", name, "; symmem needs 12.4 or later");
+  }
+  return address;
+}
+
+}  // namespace symmem::gpu

@@ -1,0 +1,157 @@
+// What a GPU is and what it can do.
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdint>
+#include <string>
+
+#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/ticket.hpp"
+#include "base/fail.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+std::string format_uuid(const CUuuid& uuid) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (int index = 0; index < 16; ++index) {
+    if (index == 0 || index == 4 || index == 6 || index == 8 || index == 10) text += '-';
+    const auto byte = static_cast<std::uint8_t>(uuid.bytes[index]);
+    text += kDigits[byte >> 4];
+    text += kDigits[byte & 0xF];
+  }
+  return text;
+}
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
+
+Support yes() { return {.available = true, .reason = {}}; }
+Support no(std::string reason) { return {.available = false, .reason = std::move(reason)}; }
+
+}  // namespace
+
+const DeviceProperties& Gpu::properties() {
+  const std::scoped_lock lock(features_mutex_);
+  if (properties_) return *properties_;
+
+  std::array<char, 256> name{};
+  std::array<char, 32> pci_address{};
+  std::size_t memory_bytes = 0;
+  driver_.cuDeviceGetName(name.data(), name.size(), device_);
+  driver_.cuDeviceGetPCIBusId(pci_address.data(), pci_address.size(), device_);
+  driver_.cuDeviceTotalMem(&memory_bytes, device_);
+  return properties_.emplace(DeviceProperties{
+      .vendor = "NVIDIA",
+      .name = name.data(),
+      .architecture = concat("sm_", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
+      .uuid = format_uuid(uuid_),
+      .pci_address = lower_case(pci_address.data()),
+      .memory_bytes = memory_bytes,
+      .processors = usable_processors()});
+}
+
+int Gpu::usable_processors() {
+  if (!probe(Feature::mps)) return attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+
+  // MPS sets a client's share when its context is made, and the device's attribute then shows it.
+  // The context itself may be narrower still.
+  const auto scope = enter();
+  const int share = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  CUexecAffinityParam affinity{};
+  driver_.cuCtxGetExecAffinity.attempt(&affinity, CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+  const auto limit = static_cast<int>(affinity.param.smCount.val);
+  return limit > 0 ? std::min(share, limit) : share;
+}
+
+Support Gpu::supports(Feature feature) {
+  const Settings settings = Settings::read();
+  const bool needs_virtual_memory =
+      feature == Feature::virtual_memory || feature == Feature::descriptor_handles ||
+      feature == Feature::fabric_handles || feature == Feature::multicast;
+  if (needs_virtual_memory && !settings.virtual_memory) return no("SYMMEM_VMM is off");
+  if (feature == Feature::fabric_handles && !settings.fabric) return no("SYMMEM_FABRIC is off");
+  if (feature == Feature::multicast && !settings.multicast) return no("SYMMEM_MULTICAST is off");
+  return probe(feature);
+}
+
+Support Gpu::probe(Feature feature) {
+  const auto given = [&](CUdevice_attribute which, const char* otherwise) {
+    return attribute(which) != 0 ? yes() : no(otherwise);
+  };
+  switch (feature) {
+    case Feature::virtual_memory:
+      return given(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+                   "the driver has no virtual memory management for this GPU");
+    case Feature::descriptor_handles:
+      return given(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+                   "the driver cannot export this GPU's memory as a file descriptor");
+    case Feature::fabric_handles: return try_fabric();
+    case Feature::legacy_ipc:
+      return given(CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, "the driver has no IPC for this GPU");
+    case Feature::multicast:
+      return given(CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED,
+                   "the driver reports no multicast, which needs sm_90 or later on an NVSwitch");
+    case Feature::rdma:
+      return given(probe(Feature::virtual_memory)
+                       ? CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED
+                       : CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED,
+                   "the driver has no GPUDirect RDMA for this GPU");
+    case Feature::dma_buf:
+      return given(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
+                   "the driver has no dma-buf export, which needs NVIDIA's open kernel modules");
+    case Feature::managed_memory:
+      return given(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, "this GPU has no managed memory");
+    case Feature::stream_ordered_memory:
+      return given(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+                   "the driver has no memory pools for this GPU");
+    case Feature::host_registration:
+      return given(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED,
+                   "the driver cannot register host memory with this GPU");
+    case Feature::mps:
+      return given(CU_DEVICE_ATTRIBUTE_MPS_ENABLED,
+                   "this process is not a client of an MPS server");
+  }
+  fail(ErrorCode::invalid_argument, "unknown feature ", static_cast<int>(feature));
+}
+
+// The attribute is set on machines where no IMEX channel lets this user make such memory.
+Support Gpu::try_fabric() {
+  if (attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) == 0) {
+    return no("the driver has no fabric handles for this GPU");
+  }
+  const std::scoped_lock lock(features_mutex_);
+  if (fabric_) return *fabric_;
+  try {
+    const auto scope = enter();
+    Holdings trial(*this);
+    const Handle memory = trial.create_memory(memory_granularity(*this), /*fabric=*/true);
+    trial.import_handle(export_handle(driver_, memory, Path::fabric));
+    return fabric_.emplace(yes());
+  } catch (const Error& error) {
+    const Support verdict = no(concat("a trial allocation failed (", error.what(),
+                                      "); fabric handles need an IMEX channel for this user"));
+    if (error.code() == ErrorCode::unsupported) fabric_ = verdict;  // Anything else may pass.
+    return verdict;
+  }
+}
+
+Support Gpu::can_access(Device& peer) {
+  if (peer.kind() != DeviceKind::cuda) {
+    return no("a GPU addresses only host memory that is pinned, registered or managed");
+  }
+  if (&peer == this) return yes();
+  int possible = 0;
+  driver_.cuDeviceCanAccessPeer(&possible, device_, static_cast<Gpu&>(peer).device());
+  return possible != 0 ? yes()
+                       : no(concat("no NVLink or PCIe peer-to-peer path leads from cuda:", ordinal_,
+                                   " to cuda:", peer.ordinal()));
+}
+
+}  // namespace symmem::gpu

@@ -1,0 +1,163 @@
+#include "backend/gpu/nvidia/gpu.hpp"
+
+#include "backend/gpu/engine.hpp"
+#include "backend/gpu/local.hpp"
+#include "backend/gpu/nvidia/kernels.hpp"
+#include "backend/gpu/nvidia/mapper.hpp"
+
+namespace symmem::gpu {
+
+Gpu::Gpu(Process& process, int ordinal)
+    : process_(process), driver_(process.driver()), ordinal_(ordinal) {
+  driver_.cuDeviceGet(&device_, ordinal);
+  driver_.cuDeviceGetUuid(&uuid_, device_);
+}
+
+void Gpu::start() {
+  const std::scoped_lock lock(start_mutex_);
+  if (started_.load(std::memory_order_relaxed)) return;
+
+  context_.device = device_;
+  driver_.cuDevicePrimaryCtxRetain(&context_.handle, device_);
+  driver_.cuCtxGetId(context_.handle, &context_.id);
+  process_.reaper().start();
+  const RelaxedScope scope(driver_, context_);
+  driver_.cuStreamCreate(&private_stream_, CU_STREAM_NON_BLOCKING);
+  started_.store(true, std::memory_order_release);
+}
+
+void Gpu::prepare() {
+  if (prepared_) return;
+  load(write_value_kernel());
+  load(wait_value_kernel());
+  load(known_sum_kernel());
+  pinned_page();  // Fills the pool.
+  prepared_ = true;
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  driver_.cuDeviceGetAttribute(&value, which, device_);
+  return value;
+}
+
+void Gpu::select() { driver_.cuCtxSetCurrent(context().handle); }
+
+void Gpu::synchronize() {
+  {
+    const auto scope = enter();
+    sentry_.wait(std::nullopt, [&] { driver_.cuCtxSynchronize(); });
+  }
+  process_.reaper().flush();
+}
+
+void Gpu::copy(void* destination, const void* source, std::size_t bytes, StreamView stream) {
+  const auto enqueue = [&] {
+    driver_.cuMemcpyAsync(device_pointer(destination), device_pointer(source), bytes,
+                          stream.native());
+  };
+  // A copy of pageable memory waits for the stream.
+  sentry_.wait(stream, [&] { submit(stream, enqueue); });
+}
+
+void Gpu::fill(void* destination, std::uint8_t value, std::size_t bytes, StreamView stream) {
+  submit(stream, [&] {
+    driver_.cuMemsetD8Async(device_pointer(destination), value, bytes, stream.native());
+  });
+}
+
+void Gpu::fill32(void* destination, std::uint32_t value, std::size_t count, StreamView stream) {
+  submit(stream, [&] {
+    driver_.cuMemsetD32Async(device_pointer(destination), value, count, stream.native());
+  });
+}
+
+void Gpu::upload(void* destination, const void* source, std::size_t bytes) {
+  if (bytes == 0) return;
+  run_now([&](CUstream stream) {
+    driver_.cuMemcpyAsync(device_pointer(destination), device_pointer(source), bytes, stream);
+  });
+}
+
+void Gpu::zero_now(void* data, std::size_t bytes) {
+  run_now(
+      [&](CUstream stream) { driver_.cuMemsetD8Async(device_pointer(data), 0, bytes, stream); });
+}
+
+void Gpu::retire(std::shared_ptr<void> resource) noexcept {
+  process_.reaper().retire(std::move(resource));
+}
+
+void Gpu::retire_behind(const GroupHandle& group, std::shared_ptr<void> resource) noexcept {
+  process_.reaper().retire(std::move(resource), group.internal.state);
+}
+
+void Gpu::follow(const GroupHandle& group, StreamView stream) {
+  const ContextScope scope(driver_, context(), stream.native());
+  process_.reaper().follow(group.internal.state, stream.native());
+}
+
+backend::Membership Gpu::join(bootstrap::Team& team, bootstrap::Health& health,
+                              const Settings& settings) {
+  auto mapper = make_mapper(*this, team, settings);
+  auto engine = make_engine(*this, team, health, *mapper, settings);
+  return {std::move(mapper), std::move(engine)};
+}
+
+backend::LocalWork Gpu::load_local_work(const Settings& settings) {
+  return make_local_work(*this, settings.max_blocks);
+}
+
+Kernel Gpu::load(const void* symbol) {
+  {
+    const std::scoped_lock lock(kernels_mutex_);
+    if (const auto known = kernels_.find(symbol); known != kernels_.end()) return known->second;
+  }
+
+  // Loading may wait for the device, so it must not keep others from the kernels they have.
+  Kernel kernel;
+  const auto scope = enter();
+  driver_.cudaGetFuncBySymbol(&kernel.function, symbol);
+  driver_.cuFuncLoad(kernel.function);
+  driver_.cuFuncGetAttribute(&kernel.architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel.function);
+  const std::scoped_lock lock(kernels_mutex_);
+  return kernels_[symbol] = kernel;
+}
+
+bool Gpu::launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
+                 const void* owner) {
+  void* parameters[] = {const_cast<void*>(parameter)};
+  CUlaunchAttribute dependent{};
+  dependent.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  dependent.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(grid.blocks),
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = static_cast<unsigned>(grid.threads),
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = 0,
+                              .hStream = stream.native(),
+                              .attrs = &dependent,
+                              .numAttrs = kernel.dependent ? 1U : 0U};
+  const auto enqueue = [&] {
+    driver_.cuLaunchKernelEx(&config, kernel.function, parameters, nullptr);
+  };
+  return submit(stream, enqueue, owner);
+}
+
+StreamView Gpu::private_stream() {
+  context();  // Makes it.
+  return private_stream_;
+}
+
+std::shared_ptr<void> Gpu::pinned_page() { return pinned_pool_.take(context()); }
+
+void* Gpu::device_address(void* pinned) {
+  const auto scope = enter();
+  CUdeviceptr address = 0;
+  driver_.cuMemHostGetDevicePointer(&address, pinned, 0);
+  return byte_pointer(address);
+}
+
+}  // namespace symmem::gpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/nvidia/ticket.hpp"
+
+namespace symmem::gpu {
+
+/// The multiple of every size and address in virtual memory management.
+std::size_t memory_granularity(Gpu& gpu);
+
+/// The one owner of driver memory, handles and mappings. Each member acquires something, in the
+/// caller's `Gpu::enter` scope. The destructor has the reaper give it all back, last first, so it
+/// never waits, and a set-up that throws halfway leaves nothing behind.
+class Holdings {
+ public:
+  explicit Holdings(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
+  Holdings(const Holdings&) = delete;
+  Holdings& operator=(const Holdings&) = delete;
+  ~Holdings() { release(); }
+
+  void release() noexcept;
+
+  /// Keeps `owner` until what is held here has been given back.
+  void keep(std::shared_ptr<void> owner) { kept_.push_back(std::move(owner)); }
+
+  CUdeviceptr allocate_device(std::size_t bytes);
+  CUdeviceptr allocate_managed(std::size_t bytes);
+  void* allocate_pinned(std::size_t bytes);
+  void register_host(void* data, std::size_t bytes);
+
+  /// Device memory for legacy IPC, which shares none of its pages with other allocations.
+  CUdeviceptr allocate_for_ipc(std::size_t bytes);
+  CUdeviceptr open_ipc(const CUipcMemHandle& handle, std::size_t bytes);
+
+  /// Memory that travels as a descriptor and, if asked, as a fabric handle.
+  Handle create_memory(std::size_t bytes, bool fabric);
+  Handle retain_handle(const void* address);
+  Handle import_handle(const Ticket& ticket);
+  CUdeviceptr reserve(std::size_t bytes, std::size_t alignment);
+
+  /// Maps all of `handle`, for this GPU to read and write.
+  void map(CUdeviceptr address, std::size_t bytes, Handle handle);
+  CUdeviceptr reserve_and_map(std::size_t bytes, std::size_t alignment, Handle handle);
+
+  Handle create_multicast(const CUmulticastObjectProp& properties);
+  void bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes);
+
+ private:
+  template <class Call, class... Arguments>
+  void acquire(const Call& call, Arguments... arguments);
+
+  template <class Call, class... Arguments>
+  void undo_with(const Call& call, Arguments... arguments);
+
+  /// For a release that stalls the GPU.
+  template <class Call, class Address>
+  void undo_when_idle(std::size_t bytes, const Call& call, Address address);
+
+  Gpu& gpu_;
+  const Driver& driver_;
+  std::vector<Release> releases_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace symmem::gpu

@@ -1,0 +1,157 @@
+#include "backend/gpu/nvidia/mapper.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <symmem/arithmetic.hpp>
+#include "backend/gpu/nvidia/mapping.hpp"
+#include "base/log.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+/// Where a rank's part of a rendezvous lies.
+struct Range {
+  Block block;
+  std::size_t offset;
+};
+
+class Mapper final : public backend::Mapper {
+ public:
+  Mapper(Gpu& gpu, Terms terms, Settings settings)
+      : gpu_(gpu), terms_(std::move(terms)), settings_(std::move(settings)) {}
+
+  backend::Window allocate(bootstrap::Team& team, std::size_t bytes, bool multicast) override {
+    multicast = multicast && terms_.multicast;
+    const bool legacy = terms_.path == Path::legacy_ipc;
+    const auto mapping = std::make_shared<Mapping>(gpu_);
+    Block& mine = mapping->mine;
+    auto& allocations = gpu_.process().allocations();
+
+    // Ranks of one process keep each other's legacy memory alive, so it needs an owner of its own:
+    // their mappings would otherwise own each other.
+    const auto memory = std::make_shared<Holdings>(gpu_);
+    mapping->holdings.keep(memory);
+    auto offers = team.gather("allocate GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      mine = create_block(gpu_, *memory, terms_.path, bytes,
+                          multicast ? terms_.multicast_granularity : terms_.granularity);
+      if (legacy) allocations.insert(mine.address, memory);
+      return offer_block(gpu_, terms_, mine);
+    });
+
+    const auto zero = [&] { gpu_.zero_now(mapping->blocks[team.rank()], mine.size); };
+    team.agree("map GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      map_offers(gpu_, terms_, team.rank(), std::exchange(offers, {}), *mapping);
+      if (!multicast) zero();
+    });
+    if (multicast) {
+      mapping->multicast = make_multicast(gpu_, team, terms_, settings_,
+                                          {mine.handle, mine.size, mapping->blocks[team.rank()]});
+      team.agree("zero GPU memory", zero);
+    }
+    if (!legacy) allocations.insert(device_pointer(mapping->blocks[team.rank()]), mapping);
+    return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
+  }
+
+  backend::AllocationId identify(const void* data, std::size_t bytes) override {
+    const auto scope = gpu_.enter();
+    Holdings holdings(gpu_);
+    return find_block(gpu_, holdings, terms_, data, bytes).id;
+  }
+
+  backend::Window map(bootstrap::Team& team, void* data, std::size_t bytes,
+                      bool multicast) override {
+    auto mapping = std::make_shared<Mapping>(gpu_);
+    const auto ranges = team.gather_values("identify GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      mapping->mine = find_block(gpu_, mapping->holdings, terms_, data, bytes);
+      mapping->holdings.keep(gpu_.process().allocations().find(mapping->mine.address));
+      return Range{mapping->mine, device_pointer(data) - mapping->mine.address};
+    });
+    mapping = find_or_map(team, ranges, std::move(mapping));
+
+    std::vector<std::size_t> offsets;
+    std::size_t common_size = mapping->mine.size;
+    for (const Range& range : ranges) {
+      offsets.push_back(range.offset);
+      common_size = smaller(common_size, range.block.size);
+    }
+    multicast = multicast && terms_.multicast && is_flat(*mapping, offsets);
+    if (multicast && !mapping->multicast_tried) {
+      const std::size_t bound = round_down(common_size, terms_.multicast_granularity);
+      if (bound != 0) {
+        mapping->multicast =
+            make_multicast(gpu_, team, terms_, settings_, {mapping->mine.handle, bound, nullptr});
+      }
+      mapping->multicast_tried = true;
+    }
+
+    backend::Window window = open_window(mapping, offsets, bytes, multicast);
+    window.peers[team.rank()] = static_cast<std::byte*>(data);
+    return window;
+  }
+
+ private:
+  /// Dropping is local, so a mapping is reused only if every rank still has it.
+  std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<Range>& ranges,
+                                       std::shared_ptr<Mapping> fresh) {
+    std::vector<backend::AllocationId> ids(ranges.size());
+    std::ranges::transform(ranges, ids.begin(), [](const Range& range) { return range.block.id; });
+    std::shared_ptr<Mapping> known = mappings_.find(ids);
+    const auto have = team.gather_values("look for a mapping", [&] { return known ? 1 : 0; });
+    const bool reuse = std::ranges::count(have, 0) == 0;
+    log(settings_, LogLevel::setup, "rank ", team.rank(), " shares an allocation of ",
+        fresh->mine.size, " bytes by ", fresh->mine.path, reuse ? ", already mapped" : "");
+    if (reuse) return known;
+
+    auto offers = team.gather("export GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      return offer_block(gpu_, terms_, fresh->mine);
+    });
+    team.agree("map GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      map_offers(gpu_, terms_, team.rank(), std::exchange(offers, {}), *fresh);
+    });
+    mappings_.insert(ids, fresh);
+    return fresh;
+  }
+
+  static bool is_flat(const Mapping& mapping, const std::vector<std::size_t>& offsets) {
+    return mapping.stride != 0 && std::ranges::min(offsets) == std::ranges::max(offsets);
+  }
+
+  static backend::Window open_window(const std::shared_ptr<Mapping>& mapping,
+                                     const std::vector<std::size_t>& offsets, std::size_t bytes,
+                                     bool multicast) {
+    backend::Window window;
+    window.owner = mapping;
+    for (std::size_t rank = 0; rank < offsets.size(); ++rank) {
+      window.peers.push_back(mapping->blocks[rank] + offsets[rank]);
+    }
+    if (!is_flat(*mapping, offsets)) return window;
+
+    window.base = window.peers.front();
+    window.stride = mapping->stride;
+    if (multicast && mapping->multicast && offsets.front() + bytes <= mapping->multicast->size) {
+      window.multicast = mapping->multicast->address + offsets.front();
+    }
+    return window;
+  }
+
+  Gpu& gpu_;
+  Terms terms_;
+  Settings settings_;
+  WeakCache<std::vector<backend::AllocationId>, Mapping> mappings_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, bootstrap::Team& team,
+                                             const Settings& settings) {
+  return std::make_unique<Mapper>(gpu, agree_on_terms(gpu, team, settings), settings);
+}
+
+}  // namespace symmem::gpu

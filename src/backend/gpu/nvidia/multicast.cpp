@@ -1,0 +1,135 @@
+// Binding and mapping block, with no timeout, until every device has been added. So each step is a
+// phase of its own, and no rank starts one before all have finished the one before.
+
+#include "backend/gpu/nvidia/multicast.hpp"
+
+#include <functional>
+
+#include "backend/gpu/nvidia/kernels.hpp"
+#include "base/fail.hpp"
+#include "base/log.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+struct Progress {
+  bool succeeded = false;
+  CUmemFabricHandle fabric = {};
+};
+
+/// Ranks add distinct values, whose sum is exact in any order.
+constexpr float addend_of(int rank) { return static_cast<float>(1000 + rank); }
+
+class Builder {
+ public:
+  Builder(Gpu& gpu, bootstrap::Team& team, const Terms& terms, const Settings& settings,
+          const MulticastRequest& request)
+      : gpu_(gpu), team_(team), terms_(terms), settings_(settings), request_(request) {}
+
+  std::unique_ptr<Multicast> build() {
+    const bool built = phase("create the multicast object", &Builder::create) &&
+                       phase("add GPUs to the multicast object", &Builder::add) &&
+                       phase("bind the multicast object", &Builder::bind) &&
+                       phase("check the multicast object", &Builder::check);
+    return built ? std::move(result_) : nullptr;
+  }
+
+ private:
+  /// A step that throws fails softly: the ranks learn of it, and the team's call goes on.
+  bool phase(std::string_view name, void (Builder::*step)()) {
+    parcels_ = team_.gather(name, [&] {
+      ticket_ = {};
+      try {
+        const auto scope = gpu_.enter();
+        std::invoke(step, this);
+        return bootstrap::Parcel::of(Progress{true, ticket_.fabric}, ticket_.descriptor);
+      } catch (const Error& error) {
+        log(settings_, LogLevel::setup, "rank ", team_.rank(), " could not ", name,
+            ", so this buffer goes without: ", error.what());
+        return bootstrap::Parcel::of(Progress{});
+      }
+    });
+    bool succeeded = true;
+    for (const bootstrap::Parcel& parcel : parcels_) succeeded &= parcel.as<Progress>().succeeded;
+    return succeeded;
+  }
+
+  void create() {
+    if (team_.rank() != 0) return;
+    object_ = holdings_.create_multicast(multicast_properties(team_.size(), size_, terms_.path));
+    ticket_ = export_handle(gpu_.driver(), object_, terms_.path);
+  }
+
+  void add() {
+    if (team_.rank() != 0) {
+      const bootstrap::Parcel& creator = parcels_.front();
+      object_ =
+          holdings_.import_handle({terms_.path, creator.as<Progress>().fabric, creator.descriptor});
+    }
+    gpu_.driver().cuMulticastAddDevice(object_, gpu_.device());
+  }
+
+  void bind() {
+    const std::size_t granule = terms_.multicast_granularity;
+    holdings_.bind(object_, 0, request_.memory, request_.bytes);
+    std::byte* probe = request_.unused;
+    if (probe == nullptr) {
+      const Handle memory = holdings_.create_memory(granule, terms_.path == Path::fabric);
+      probe = byte_pointer(holdings_.reserve_and_map(granule, granule, memory));
+      holdings_.bind(object_, probe_offset_, memory, granule);
+    }
+    result_->address = byte_pointer(holdings_.reserve_and_map(size_, granule, object_));
+    result_->size = request_.bytes;
+
+    const float addend = addend_of(team_.rank());
+    gpu_.upload(probe, &addend, sizeof addend);
+  }
+
+  void check() {
+    const std::shared_ptr<void> page = gpu_.pinned_page();
+    KnownSum parameter{reinterpret_cast<const float*>(result_->address + probe_offset_),
+                       static_cast<float*>(gpu_.device_address(page.get()))};
+    void* parameters[] = {&parameter};
+    const Kernel kernel = gpu_.load(known_sum_kernel());
+    gpu_.run_now([&](CUstream stream) {
+      gpu_.driver().cuLaunchKernel(kernel.function, 1, 1, 1, 1, 1, 1, 0, stream, parameters,
+                                   nullptr);
+    });
+
+    float expected = 0;
+    for (int rank = 0; rank < team_.size(); ++rank) expected += addend_of(rank);
+    const float sum = *static_cast<const float*>(page.get());
+    if (sum != expected) {
+      fail(ErrorCode::system, "the switch gave ", std::to_string(sum), " for a sum that is ",
+           std::to_string(expected));
+    }
+  }
+
+  Gpu& gpu_;
+  bootstrap::Team& team_;
+  const Terms& terms_;
+  const Settings& settings_;
+  const MulticastRequest& request_;
+
+  // Memory in use is never written, not even to be restored: its owner's kernels may be at work on
+  // it. The sum is then checked in one more granule, bound behind it.
+  const std::size_t probe_offset_ = request_.unused != nullptr ? 0 : request_.bytes;
+  const std::size_t size_ =
+      request_.bytes + (request_.unused != nullptr ? 0 : terms_.multicast_granularity);
+
+  std::unique_ptr<Multicast> result_ = std::make_unique<Multicast>(gpu_);
+  Holdings& holdings_ = result_->holdings;
+  Handle object_ = 0;
+  Ticket ticket_;                           // Goes out with the phase in progress.
+  std::vector<bootstrap::Parcel> parcels_;  // Came in with the one before.
+};
+
+}  // namespace
+
+std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const Terms& terms,
+                                          const Settings& settings,
+                                          const MulticastRequest& request) {
+  return Builder(gpu, team, terms, settings, request).build();
+}
+
+}  // namespace symmem::gpu

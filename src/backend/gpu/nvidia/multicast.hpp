@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/terms.hpp"
+#include "base/settings.hpp"
+#include "bootstrap/team.hpp"
+
+namespace symmem::gpu {
+
+/// An address at which the switch reaches the first `size` bytes of every rank's memory.
+struct Multicast {
+  explicit Multicast(Gpu& gpu) : holdings(gpu) {}
+
+  Holdings holdings;
+  std::byte* address = nullptr;
+  std::size_t size = 0;
+};
+
+struct MulticastRequest {
+  Handle memory;
+  std::size_t bytes;  // The same on all ranks, and a multiple of the multicast granularity.
+  std::byte* unused;  // The memory's address if its contents do not matter yet, else null.
+};
+
+/// Collective. If anything fails on any rank, all get null and go on without multicast.
+std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const Terms& terms,
+                                          const Settings& settings,
+                                          const MulticastRequest& request);
+
+}  // namespace symmem::gpu

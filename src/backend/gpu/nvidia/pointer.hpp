@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include "backend/gpu/nvidia/driver.hpp"
+
+namespace symmem::gpu {
+
+enum class Provenance {
+  unknown,  // To CUDA: ordinary host memory, or no memory at all.
+  host,
+  managed,
+  pool,
+  legacy,  // From `cudaMalloc`.
+  other_device_memory,
+};
+
+/// What the driver knows of an address.
+struct PointerFacts {
+  Provenance provenance;
+  int ordinal;
+  unsigned long long buffer_id;
+};
+
+/// Needs a current context. Legal during a capture.
+PointerFacts inspect(const Driver& driver, const void* address);
+
+}  // namespace symmem::gpu

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "backend/gpu/nvidia/backlog.hpp"
+#include "backend/gpu/nvidia/driver.hpp"
+#include "backend/gpu/nvidia/scope.hpp"
+
+namespace symmem::gpu {
+
+/// A driver call that gives memory or addresses back.
+struct Release {
+  PrimaryContext context;
+  std::size_t bytes;  // That it sets free, if it stalls.
+  std::function<Outcome()> call;
+  bool stalls;  // It waits for every kernel on the device, and stalls all launches meanwhile.
+};
+
+/// Lets go of things once the GPUs are done with them, on a thread of its own.
+///
+/// Most releases leave the GPU alone, and run at once. Those that stall it could keep back a launch
+/// that a spinning kernel needs. So they run only once a caller that may wait has asked for them,
+/// and then only while none of symmem's work is queued.
+class Reaper {
+ public:
+  explicit Reaper(const Driver& driver) : driver_(driver), backlog_(driver) {}
+  Reaper(const Reaper&) = delete;
+  Reaper& operator=(const Reaper&) = delete;
+  ~Reaper();
+
+  void start();
+
+  /// Calls the driver no more, since it is about to be unloaded. What is left is left to the OS.
+  void stop() noexcept;
+
+  /// Runs `enqueue`, which adds work to a stream of the current context, and remembers that work.
+  /// A capturing stream runs nothing, so then there is nothing to remember, and it returns false.
+  template <class Enqueue>
+  bool track(const PrimaryContext& context, CUstream stream, const void* owner,
+             const Enqueue& enqueue) {
+    if (is_capturing(driver_, stream)) {
+      enqueue();
+      return false;
+    }
+    const Recording recording(*this, context, stream, owner);
+    enqueue();
+    driver_.cuEventRecord(recording.marker.event, stream);
+    return true;
+  }
+
+  /// Holds `stream` back until the work of `owner` so far is done.
+  void follow(const void* owner, CUstream stream);
+
+  /// Destroys `resource` after the work so far: here and now if there is none. With an `owner`,
+  /// only that owner's work counts, and `resource` overtakes whatever waits for more.
+  void retire(std::shared_ptr<void> resource, const void* owner = nullptr) noexcept;
+
+  /// Releases of one kind run in the order of these calls.
+  void dispose(Release release) noexcept;
+
+  /// Waits until all that was retired or disposed of is gone, but only for `patience` if queued
+  /// work is in the way.
+  void flush(std::chrono::milliseconds patience = {}) noexcept;
+
+  /// Flushes if much awaits a release that stalls. For calls that allocate more of the same.
+  void trim() noexcept;
+
+ private:
+  struct Recording {
+    Recording(Reaper& tracker, const PrimaryContext& context, CUstream stream, const void* owner)
+        : reaper(tracker), marker(tracker.begin_recording(context, stream, owner)) {}
+    Recording(const Recording&) = delete;
+    Recording& operator=(const Recording&) = delete;
+    ~Recording() {
+      const std::scoped_lock lock(reaper.mutex_);
+      --marker.recorders;
+    }
+
+    Reaper& reaper;
+    Backlog::Marker& marker;
+  };
+
+  struct Retired {
+    std::uint64_t epoch;
+    const void* owner;
+    std::shared_ptr<void> resource;
+  };
+
+  enum class Activity { none, working, stalling };
+
+  Backlog::Marker& begin_recording(const PrimaryContext& context, CUstream stream,
+                                   const void* owner);
+
+  /// A forked child has neither the thread nor the use of CUDA, and the mutex may be held for good.
+  [[nodiscard]] bool inherited() const noexcept;
+  [[nodiscard]] bool drained() const noexcept;
+  [[nodiscard]] bool is_due(const Retired& retired) const noexcept;
+  void run();
+  void destroy(const std::deque<Retired>::iterator& retired, std::unique_lock<std::mutex>& lock);
+  void release_next(std::deque<Release>& releases, std::unique_lock<std::mutex>& lock);
+
+  const Driver& driver_;
+  std::mutex mutex_;  // Never held across a call that may wait for the GPU.
+  std::condition_variable changed_;
+  Backlog backlog_;
+  std::deque<Retired> retired_;
+  std::deque<Release> releases_;
+  std::deque<Release> stalling_;
+  std::size_t untrimmed_bytes_ = 0;  // Added to `stalling_` since the last flush.
+  Activity activity_ = Activity::none;
+  bool flushing_ = false;  // Set until `stalling_` is empty.
+  bool stopped_ = false;
+  bool reported_failure_ = false;
+  std::atomic<pid_t> starter_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace symmem::gpu

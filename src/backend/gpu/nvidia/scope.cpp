@@ -1,0 +1,55 @@
+#include "backend/gpu/nvidia/scope.hpp"
+
+#include "base/fail.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+/// Streams, kernels and memory from before a reset are gone, and their handles may name others.
+void require_not_reset(const Driver& driver, const PrimaryContext& context) {
+  unsigned long long id = 0;
+  const Outcome outcome = driver.cuCtxGetId.attempt(context.handle, &id);
+  if (outcome && id == context.id) [[likely]] {
+    return;
+  }
+  if (outcome.result != CUDA_ERROR_CONTEXT_IS_DESTROYED) outcome.check();
+  fail(
+      ErrorCode::unsupported, "cuda:", context.device,
+      " has been reset (cudaDeviceReset) since symmem first used it; only a new process can use it "
+      "again");
+}
+
+/// Whether the current context, which is not `primary`, is a partition of that context's SMs.
+bool is_in_green_context(const Driver& driver, const PrimaryContext& primary) {
+  CUdevice device = 0;
+  driver.cuCtxGetDevice(&device);
+  if (device != primary.device) return false;
+  CUgreenCtx green = nullptr;
+  driver.cuStreamGetGreenCtx(nullptr, &green);
+  if (green != nullptr) return true;
+  fail(ErrorCode::unsupported, "the default stream belongs to a context of cuda:", device,
+       " that cuCtxCreate made; symmem works in the primary context and in green contexts");
+}
+
+}  // namespace
+
+ContextScope::ContextScope(const Driver& driver, const PrimaryContext& context) : driver_(driver) {
+  enter(context, /*on_default_stream=*/false);
+}
+
+ContextScope::ContextScope(const Driver& driver, const PrimaryContext& context, CUstream stream)
+    : driver_(driver) {
+  enter(context, stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD);
+}
+
+void ContextScope::enter(const PrimaryContext& context, bool on_default_stream) {
+  require_not_reset(driver_, context);
+  CUcontext current = nullptr;
+  driver_.cuCtxGetCurrent(&current);
+  if (current == context.handle) return;
+  if (on_default_stream && current != nullptr && is_in_green_context(driver_, context)) return;
+  driver_.cuCtxPushCurrent(context.handle);
+  pushed_ = true;
+}
+
+}  // namespace symmem::gpu

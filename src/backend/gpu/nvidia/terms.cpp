@@ -1,0 +1,148 @@
+#include "backend/gpu/nvidia/terms.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
+#include <string>
+
+#include "backend/gpu/nvidia/holdings.hpp"
+#include "base/fail.hpp"
+#include "base/log.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+using Reason = std::array<char, 240>;  // Empty where there is no obstacle.
+
+Reason obstacle(Gpu& gpu, Feature feature, bool enabled, const char* setting) {
+  Reason reason{};
+  const std::string text = enabled ? gpu.probe(feature).reason : concat(setting, " is off");
+  text.copy(reason.data(), reason.size() - 1);
+  return reason;
+}
+
+bool is_clear(const Reason& reason) { return reason.front() == '\0'; }
+
+struct Abilities {
+  Seat seat;
+  std::size_t granularity;
+  Reason no_virtual_memory;
+  Reason no_fabric;
+  Reason no_multicast;
+};
+
+Abilities find_abilities(Gpu& gpu, const Settings& settings) {
+  gpu.prepare();
+  const auto scope = gpu.enter();
+  Abilities mine{{gpu.process().id(), gpu.uuid()}, 1, {}, {}, {}};
+  mine.no_virtual_memory =
+      obstacle(gpu, Feature::virtual_memory, settings.virtual_memory, "SYMMEM_VMM");
+  if (is_clear(mine.no_virtual_memory)) {
+    mine.no_virtual_memory = obstacle(gpu, Feature::descriptor_handles, true, "");
+  }
+  if (!is_clear(mine.no_virtual_memory)) {
+    mine.no_fabric = mine.no_multicast = mine.no_virtual_memory;
+    return mine;
+  }
+  mine.granularity = memory_granularity(gpu);
+  mine.no_fabric = obstacle(gpu, Feature::fabric_handles, settings.fabric, "SYMMEM_FABRIC");
+  mine.no_multicast = obstacle(gpu, Feature::multicast, settings.multicast, "SYMMEM_MULTICAST");
+  return mine;
+}
+
+/// Empty if no rank has one.
+std::string first_obstacle(const std::vector<Abilities>& all, Reason Abilities::* which) {
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    const Reason& reason = all[rank].*which;
+    if (is_clear(reason)) continue;
+    return concat("on rank ", rank, ", ",
+                  std::string_view(reason.data(), ::strnlen(reason.data(), reason.size())));
+  }
+  return {};
+}
+
+std::string obstacle_to_multicast(const std::vector<Abilities>& all) {
+  if (all.size() == 1) return "the group has one rank";
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    for (std::size_t other = 0; other < rank; ++other) {
+      if (std::memcmp(&all[rank].seat.gpu, &all[other].seat.gpu, sizeof(CUuuid)) != 0) continue;
+      return concat("ranks ", other, " and ", rank, " share a GPU");
+    }
+  }
+  return first_obstacle(all, &Abilities::no_multicast);
+}
+
+/// A GPU that this process cannot see cannot be asked about; importing its memory will tell.
+void require_peer_access(Gpu& gpu, const Terms& terms) {
+  for (std::size_t rank = 0; rank < terms.seats.size(); ++rank) {
+    Gpu* peer = gpu.process().find_gpu(terms.seats[rank].gpu);
+    if (peer == nullptr) continue;
+    if (const Support access = gpu.can_access(*peer); !access) {
+      fail(ErrorCode::unsupported, "cannot map the memory of rank ", rank, ": ", access.reason);
+    }
+  }
+}
+
+/// 0 if the driver will not say, which turns multicast off.
+std::size_t find_multicast_granularity(Gpu& gpu, const Terms& terms) {
+  const CUmulticastObjectProp properties =
+      multicast_properties(static_cast<int>(terms.seats.size()), terms.granularity, terms.path);
+  const auto scope = gpu.enter();
+  // The recommended granularity is hundreds of megabytes, which every buffer would round up to.
+  std::size_t granularity = 0;
+  return gpu.driver().cuMulticastGetGranularity.attempt(&granularity, &properties,
+                                                        CU_MULTICAST_GRANULARITY_MINIMUM)
+             ? granularity
+             : 0;
+}
+
+}  // namespace
+
+CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path) {
+  CUmulticastObjectProp properties{};
+  properties.numDevices = ranks;
+  properties.size = bytes;
+  properties.handleTypes = handle_type(path);
+  return properties;
+}
+
+Terms agree_on_terms(Gpu& gpu, bootstrap::Team& team, const Settings& settings) {
+  const auto all =
+      team.gather_values("describe GPUs", [&] { return find_abilities(gpu, settings); });
+  const std::string no_virtual_memory = first_obstacle(all, &Abilities::no_virtual_memory);
+  const std::string no_fabric = first_obstacle(all, &Abilities::no_fabric);
+  std::string no_multicast = obstacle_to_multicast(all);
+
+  Terms terms;
+  terms.spans_machines = team.spans_machines();
+  if (no_fabric.empty()) terms.path = Path::fabric;
+  if (!no_virtual_memory.empty()) terms.path = Path::legacy_ipc;
+  for (const Abilities& abilities : all) {
+    terms.seats.push_back(abilities.seat);
+    terms.granularity = std::lcm(terms.granularity, abilities.granularity);
+  }
+  if (terms.spans_machines && terms.path != Path::fabric) {
+    fail(ErrorCode::unsupported, "a group that spans machines needs fabric handles, but ",
+         no_fabric);
+  }
+
+  const auto granularities = team.gather_values("check peer access", [&] {
+    require_peer_access(gpu, terms);
+    return no_multicast.empty() ? find_multicast_granularity(gpu, terms) : 0;
+  });
+  terms.multicast_granularity =
+      std::accumulate(granularities.begin(), granularities.end(), terms.granularity,
+                      std::lcm<std::size_t, std::size_t>);
+  terms.multicast = terms.multicast_granularity != 0;
+  if (!terms.multicast && no_multicast.empty()) no_multicast = "cuMulticastGetGranularity failed";
+
+  if (team.rank() == 0) {
+    log(settings, LogLevel::setup, "GPU memory travels by ", terms.path,
+        no_fabric.empty() ? "" : concat(" (", no_fabric, ")"), "; multicast is ",
+        terms.multicast ? "on" : concat("off (", no_multicast, ")"));
+  }
+  return terms;
+}
+
+}  // namespace symmem::gpu

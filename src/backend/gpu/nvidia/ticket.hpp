@@ -1,0 +1,34 @@
+// How memory travels between ranks.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "backend/gpu/nvidia/driver.hpp"
+#include "os/descriptor.hpp"
+
+namespace symmem::gpu {
+
+/// Physical memory, or a multicast object.
+using Handle = CUmemGenericAllocationHandle;
+
+enum class Path : std::uint32_t { descriptor, fabric, legacy_ipc };
+
+std::string_view to_string(Path path) noexcept;
+
+CUmemAllocationHandleType handle_type(Path path) noexcept;
+
+/// What lets another rank import a `Handle`.
+struct Ticket {
+  Path path = Path::descriptor;
+  CUmemFabricHandle fabric = {};
+  std::shared_ptr<const os::Descriptor> descriptor = {};
+};
+
+Ticket export_handle(const Driver& driver, Handle handle, Path path);
+
+/// Owns a descriptor that the driver made, and keeps it from programs that this process starts.
+os::Descriptor adopt_descriptor(int number);
+
+}  // namespace symmem::gpu

@@ -1,0 +1,178 @@
+#include "backend/gpu/sentry.hpp"
+
+#include <cuda.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <utility>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "os/thread.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+using os::RunningClock;
+
+constexpr auto kTick = 20ms;
+static_assert(kTick <= RunningClock::kLongestNap);
+
+// A kernel reads nothing of the host's on the strength of these words, so relaxed order will do.
+void store(std::uint32_t& word, auto value) {
+  std::atomic_ref(word).store(static_cast<std::uint32_t>(value), std::memory_order_relaxed);
+}
+
+}  // namespace
+
+Sentry::Watch::Watch(Sentry& sentry, detail::HostLink& link, const Settings& settings,
+                     Source& source)
+    : sentry_(sentry),
+      link_(link),
+      source_(source),
+      hold_timeout_(settings.hold_timeout),
+      tells_waiters_(settings.drain == Drain::when_told) {
+  using enum detail::Aftermath;
+  store(link.aftermath, settings.drain == Drain::at_once ? drain : hold);
+  store(link.clock_ms, RunningClock::now().time_since_epoch() / 1ms);
+
+  const std::scoped_lock lock(sentry.mutex_);
+  if (!sentry.thread_.joinable()) {
+    sentry.process_ = ::getpid();
+    sentry.thread_ = os::start_thread("symmem-sentry", [&sentry] { sentry.run(); });
+  }
+  sentry.watches_.push_back(this);
+  sentry.changed_.notify_one();
+}
+
+Sentry::Watch::~Watch() {
+  if (sentry_.inherited()) return;
+  const std::scoped_lock lock(sentry_.mutex_);
+  sentry_.watches_.remove(this);
+}
+
+void Sentry::Watch::release() noexcept {
+  store(link_.released, std::max(std::atomic_ref(link_.holding).load(), 1U));
+}
+
+void Sentry::Watch::remember(StreamView stream) {
+  constexpr std::size_t kMostStreams = 256;  // A program may make a stream for each call.
+  const std::scoped_lock lock(sentry_.mutex_);
+  std::erase(streams_, key_of(stream));
+  if (streams_.size() == kMostStreams) streams_.erase(streams_.begin());
+  latest_stream_ = streams_.emplace_back(key_of(stream));
+}
+
+bool Sentry::Watch::is_holding() const noexcept {
+  // Pairs with the release store in `detail::hold`, which follows the fault's record.
+  return std::atomic_ref(link_.holding).load(std::memory_order_acquire) >
+             std::atomic_ref(link_.released).load() &&
+         detail::Aftermath{std::atomic_ref(link_.aftermath).load()} == detail::Aftermath::hold;
+}
+
+bool Sentry::Watch::blocks(std::optional<StreamView> stream) const {
+  return tells_waiters_ && (!stream || std::ranges::count(streams_, key_of(*stream)) != 0);
+}
+
+Sentry::~Sentry() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopped_ = true;
+  }
+  changed_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Sentry::wait(std::optional<StreamView> stream, const std::function<void()>& block) {
+  std::unique_lock lock(mutex_);
+  const auto waiter = waiters_.insert(waiters_.end(), {stream, {}});
+  lock.unlock();
+  const auto leave = [&] {
+    lock.lock();
+    const std::optional<Error> fault = std::move(waiter->fault);
+    waiters_.erase(waiter);
+    if (fault) throw Error(*fault);
+  };
+  try {
+    block();
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
+}
+
+void Sentry::throw_if_held(StreamView stream) {
+  const std::scoped_lock lock(mutex_);
+  for (Watch* watch : watches_) {
+    if (!watch->is_holding() || !watch->blocks(stream)) continue;
+    if (const std::optional<Error> fault = watch->source_.untold_fault()) {
+      watch->release();
+      throw Error(*fault);
+    }
+  }
+}
+
+void Sentry::stop_holding() noexcept {
+  if (inherited()) return;
+  const std::scoped_lock lock(mutex_);
+  for (Watch* watch : watches_) store(watch->link_.aftermath, detail::Aftermath::drain);
+}
+
+const void* Sentry::key_of(StreamView stream) noexcept {
+  return stream.native() != nullptr ? stream.native() : CU_STREAM_LEGACY;
+}
+
+// A forked child has no such thread, shares the links with its parent, and may find the mutex held.
+bool Sentry::inherited() const noexcept { return process_ != ::getpid(); }
+
+void Sentry::run() {
+  std::unique_lock lock(mutex_);
+  while (!stopped_) {
+    const RunningClock::time_point now = RunningClock::now();
+    for (Watch* watch : watches_) inspect(*watch, now);
+    watches_.empty() ? changed_.wait(lock) : static_cast<void>(changed_.wait_for(lock, kTick));
+  }
+}
+
+void Sentry::inspect(Watch& watch, RunningClock::time_point now) {
+  store(watch.link_.clock_ms, now.time_since_epoch() / 1ms);
+  const auto since = std::exchange(watch.held_since_, std::nullopt).value_or(now);
+  if (!watch.is_holding()) return;
+  if (watch.source_.has_told()) {
+    watch.release();
+    return;
+  }
+  const std::optional<Error> fault = watch.source_.untold_fault();
+  if (!fault) return;
+
+  bool told = false;
+  for (Waiter& waiter : waiters_) {
+    if (!watch.blocks(waiter.stream)) continue;
+    if (!waiter.fault) waiter.fault = fault;
+    told = true;
+  }
+  if (told) {
+    watch.release();
+  } else if (now - since >= watch.hold_timeout_) {
+    end_process(*fault, watch.hold_timeout_);
+  } else {
+    watch.held_since_ = since;
+  }
+}
+
+void Sentry::end_process(const Error& fault, Timeout held) {
+  write_log(concat(fault.code(), ": ", fault.what()));
+  write_log(concat("ending the process: the work behind that call would run on wrong data, and in ",
+                   describe_duration(std::chrono::round<std::chrono::nanoseconds>(held)),
+                   " the program has not asked for the error (one that ",
+                   "waits with CUDA's calls and asks afterwards sets SYMMEM_DRAIN=at_once)"));
+  for (Watch* watch : watches_) store(watch->link_.aftermath, detail::Aftermath::trap);
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace symmem::gpu

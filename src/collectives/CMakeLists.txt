@@ -1,0 +1,5 @@
+foreach(collective exchange reduction rms_norm send_recv)
+  if(SYMMEM_CUDA)
+    add_subdirectory(${collective}/gpu)
+  endif()
+endforeach()

@@ -1,0 +1,75 @@
+// An all-gather whose data moves by the copy engines. One warp runs at each step between the
+// copies.
+//
+// Copies are queued before the headers can be known, and run even if the call fails. So they touch
+// no peer's memory but its staging: each rank copies a chunk to its own, and after a barrier pulls
+// the others'. Chunks use the two halves in turn, so that barrier also frees the next chunk's half.
+
+#include <vector>
+
+#include "backend/gpu/bulk.cuh"
+#include "backend/gpu/protocols.hpp"
+
+namespace symmem::gpu {
+namespace {
+
+struct Step {
+  GroupHandle group;
+};
+
+__global__ void open_call(const __grid_constant__ Step p) {
+  const Session call(p.group);
+  if (!call) return;
+  call.announce();
+  static_cast<void>(call.check_signature());
+}
+
+__global__ void publish_chunk(const __grid_constant__ Step p) {
+  if (!Session::nobody_gave_up(p.group)) return;
+  static_cast<void>(block_barrier(p.group, 0).arrive_and_wait(std::memory_order_acq_rel));
+}
+
+__global__ void close_call(const __grid_constant__ Step p) {
+  if (!Session::nobody_gave_up(p.group)) return;
+  BlockBarrier barrier = block_barrier(p.group, 0);
+  if (device::Block::all(release_staging(p.group, barrier)) && threadIdx.x == 0)
+    Scheduler::count_out(p.group.internal.state->collectives);
+}
+
+}  // namespace
+
+Protocol<plan::Exchange> load_copy_engine_all_gather(const Launcher& launcher,
+                                                     std::span<std::byte* const> workspaces) {
+  std::vector<std::byte*> staging;
+  for (std::byte* workspace : workspaces)
+    staging.push_back(workspace + offsetof(Workspace, staging));
+  const Kernel open = launcher.load(&open_call);
+  const Kernel publish = launcher.load(&publish_chunk);
+  const Kernel close = launcher.load(&close_call);
+
+  return [=](const backend::Collective& call, const plan::Exchange& exchange) {
+    constexpr std::size_t kChunk = kStagingBytes / 2;
+    const int rank = launcher.group.rank;
+    const int ranks = launcher.group.size;
+    const auto copy = [&](std::byte* to, const std::byte* from, std::size_t bytes) {
+      if (bytes != 0 && to != from) launcher.context->copy(to, from, bytes, call.stream);
+    };
+
+    launcher.launch(open, launcher.spread(0), call, Step{});
+    const Range own = exchange.places[rank];
+    for (std::size_t done = 0; done < exchange.places.longest; done += kChunk) {
+      const std::size_t half = done % kStagingBytes;
+      copy(staging[rank] + half, call.input.data + done, own.part(done, kChunk).bytes);
+      launcher.launch(publish, launcher.spread(0), call, Step{});
+      for (int step = 1; step < ranks; ++step) {
+        const int peer = (rank + step) % ranks;
+        const Range chunk = exchange.places[peer].part(done, kChunk);
+        copy(call.output.data + chunk.offset, staging[peer] + half, chunk.bytes);
+      }
+    }
+    copy(call.output.data + own.offset, call.input.data, own.bytes);
+    launcher.launch(close, launcher.spread(0), call, Step{});
+  };
+}
+
+}  // namespace symmem::gpu

@@ -1,0 +1,160 @@
+// The local half of the fused norm: sum, add the residual, and normalise rows within a block.
+//
+// The block takes a few rows a pass, and holds them in registers until their norms are known.
+// Squares are summed along each lane, across the warp, and then across the row's segments, always
+// in one order. So a row's norm depends on neither the grid nor the other rows.
+#pragma once
+
+#include <cstddef>
+
+#include "collectives/rms_norm/gpu/segment.cuh"
+
+namespace symmem::gpu {
+
+/// Each segment's sum of squares, for two passes in turn. In shared memory.
+using Squares = float[2][kMaxSegments];
+
+/// In each call, `sources(r)` gives the places to sum for row `first + r`, and `last_read()`, which
+/// must synchronise the block, follows the last read of them.
+template <class T>
+class Normalizer {
+ public:
+  __device__ Normalizer(const NormPlan& norm, Squares& squares)
+      : norm_(norm),
+        squares_(squares),
+        inverse_scale_(norm.scale != nullptr ? 1 / *norm.scale : 1) {}
+
+  /// For aligned rows of one segment a warp, from one or two places. The next pass's loads are in
+  /// flight while this one is normalised.
+  template <int kSources, class Sources, class LastRead>
+  __device__ __forceinline__ void stream(std::size_t first, unsigned rows, Sources sources,
+                                         LastRead last_read) {
+    using Part = Segment<T, true>;
+    const Seat seat = find_seat();
+    typename Part::Vectors inputs[kSources]{};
+    typename Part::Vectors residuals{};
+    typename Part::Vectors weights{};
+    typename Part::Vectors values{};
+    const auto fetch = [&](unsigned row) {
+      if (!seat.has(row, rows)) return;
+      const Part part(norm_, first + row, seat.segment);
+      const auto from = sources(row);
+#pragma unroll
+      for (int source = 0; source < kSources; ++source) part.load_all(from[source], inputs[source]);
+      part.load_residuals(residuals);
+    };
+    fetch(seat.row);
+    Part(norm_, first, seat.segment).load_weights(weights);
+
+#pragma unroll 1
+    for (unsigned done = 0; done < rows; done += norm_.pass_rows) {
+      const unsigned row = done + seat.row;
+      const Part part(norm_, first + row, seat.segment);
+      if constexpr (kSources == 2) add(inputs[0], inputs[0], inputs[1]);
+      add(values, inputs[0], residuals);
+      fetch(row + norm_.pass_rows);
+      if (seat.has(row, rows)) note(seat, seat.segment, part.keep(values));
+      end_pass(done, rows, last_read);
+      if (seat.has(row, rows)) part.emit(values, weights, factor(seat));
+      ++pass_;
+    }
+  }
+
+  /// For any rows. A warp that has several segments of a row reloads all but the last.
+  template <bool kWhole, class Sources, class LastRead>
+  __device__ __forceinline__ void run(std::size_t first, unsigned rows, Sources sources,
+                                      LastRead last_read) {
+    using Part = Segment<T, kWhole>;
+    const Seat seat = find_seat();
+#pragma unroll 1
+    for (unsigned done = 0; done < rows; done += norm_.pass_rows, ++pass_) {
+      const unsigned row = done + seat.row;
+      const auto part = [&](unsigned segment) { return Part(norm_, first + row, segment); };
+      typename Part::Vectors values{};
+      typename Part::Vectors other{};
+      unsigned segment = seat.segment;
+#pragma unroll 1
+      for (; seat.has(row, rows); segment += norm_.row_warps) {
+        part(segment).load_residuals(other);
+        part(segment).sum(sources(row), values);
+        add(values, values, other);
+        note(seat, segment, part(segment).keep(values));
+        if (segment + norm_.row_warps < norm_.row_segments) continue;
+        part(segment).load_weights(other);
+        break;
+      }
+      end_pass(done, rows, last_read);
+      if (!seat.has(row, rows)) continue;
+
+      const float row_factor = factor(seat);
+#pragma unroll 1
+      for (;;) {
+        part(segment).emit(values, other, row_factor);
+        if (segment == seat.segment) break;
+        segment -= norm_.row_warps;
+        part(segment).reload(values);
+        part(segment).load_weights(other);
+      }
+    }
+  }
+
+ private:
+  using Vectors = device::Vector[kSegmentVectors];
+
+  /// This warp's row within a pass, and its first segment of it.
+  struct Seat {
+    unsigned row;
+    unsigned segment;
+    bool taken;
+
+    [[nodiscard]] __device__ bool has(unsigned batch_row, unsigned rows) const {
+      return taken && batch_row < rows;
+    }
+  };
+
+  [[nodiscard]] __device__ Seat find_seat() const {
+    const unsigned warp = threadIdx.x / device::Warp::kSize;
+    const unsigned row = warp / norm_.row_warps;
+    return {row, warp - row * norm_.row_warps, row < norm_.pass_rows};
+  }
+
+  __device__ static void add(Vectors& sums, const Vectors& a, const Vectors& b) {
+#pragma unroll
+    for (unsigned step = 0; step < kSegmentVectors; ++step)
+      sums[step] = detail::add_two<T>(a[step], b[step]);
+  }
+
+  template <class LastRead>
+  __device__ __forceinline__ void end_pass(unsigned done, unsigned rows, LastRead last_read) const {
+    if (done + norm_.pass_rows >= rows) {
+      last_read();
+    } else {
+      device::Block::sync();
+    }
+  }
+
+  [[nodiscard]] __device__ float* squares(Seat seat) const {
+    return squares_[pass_ % 2] + seat.row * norm_.row_segments;
+  }
+
+  __device__ void note(Seat seat, unsigned segment, float sum) const {
+    if (threadIdx.x % device::Warp::kSize == 0) squares(seat)[segment] = sum;
+  }
+
+  [[nodiscard]] __device__ float factor(Seat seat) const {
+    float sum = 0;
+#pragma unroll
+    for (unsigned first = 0; first < kMaxSegments; first += device::Warp::kSize) {
+      const unsigned segment = first + threadIdx.x % device::Warp::kSize;
+      if (segment < norm_.row_segments) sum += squares(seat)[segment];
+    }
+    return rsqrtf(fmaf(warp_sum(sum), norm_.inverse_hidden, norm_.epsilon)) * inverse_scale_;
+  }
+
+  const NormPlan& norm_;
+  Squares& squares_;
+  float inverse_scale_;
+  unsigned pass_ = 0;
+};
+
+}  // namespace symmem::gpu
