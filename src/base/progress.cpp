@@ -10,47 +10,49 @@
 namespace symmem::progress {
 namespace {
 
-using Debt = std::weak_ptr<const Step>;
+using WeakHook = std::weak_ptr<const Hook>;
 
-// A thread's destructors may wait after its debts are gone, so `debts` is only a pointer.
-struct Debts;
-thread_local Debts* debts = nullptr;
+// A thread's destructors may wait after its debts are gone, so `hooks` is only a pointer.
+struct Hooks;
+thread_local Hooks* hooks = nullptr;
 
-struct Debts {
-  Debts() { debts = this; }
-  Debts(const Debts&) = delete;
-  Debts& operator=(const Debts&) = delete;
-  ~Debts() { debts = nullptr; }
+struct Hooks {
+  Hooks() { hooks = this; }
+  Hooks(const Hooks&) = delete;
+  Hooks& operator=(const Hooks&) = delete;
+  ~Hooks() { hooks = nullptr; }
 
-  std::vector<Debt> all;
-  bool paying = false;
+  std::vector<WeakHook> all;
+  bool running = false;
 };
 
 // A forked child must keep off its parent's connections.
 [[maybe_unused]] const int kForkHook = ::pthread_atfork(nullptr, nullptr, [] {
-  if (debts != nullptr) std::ranges::fill(debts->all, Debt());
+  if (hooks != nullptr) std::ranges::fill(hooks->all, WeakHook());
 });
 
 }  // namespace
 
-void owe(const std::shared_ptr<const Step>& step) {
-  thread_local Debts own;
-  if (debts == nullptr || own.paying) return;
-  std::erase_if(own.all, [&](const Debt& debt) { return debt.expired() || debt.lock() == step; });
-  own.all.emplace_back(step);
+void register_hook(const std::shared_ptr<const Hook>& hook) {
+  thread_local Hooks own;
+  if (hooks == nullptr || own.running) return;
+  std::erase_if(own.all,
+                [&](const WeakHook& weak) { return weak.expired() || weak.lock() == hook; });
+  own.all.emplace_back(hook);
 }
 
-bool is_owed() noexcept {
-  return debts != nullptr && !debts->paying && !std::ranges::all_of(debts->all, &Debt::expired);
+bool has_hooks() noexcept {
+  return hooks != nullptr && !hooks->running &&
+         !std::ranges::all_of(hooks->all, &WeakHook::expired);
 }
 
 void make() noexcept {
-  if (!is_owed()) return;
-  debts->paying = true;
-  for (const Debt& debt : debts->all) {
-    if (const auto step = debt.lock()) (*step)();
+  if (!has_hooks()) return;
+  hooks->running = true;
+  for (const WeakHook& weak : hooks->all) {
+    if (const auto hook = weak.lock()) (*hook)();
   }
-  debts->paying = false;
+  hooks->running = false;
 }
 
 }  // namespace symmem::progress

@@ -9,12 +9,12 @@
 
 namespace symmem::progress {
 
-using Step = std::function<void()>;
+using Hook = std::function<void()>;
 
-/// From now on this thread's `make` calls `step`, for as long as that lives.
-void owe(const std::shared_ptr<const Step>& step);
+/// From now on this thread's `make` calls `hook`, for as long as that lives.
+void register_hook(const std::shared_ptr<const Hook>& hook);
 
-[[nodiscard]] bool is_owed() noexcept;
+[[nodiscard]] bool has_hooks() noexcept;
 
 /// Calls each of this thread's steps once. A step that waits does not call itself.
 void make() noexcept;
@@ -23,7 +23,7 @@ void make() noexcept;
 template <class Stream>
 void synchronize(Stream& stream) {
   try {
-    while (is_owed() && !stream.query()) {
+    while (has_hooks() && !stream.query()) {
       make();
       std::this_thread::yield();
     }

@@ -1,4 +1,4 @@
 target_sources(symmem_objects PRIVATE
-  assembly.cpp ballot.cpp blame.cpp call_order.cpp control.cpp gather_team.cpp launcher.cpp
-  launcher_claims.cpp lobby.cpp local_team.cpp message.cpp phase.cpp shared_health.cpp
-  socket_courier.cpp thread_courier.cpp wait.cpp watcher.cpp)
+  blame.cpp call_order.cpp control.cpp gather_team.cpp join.cpp launcher.cpp launcher_claims.cpp
+  local_team.cpp message.cpp phase.cpp server.cpp shared_health.cpp socket_exchange.cpp
+  survivors.cpp thread_exchange.cpp wait.cpp watcher.cpp)

@@ -24,7 +24,7 @@ std::optional<Fault> CallOrder::Check::mismatch_with(const RankSet& absent) {
   const Control& control = order_.control_;
   const std::uint64_t mine = order_.collectives_;
   RankSet ahead = control.ranks_where([&](int rank) {
-    const CallNotice& theirs = control.seat(rank).calls;
+    const CallNotice& theirs = control.slot(rank).calls;
     return absent[rank] && theirs.collectives > mine && !theirs.in_set_up;
   });
   if (ahead.any() && !order_.is_sequential()) ahead.reset();
@@ -38,7 +38,7 @@ std::optional<Fault> CallOrder::Check::mismatch_with(const RankSet& absent) {
   if (now - since_ < kMismatchDelay) return std::nullopt;
 
   const int peer = lowest(suspects_);
-  const CallNotice& theirs = control.seat(peer).calls;
+  const CallNotice& theirs = control.slot(peer).calls;
   return Fault{ErrorCode::mismatch,
                concat(call_, ", before call ", mine + 1, ": rank ", peer, " went on to call ",
                       theirs.collectives.load(), ", ", describe(theirs.latest.load())),

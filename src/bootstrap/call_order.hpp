@@ -51,7 +51,7 @@ class CallOrder {
   };
 
   CallOrder(const Control& control, int rank)
-      : control_(control), notice_(control.seat(rank).calls) {}
+      : control_(control), notice_(control.slot(rank).calls) {}
 
   /// This thread makes set-up calls or collectives.
   void note_caller() noexcept {

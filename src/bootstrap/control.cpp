@@ -8,7 +8,7 @@ namespace symmem::bootstrap {
 namespace {
 
 std::size_t bytes_for(int size) {
-  return sizeof(Common) + (static_cast<std::size_t>(size) * sizeof(Seat));
+  return sizeof(Common) + (static_cast<std::size_t>(size) * sizeof(RankSlot));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ namespace symmem::bootstrap {
 inline constexpr std::size_t kCacheLineBytes = 64;
 
 /// How often the survivors of one group may choose a new one.
-inline constexpr std::uint32_t kMaxBallots = 8;
+inline constexpr std::uint32_t kMaxVotes = 8;
 
 struct FaultRecord {
   ErrorCode code;
@@ -35,7 +35,7 @@ struct FaultRecord {
 
 /// One rank's part. A rank writes a record here first and names itself in a shared word after, so
 /// one that dies at any instruction leaves nothing half done for the others.
-struct Seat {
+struct RankSlot {
   alignas(kCacheLineBytes) os::Doorbell doorbell;
   alignas(kCacheLineBytes) os::Lifeline lifeline;
 
@@ -45,8 +45,8 @@ struct Seat {
   CallNotice calls;
   FaultRecord fault;
 
-  std::atomic<std::uint32_t> ballots;  // How many it has entered.
-  std::array<RankSet, kMaxBallots> proposals;
+  std::atomic<std::uint32_t> votes_entered;  // How many it has entered.
+  std::array<RankSet, kMaxVotes> proposals;
 };
 
 struct Common {
@@ -54,7 +54,7 @@ struct Common {
   alignas(kCacheLineBytes) os::Doorbell doorbell;
   alignas(kCacheLineBytes) os::Doorbell setup_doorbell;
   std::atomic<std::uint64_t> verdict;  // Twice the rounds completed; 1 more if the next never will.
-  std::array<std::atomic<std::uint32_t>, kMaxBallots> tallies;  // As ballot.cpp encodes them.
+  std::array<std::atomic<std::uint32_t>, kMaxVotes> decisions;  // As ballot.cpp encodes them.
 };
 
 /// A mapping of the segment, which starts as all zeros.
@@ -81,8 +81,8 @@ class Control {
     return *reinterpret_cast<Common*>(mapping_.data());
   }
 
-  [[nodiscard]] Seat& seat(int rank) const noexcept {
-    return reinterpret_cast<Seat*>(mapping_.data() + sizeof(Common))[rank];
+  [[nodiscard]] RankSlot& slot(int rank) const noexcept {
+    return reinterpret_cast<RankSlot*>(mapping_.data() + sizeof(Common))[rank];
   }
 
   /// The ranks for which `predicate(rank)` holds.

@@ -17,11 +17,12 @@ class GatherTeam final : public Team {
   [[nodiscard]] int size() const noexcept override { return member_.size; }
   [[nodiscard]] bool spans_machines() const noexcept override { return true; }
 
-  std::vector<Parcel> gather(std::string_view name, const std::function<Parcel()>& step) override {
+  std::vector<Payload> gather(std::string_view name,
+                              const std::function<Payload()>& step) override {
     const Phase phase(member_, name, [&] {
-      Parcel parcel = step();
-      if (parcel.descriptor) fail(ErrorCode::unsupported, "a descriptor cannot leave its machine");
-      return parcel;
+      Payload payload = step();
+      if (payload.descriptor) fail(ErrorCode::unsupported, "a descriptor cannot leave its machine");
+      return payload;
     });
     const Frame mine = encode(phase.report());
     std::vector<Frame> all(size());

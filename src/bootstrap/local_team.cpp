@@ -10,52 +10,53 @@ namespace {
 
 class LocalTeam final : public Team {
  public:
-  LocalTeam(SharedHealth& health, std::unique_ptr<Courier> courier)
-      : health_(health), control_(health.control()), courier_(std::move(courier)) {}
+  LocalTeam(SharedHealth& health, std::unique_ptr<DescriptorExchange> descriptors)
+      : health_(health), control_(health.control()), descriptors_(std::move(descriptors)) {}
 
   [[nodiscard]] int rank() const noexcept override { return health_.member().rank; }
   [[nodiscard]] int size() const noexcept override { return health_.member().size; }
   [[nodiscard]] bool spans_machines() const noexcept override { return false; }
 
-  std::vector<Parcel> gather(std::string_view name, const std::function<Parcel()>& step) override {
+  std::vector<Payload> gather(std::string_view name,
+                              const std::function<Payload()>& step) override {
     if (const std::optional<Error> fault = health_.error()) throw Error(*fault);
     const Phase phase(health_.member(), name, [&] {
-      Parcel parcel = step();
-      if (parcel.descriptor) courier_->hand_in(round_ + 1, parcel.descriptor);
-      return parcel;
+      Payload payload = step();
+      if (payload.descriptor) descriptors_->submit(round_ + 1, payload.descriptor);
+      return payload;
     });
     const std::vector<Message> reports = exchange(phase);
     const RankSet senders = control_.ranks_where(
-        [&](int rank) { return reports[rank].kind == Message::Kind::parcel_with_descriptor; });
+        [&](int rank) { return reports[rank].kind == Message::Kind::result_with_descriptor; });
     if (senders.none()) return phase.conclude(reports);
 
     // Descriptors are carried even if a step failed, or they would pin their memory in a socket.
     // Carrying can fail on one rank alone, so it is a step too.
     std::vector<SharedDescriptor> descriptors;
     const Phase delivery(health_.member(), name, [&] {
-      descriptors = courier_->deliver(round_, senders);
-      return Parcel{};
+      descriptors = descriptors_->collect(round_, senders);
+      return Payload{};
     });
     const std::vector<Message> receipts = exchange(delivery);
-    courier_->finish();
-    std::vector<Parcel> parcels = phase.conclude(reports);
+    descriptors_->finish();
+    std::vector<Payload> payloads = phase.conclude(reports);
     (void)delivery.conclude(receipts);
-    for (std::size_t rank = 0, next = 0; rank < parcels.size(); ++rank) {
-      if (senders[rank]) parcels[rank].descriptor = descriptors.at(next++);
+    for (std::size_t rank = 0, next = 0; rank < payloads.size(); ++rank) {
+      if (senders[rank]) payloads[rank].descriptor = descriptors.at(next++);
     }
-    return parcels;
+    return payloads;
   }
 
  private:
   std::vector<Message> exchange(const Phase& phase) {
     const std::uint64_t round = ++round_;
-    Seat& seat = health_.own_seat();
-    seat.posts[round % 2] = encode(phase.report());
+    RankSlot& slot = health_.own_slot();
+    slot.posts[round % 2] = encode(phase.report());
     // Sequentially consistent, so the last rank to post sees that it is the last, and rings.
-    seat.round.store(round);
+    slot.round.store(round);
     const Missing missing = [&] {
       return control_.ranks_where(
-          [&](int rank) { return control_.seat(rank).round.load() < round; });
+          [&](int rank) { return control_.slot(rank).round.load() < round; });
     };
     if (missing().none()) control_.common().setup_doorbell.ring();
 
@@ -66,7 +67,7 @@ class LocalTeam final : public Team {
         if (const std::optional<Fault> fault = order.mismatch_with(missing())) {
           throw health_.fail(*fault);
         }
-        doze(health_, missing);
+        sleep_while_missing(health_, missing);
       });
     } catch (const Error&) {
       all_came = false;
@@ -78,7 +79,7 @@ class LocalTeam final : public Team {
     std::vector<Message> reports;
     reports.reserve(size());
     for (int rank = 0; rank < size(); ++rank) {
-      reports.push_back(decode(control_.seat(rank).posts[round % 2].bytes()));
+      reports.push_back(decode(control_.slot(rank).posts[round % 2].bytes()));
     }
     return reports;
   }
@@ -94,14 +95,15 @@ class LocalTeam final : public Team {
 
   SharedHealth& health_;
   Control& control_;
-  std::unique_ptr<Courier> courier_;
+  std::unique_ptr<DescriptorExchange> descriptors_;
   std::uint64_t round_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Team> make_local_team(SharedHealth& health, std::unique_ptr<Courier> courier) {
-  return std::make_unique<LocalTeam>(health, std::move(courier));
+std::unique_ptr<Team> make_local_team(SharedHealth& health,
+                                      std::unique_ptr<DescriptorExchange> descriptors) {
+  return std::make_unique<LocalTeam>(health, std::move(descriptors));
 }
 
 }  // namespace symmem::bootstrap

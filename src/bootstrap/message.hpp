@@ -27,8 +27,8 @@ struct Message {
     hello,    // To rank 0, from a rank that wants to join.
     welcome,  // The reply: the control segment's token, with its descriptor attached.
     failure,  // A refused hello, or a step that threw: `code`, and the text as payload.
-    parcel,   // A step's result.
-    parcel_with_descriptor,
+    result,   // A step's result.
+    result_with_descriptor,
     descriptors,  // Attached: those of the parcels of `round`, in rank order.
   };
 

@@ -9,19 +9,19 @@
 
 namespace symmem::bootstrap {
 
-static_assert(Parcel::kMaxBytes == Message::kMaxPayloadBytes);
+static_assert(Payload::kMaxBytes == Message::kMaxPayloadBytes);
 
-Phase::Phase(const Member& member, std::string_view name, const std::function<Parcel()>& step)
+Phase::Phase(const Member& member, std::string_view name, const std::function<Payload()>& step)
     : member_(member),
       report_{.rank = member.rank,
               .size = member.size,
               .phase = std::string(name.substr(0, Message::kMaxPhaseBytes))} {
   try {
-    Parcel parcel = step();
-    require(parcel.bytes.size() <= Parcel::kMaxBytes, name, ": the parcel is too large");
+    Payload payload = step();
+    require(payload.bytes.size() <= Payload::kMaxBytes, name, ": the payload is too large");
     report_.kind =
-        parcel.descriptor ? Message::Kind::parcel_with_descriptor : Message::Kind::parcel;
-    report_.payload = std::move(parcel.bytes);
+        payload.descriptor ? Message::Kind::result_with_descriptor : Message::Kind::result;
+    report_.payload = std::move(payload.bytes);
   } catch (const Error& error) {
     record_failure(error.code(), error.what());
   } catch (const std::bad_alloc&) {
@@ -42,7 +42,7 @@ void Phase::rethrow() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-std::vector<Parcel> Phase::conclude(std::span<const Message> reports) const {
+std::vector<Payload> Phase::conclude(std::span<const Message> reports) const {
   rethrow();
   for (const Message& theirs : reports) {
     if (theirs.kind != Message::Kind::failure) continue;
@@ -52,7 +52,7 @@ std::vector<Parcel> Phase::conclude(std::span<const Message> reports) const {
                          theirs.code, ": ", printable(theirs.text())),
                   theirs.rank});
   }
-  std::vector<Parcel> parcels;
+  std::vector<Payload> payloads;
   for (const Message& theirs : reports) {
     if (theirs.phase != report_.phase) {
       throw Error(ErrorCode::mismatch,
@@ -60,9 +60,9 @@ std::vector<Parcel> Phase::conclude(std::span<const Message> reports) const {
                          printable(theirs.phase)),
                   theirs.rank);
     }
-    parcels.push_back({theirs.payload, nullptr});
+    payloads.push_back({theirs.payload, nullptr});
   }
-  return parcels;
+  return payloads;
 }
 
 }  // namespace symmem::bootstrap

@@ -16,7 +16,7 @@ namespace symmem::bootstrap {
 /// went, and draws from everyone's reports the conclusion that they all draw.
 class Phase {
  public:
-  Phase(const Member& member, std::string_view name, const std::function<Parcel()>& step);
+  Phase(const Member& member, std::string_view name, const std::function<Payload()>& step);
 
   [[nodiscard]] const Message& report() const noexcept { return report_; }
 
@@ -24,7 +24,7 @@ class Phase {
   void rethrow() const;
 
   /// Every rank's parcel, as yet without descriptors. Throws as `Team::gather` says.
-  [[nodiscard]] std::vector<Parcel> conclude(std::span<const Message> reports) const;
+  [[nodiscard]] std::vector<Payload> conclude(std::span<const Message> reports) const;
 
  private:
   void record_failure(ErrorCode code, std::string_view text);

@@ -11,17 +11,17 @@ SharedHealth::SharedHealth(std::shared_ptr<Control> control, Member member)
     : Health(control->common().failed), control_(std::move(control)), member_(std::move(member)) {}
 
 bool SharedHealth::gone(int rank) noexcept {
-  return control_->seat(rank).lifeline.cut(control_->locks(), rank);
+  return control_->slot(rank).lifeline.cut(control_->locks(), rank);
 }
 
-os::Doorbell& SharedHealth::doorbell(int rank) noexcept { return control_->seat(rank).doorbell; }
+os::Doorbell& SharedHealth::doorbell(int rank) noexcept { return control_->slot(rank).doorbell; }
 
 os::Doorbell& SharedHealth::common_doorbell() noexcept { return control_->common().doorbell; }
 
 Error SharedHealth::fail(const Fault& fault) {
   const std::scoped_lock lock(publishing_);  // This rank's threads share one record.
   if (!failed()) {
-    FaultRecord& record = own_seat().fault;
+    FaultRecord& record = own_slot().fault;
     record = {fault.code, fault.peer.value_or(-1), fault.absent, {}};
     printable(fault.message).copy(record.message.data(), record.message.size() - 1);
     std::uint32_t none = 0;
@@ -38,7 +38,7 @@ std::optional<Error> SharedHealth::error() const {
 }
 
 const FaultRecord* SharedHealth::record() const noexcept {
-  return failed() ? &control_->seat(publisher()).fault : nullptr;
+  return failed() ? &control_->slot(publisher()).fault : nullptr;
 }
 
 void SharedHealth::wake_everyone() noexcept {
@@ -58,7 +58,7 @@ Error SharedHealth::first_fault() const {
 }
 
 Error SharedHealth::worded(int publisher) const {
-  const auto& [code, peer, absent, message] = control_->seat(publisher).fault;
+  const auto& [code, peer, absent, message] = control_->slot(publisher).fault;
   const bool own = publisher == member_.rank;
   const std::string text =
       concat(member_, ": ", own ? "" : concat("rank ", publisher, " reports: "),

@@ -25,7 +25,7 @@ class SharedHealth final : public Health {
 
   [[nodiscard]] Control& control() const noexcept { return *control_; }
   [[nodiscard]] const Member& member() const noexcept { return member_; }
-  [[nodiscard]] Seat& own_seat() const noexcept { return control_->seat(member_.rank); }
+  [[nodiscard]] RankSlot& own_slot() const noexcept { return control_->slot(member_.rank); }
   [[nodiscard]] CallOrder& call_order() noexcept { return call_order_; }
 
   /// The first fault, as its publisher wrote it; null while there is none.

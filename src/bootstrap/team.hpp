@@ -14,14 +14,14 @@
 namespace symmem::bootstrap {
 
 /// One rank's contribution to a phase of set-up.
-struct Parcel {
+struct Payload {
   static constexpr std::size_t kMaxBytes = 1024;
 
   std::vector<std::byte> bytes;
   std::shared_ptr<const os::Descriptor> descriptor;  // Optional. Travels on one machine only.
 
   template <class T>
-  static Parcel of(const T& value, std::shared_ptr<const os::Descriptor> descriptor = {}) {
+  static Payload of(const T& value, std::shared_ptr<const os::Descriptor> descriptor = {}) {
     static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= kMaxBytes);
     const auto* first = reinterpret_cast<const std::byte*>(&value);
     return {{first, first + sizeof(T)}, std::move(descriptor)};
@@ -51,14 +51,14 @@ class Team {
   /// Runs `step` and returns every rank's parcel. If a step throws, its rank rethrows and the
   /// others throw `aborted` with the cause; the team stays usable. Ranks in phases of different
   /// names throw `mismatch`. A lost or late rank gives `peer_lost` or `timeout`.
-  virtual std::vector<Parcel> gather(std::string_view phase,
-                                     const std::function<Parcel()>& step) = 0;
+  virtual std::vector<Payload> gather(std::string_view phase,
+                                      const std::function<Payload()>& step) = 0;
 
   /// A phase with nothing to exchange but success.
   void agree(std::string_view phase, const std::function<void()>& step) {
     gather(phase, [&] {
       step();
-      return Parcel{};
+      return Payload{};
     });
   }
 
@@ -66,8 +66,8 @@ class Team {
   template <class Step, class T = std::invoke_result_t<Step>>
   std::vector<T> gather_values(std::string_view phase, const Step& step) {
     std::vector<T> values;
-    for (const Parcel& parcel : gather(phase, [&] { return Parcel::of(step()); })) {
-      values.push_back(parcel.template as<T>());
+    for (const Payload& payload : gather(phase, [&] { return Payload::of(step()); })) {
+      values.push_back(payload.template as<T>());
     }
     return values;
   }

@@ -50,7 +50,7 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
   }
 }
 
-void doze(SharedHealth& health, const Missing& missing) {
+void sleep_while_missing(SharedHealth& health, const Missing& missing) {
   os::Doorbell& doorbell = health.control().common().setup_doorbell;
   const std::uint32_t armed = doorbell.arm();
   if (missing().any()) doorbell.sleep(armed, kTick);

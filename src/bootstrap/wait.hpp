@@ -17,7 +17,7 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
            const std::function<void()>& pause);
 
 /// A pause for what is announced on the set-up doorbell.
-void doze(SharedHealth& health, const Missing& missing);
+void sleep_while_missing(SharedHealth& health, const Missing& missing);
 
 /// The fault of a wait that needs `rank`, which is gone.
 Fault lost(std::string_view what, int rank);

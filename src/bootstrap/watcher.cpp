@@ -20,11 +20,11 @@ class Watcher::Loop {
 
   static void start(const std::shared_ptr<Loop>& loop) {
     loop->thread_ = os::start_thread("symmem-watcher", [loop] { loop->run(); });
-    loop->seated_.wait(false);
+    loop->attached_.wait(false);
   }
 
   void stop() noexcept {
-    health_->own_seat().lifeline.leave();
+    health_->own_slot().lifeline.leave();
     health_->wake_everyone();
     stopping_ = true;
     doorbell_.ring();
@@ -64,11 +64,11 @@ class Watcher::Loop {
 
  private:
   void run() {
-    os::Lifeline& lifeline = health_->own_seat().lifeline;
+    os::Lifeline& lifeline = health_->own_slot().lifeline;
     id_ = std::this_thread::get_id();
     lifeline.take(health_->control().locks(), health_->member().rank);
-    seated_ = true;
-    seated_.notify_one();
+    attached_ = true;
+    attached_.notify_one();
     for (std::uint32_t armed = doorbell_.arm(); !stopping_; armed = doorbell_.arm()) {
       if (alarmed_) announce(*health_->error());
       doorbell_.sleep(armed);
@@ -108,7 +108,7 @@ class Watcher::Loop {
   std::thread thread_;
   std::thread::id id_;
   os::Doorbell doorbell_;
-  std::atomic<bool> seated_ = false;
+  std::atomic<bool> attached_ = false;
   std::atomic<bool> alarmed_ = false;
   std::atomic<bool> logged_ = false;
   std::atomic<bool> stopping_ = false;

@@ -7,7 +7,7 @@
 namespace symmem::plan {
 
 Atlas::Atlas(int rank, int size, int limit, const std::function<bool(int, int)>& shares)
-    : rank_(rank), seats_(size), smallest_(size) {
+    : rank_(rank), positions_(size), smallest_(size) {
   for (int newcomer = 0; newcomer < size; ++newcomer) {
     const auto island = std::ranges::find_if(members_, [&](const std::vector<int>& members) {
       return std::ssize(members) < limit &&
@@ -19,7 +19,7 @@ Atlas::Atlas(int rank, int size, int limit, const std::function<bool(int, int)>&
   int turn = 0;
   for (int island = 0; island < islands(); ++island) {
     int place = 0;
-    for (const int member : members(island)) seats_[member] = {island, place++, turn++};
+    for (const int member : members(island)) positions_[member] = {island, place++, turn++};
     smallest_ = std::min(smallest_, size_of(island));
     largest_ = std::max(largest_, size_of(island));
   }
@@ -29,7 +29,8 @@ Atlas::Atlas(int rank, int size, int limit, const std::function<bool(int, int)>&
 }
 
 int Atlas::proxy(int island, int rank) const {
-  return island_of(rank) == island ? rank : members(island)[seats_[rank].turn % size_of(island)];
+  return island_of(rank) == island ? rank
+                                   : members(island)[positions_[rank].turn % size_of(island)];
 }
 
 int Atlas::place_of_neighbour(int rank) const {

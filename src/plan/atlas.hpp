@@ -15,14 +15,14 @@ class Atlas {
   Atlas(int rank, int size, int limit, const std::function<bool(int, int)>& shares);
 
   [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] int size() const { return static_cast<int>(seats_.size()); }
+  [[nodiscard]] int size() const { return static_cast<int>(positions_.size()); }
   [[nodiscard]] int islands() const { return static_cast<int>(members_.size()); }
   [[nodiscard]] int home() const { return island_of(rank_); }
   [[nodiscard]] int smallest() const { return smallest_; }
   [[nodiscard]] int largest() const { return largest_; }
 
-  [[nodiscard]] int island_of(int rank) const { return seats_[rank].island; }
-  [[nodiscard]] int place_of(int rank) const { return seats_[rank].place; }
+  [[nodiscard]] int island_of(int rank) const { return positions_[rank].island; }
+  [[nodiscard]] int place_of(int rank) const { return positions_[rank].place; }
   [[nodiscard]] std::span<const int> members(int island) const { return members_[island]; }
   [[nodiscard]] int size_of(int island) const { return static_cast<int>(members_[island].size()); }
 
@@ -36,14 +36,14 @@ class Atlas {
   [[nodiscard]] int place_of_neighbour(int rank) const;
 
  private:
-  struct Seat {
+  struct Position {
     int island;
     int place;
     int turn;  // Its number when the ranks are counted island by island.
   };
 
   int rank_;
-  std::vector<Seat> seats_;
+  std::vector<Position> positions_;
   std::vector<std::vector<int>> members_;
   std::vector<int> abroad_;
   int smallest_;

@@ -27,7 +27,7 @@ PeerPointer<std::byte> peer_pointer(const backend::Window& window, std::size_t o
 
 }  // namespace
 
-Annex::Annex(std::size_t after, std::size_t signal_pad_bytes, int ranks)
+MetadataLayout::MetadataLayout(std::size_t after, std::size_t signal_pad_bytes, int ranks)
     : pad_bytes(signal_pad_bytes),
       pad(round_up(checked_size(after, "the buffer"), kPartAlignment)),
       tables(
@@ -39,22 +39,23 @@ Buffer::Buffer(backend::Device& device, const GroupHandle& group,
     : device_(device), index_(std::move(index)), parts_(std::move(parts)) {
   std::vector<std::byte*> entries = copies();
   for (int rank = 0; rank < group.size; ++rank) entries.push_back(signal_pad(rank));
-  std::byte* place = parts_.annex_window.peers[group.rank] + parts_.annex.tables;
+  std::byte* place = parts_.metadata_window.peers[group.rank] + parts_.metadata.tables;
   device.upload(place, static_cast<const void*>(entries.data()),
                 entries.size() * sizeof(std::byte*));
 
   const auto* tables = reinterpret_cast<std::byte* const*>(place);
-  handle_ = {.group = group,
-             .data = peer_pointer(parts_.data, 0, tables),
-             .size = parts_.bytes,
-             .multicast = parts_.data.multicast,
-             .signal_pad = peer_pointer(parts_.annex_window, parts_.annex.pad, tables + group.size),
-             .signal_pad_size = parts_.annex.pad_bytes};
+  handle_ = {
+      .group = group,
+      .data = peer_pointer(parts_.data, 0, tables),
+      .size = parts_.bytes,
+      .multicast = parts_.data.multicast,
+      .signal_pad = peer_pointer(parts_.metadata_window, parts_.metadata.pad, tables + group.size),
+      .signal_pad_size = parts_.metadata.pad_bytes};
 }
 
 Buffer::~Buffer() {
   if (!mark_.inherited()) index_->erase(*this);  // In a forked child it may be locked for good.
-  for (backend::Window* window : {&parts_.data, &parts_.annex_window}) {
+  for (backend::Window* window : {&parts_.data, &parts_.metadata_window}) {
     // During `exit`, other threads may still be in calls on this memory.
     os::is_exiting() ? os::abandon(std::move(window->owner))
                      : device_.retire(std::move(window->owner));

@@ -20,9 +20,9 @@ class BufferIndex;
 
 /// What a buffer needs besides its data: the signal pad, then the tables of every rank's data and
 /// pad for kernels. It follows the data that symmem allocates, and stands apart from the caller's.
-struct Annex {
+struct MetadataLayout {
   /// Checks the sizes.
-  Annex(std::size_t after, std::size_t signal_pad_bytes, int ranks);
+  MetadataLayout(std::size_t after, std::size_t signal_pad_bytes, int ranks);
 
   std::size_t pad_bytes;
   std::size_t pad;  // Offsets in the annex's window.
@@ -47,8 +47,8 @@ class Buffer {
     std::uint64_t id;
     std::size_t bytes;
     backend::Window data;
-    backend::Window annex_window;
-    Annex annex;
+    backend::Window metadata_window;
+    MetadataLayout metadata;
     std::optional<Origin> origin = {};
   };
 
@@ -75,7 +75,7 @@ class Buffer {
   /// By place, in host memory.
   [[nodiscard]] const std::vector<std::byte*>& copies() const noexcept { return parts_.data.peers; }
   [[nodiscard]] std::byte* signal_pad(int place) const noexcept {
-    return parts_.annex_window.peers[place] + parts_.annex.pad;
+    return parts_.metadata_window.peers[place] + parts_.metadata.pad;
   }
 
  private:

@@ -46,36 +46,36 @@ std::chrono::nanoseconds checked_timeout(Timeout timeout) {
                   std::chrono::nanoseconds(1));
 }
 
-Group::Parts::Parts(Charter drafted, bootstrap::Assembly assembled)
-    : charter(std::move(drafted)), assembly(std::move(assembled)) {}
+Group::Parts::Parts(GroupConfig resolved, bootstrap::Connection joined)
+    : config(std::move(resolved)), connection(std::move(joined)) {}
 
-std::shared_ptr<Group> Group::form(const Charter& charter, int rank, int size,
-                                   const bootstrap::Venue& venue) {
-  const bootstrap::Member member = charter.member(rank, size);
+std::shared_ptr<Group> Group::form(const GroupConfig& config, int rank, int size,
+                                   const bootstrap::Endpoint& endpoint) {
+  const bootstrap::Member member = config.member(rank, size);
   try {
-    return std::make_shared<Group>(charter, bootstrap::assemble(member, venue));
+    return std::make_shared<Group>(config, bootstrap::join(member, endpoint));
   } catch (const Error&) {
-    charter.raise_objection();
+    config.rethrow_error();
     throw;
   }
 }
 
-Group::Group(Charter charter, bootstrap::Assembly assembly)
-    : parts_(std::make_shared<Parts>(std::move(charter), std::move(assembly))),
-      health_(*parts_->assembly.health) {
-  parts_->charter.ratify(team(), member());
+Group::Group(GroupConfig config, bootstrap::Connection connection)
+    : parts_(std::make_shared<Parts>(std::move(config), std::move(connection))),
+      health_(*parts_->connection.health) {
+  parts_->config.check_consistent(team(), member());
   parts_->membership = device().join(team(), health_, settings());
   // The threads that form a group within one process do so on others' behalf.
-  if (parts_->assembly.reach != bootstrap::Reach::process) health_.call_order().note_caller();
+  if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
   start(*parts_->membership.engine);
   log(settings(), LogLevel::setup, member(), ": joined on ",
       device().kind() == DeviceKind::cpu ? "cpu" : concat("cuda:", device().ordinal()), ", with ",
-      parts_->assembly.reach, "; timeout ", describe_duration(timeout()));
+      parts_->connection.reach, "; timeout ", describe_duration(timeout()));
 }
 
-Group::Group(Charter charter, const bootstrap::Member& member, const Group& island)
-    : parts_(std::make_shared<Parts>(std::move(charter), assemble_alone(member))),
-      health_(*parts_->assembly.health),
+Group::Group(GroupConfig config, const bootstrap::Member& member, const Group& island)
+    : parts_(std::make_shared<Parts>(std::move(config), join_alone(member))),
+      health_(*parts_->connection.health),
       buffers_(island.buffers_) {}
 
 void Group::start(backend::Engine& engine) {

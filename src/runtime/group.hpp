@@ -15,12 +15,12 @@
 #include "backend/device.hpp"
 #include "backend/engine.hpp"
 #include "base/settings.hpp"
-#include "bootstrap/assembly.hpp"
 #include "bootstrap/health.hpp"
+#include "bootstrap/join.hpp"
 #include "os/fork.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/buffer_index.hpp"
-#include "runtime/charter.hpp"
+#include "runtime/group_config.hpp"
 
 namespace symmem::runtime {
 
@@ -33,12 +33,12 @@ class Group {
     return *group.group_;
   }
 
-  /// Collective. Meets the other ranks at `venue`, and then does as the constructor does.
-  static std::shared_ptr<Group> form(const Charter& charter, int rank, int size,
-                                     const bootstrap::Venue& venue);
+  /// Collective. Meets the other ranks at `endpoint`, and then does as the constructor does.
+  static std::shared_ptr<Group> form(const GroupConfig& config, int rank, int size,
+                                     const bootstrap::Endpoint& endpoint);
 
   /// Collective. Compares the ranks' charters and joins the back end.
-  Group(Charter charter, bootstrap::Assembly assembly);
+  Group(GroupConfig config, bootstrap::Connection connection);
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   virtual ~Group();
@@ -48,11 +48,11 @@ class Group {
   [[nodiscard]] int size() const noexcept { return member().size; }
   [[nodiscard]] const std::string& name() const noexcept { return member().group; }
   [[nodiscard]] std::chrono::nanoseconds timeout() const noexcept { return member().timeout; }
-  [[nodiscard]] const Settings& settings() const noexcept { return parts_->charter.settings; }
-  [[nodiscard]] backend::Device& device() const noexcept { return *parts_->charter.device; }
+  [[nodiscard]] const Settings& settings() const noexcept { return parts_->config.settings; }
+  [[nodiscard]] backend::Device& device() const noexcept { return *parts_->config.device; }
   [[nodiscard]] backend::Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] bootstrap::SharedHealth& health() const noexcept { return health_; }
-  [[nodiscard]] bootstrap::Watcher& watcher() const noexcept { return *parts_->assembly.watcher; }
+  [[nodiscard]] bootstrap::Watcher& watcher() const noexcept { return *parts_->connection.watcher; }
 
   /// Whether this is a forked child's copy, and what its calls throw.
   [[nodiscard]] bool inherited() const noexcept { return mark_.inherited(); }
@@ -120,22 +120,22 @@ class Group {
  protected:
   /// Local. A group that has the buffers of `island`, and runs on an engine of the subclass's from
   /// `start` to `stop`.
-  Group(Charter charter, const bootstrap::Member& member, const Group& island);
+  Group(GroupConfig config, const bootstrap::Member& member, const Group& island);
   void start(backend::Engine& engine);
   void stop() noexcept;
 
   static symmem::Group publish(std::shared_ptr<Group> group) {
     return symmem::Group(std::move(group));
   }
-  [[nodiscard]] Charter charter_of_child(std::string_view suffix) const;
+  [[nodiscard]] GroupConfig child_config(std::string_view suffix) const;
 
  private:
   /// What queued work needs, and so may outlive the group.
   struct Parts {
-    Parts(Charter drafted, bootstrap::Assembly assembled);
+    Parts(GroupConfig resolved, bootstrap::Connection joined);
 
-    Charter charter;
-    bootstrap::Assembly assembly;
+    GroupConfig config;
+    bootstrap::Connection connection;
     backend::Membership membership;
   };
 
@@ -146,7 +146,7 @@ class Group {
     explicit Departure(std::shared_ptr<Parts> left) : parts(std::move(left)) {}
     Departure(const Departure&) = delete;
     Departure& operator=(const Departure&) = delete;
-    ~Departure() { parts->assembly.watcher.reset(); }
+    ~Departure() { parts->connection.watcher.reset(); }
 
     std::shared_ptr<Parts> parts;
   };
@@ -165,7 +165,7 @@ class Group {
   };
 
   [[noreturn]] void throw_fault() const;
-  [[nodiscard]] bootstrap::Team& team() const noexcept { return *parts_->assembly.team; }
+  [[nodiscard]] bootstrap::Team& team() const noexcept { return *parts_->connection.team; }
   [[nodiscard]] backend::Mapper& mapper() const noexcept { return *parts_->membership.mapper; }
 
   /// Collective. The last phase of making a buffer.

@@ -20,12 +20,12 @@ std::shared_ptr<Buffer> Group::allocate(std::size_t bytes, const BufferOptions& 
   const std::string call = describe("allocate", bytes, options);
   team().agree(call, [&] {
     device().require_no_capture("allocate");
-    (void)Annex(bytes, options.signal_pad_bytes, size());
+    (void)MetadataLayout(bytes, options.signal_pad_bytes, size());
   });
 
-  const Annex annex(bytes, options.signal_pad_bytes, size());
-  const backend::Window window = mapper().allocate(team(), annex.end, options.multicast);
-  return adopt(call, {buffers_made_ + 1, bytes, window, window, annex});
+  const MetadataLayout metadata(bytes, options.signal_pad_bytes, size());
+  const backend::Window window = mapper().allocate(team(), metadata.end, options.multicast);
+  return adopt(call, {buffers_made_ + 1, bytes, window, window, metadata});
 }
 
 std::shared_ptr<Buffer> Group::rendezvous(void* data, std::size_t bytes,
@@ -38,18 +38,18 @@ std::shared_ptr<Buffer> Group::rendezvous(void* data, std::size_t bytes,
     device().require_no_capture("rendezvous");
     require(data != nullptr, "rendezvous: the pointer is null");
     require(bytes > 0, "rendezvous: the range is empty");
-    (void)Annex(bytes, options.signal_pad_bytes, size());
+    (void)MetadataLayout(bytes, options.signal_pad_bytes, size());
     origin.allocation = mapper().identify(data, bytes);
     earlier = buffers_->find(origin);
     return earlier ? earlier->id() : 0;
   });
   if (earlier && std::ranges::count(held, earlier->id()) == size()) return earlier;
 
-  const Annex annex(0, options.signal_pad_bytes, size());
+  const MetadataLayout metadata(0, options.signal_pad_bytes, size());
   backend::Window window = mapper().map(team(), data, bytes, options.multicast);
-  backend::Window annex_window = mapper().allocate(team(), annex.end, /*multicast=*/false);
-  return adopt(
-      call, {buffers_made_ + 1, bytes, std::move(window), std::move(annex_window), annex, origin});
+  backend::Window metadata_window = mapper().allocate(team(), metadata.end, /*multicast=*/false);
+  return adopt(call, {buffers_made_ + 1, bytes, std::move(window), std::move(metadata_window),
+                      metadata, origin});
 }
 
 std::shared_ptr<Buffer> Group::adopt(std::string_view call, Buffer::Parts parts) {

@@ -21,7 +21,7 @@ namespace symmem {
 namespace {
 
 using bootstrap::Reach;
-using runtime::Charter;
+using runtime::GroupConfig;
 
 /// Keeps the error that caused the others, when ranks in several threads fail together.
 class FirstCause {
@@ -78,16 +78,16 @@ Group Group::from_environment(Device device, const GroupOptions& options,
   const auto launch = bootstrap::Launch::detect();
   launch.require_certain();
   const int number = made;
-  const Charter charter =
-      Charter::draft(*device.device_, options, number == 0 ? "world" : concat("world-", number));
+  const GroupConfig config = GroupConfig::resolve(*device.device_, options,
+                                                  number == 0 ? "world" : concat("world-", number));
   if (launch.spans_machines) {
     fail(ErrorCode::unsupported,
          "this job spans machines; make its group with Group::from_network, ",
          "or for GPUs on one fabric with Group::from_all_gather");
   }
-  const bootstrap::Member member = charter.member(launch.rank, launch.size);
+  const bootstrap::Member member = config.member(launch.rank, launch.size);
   const std::string address = address_of(launch);
-  log(charter.settings, LogLevel::setup, member, ": found ", launch.launcher, "; meeting at @",
+  log(config.settings, LogLevel::setup, member, ": found ", launch.launcher, "; meeting at @",
       address);
 
   const bootstrap::Attempt attempt(address, launch.rank);
@@ -97,7 +97,7 @@ Group Group::from_environment(Device device, const GroupOptions& options,
   };
   try {
     Group group(
-        runtime::Group::form(charter, launch.rank, launch.size, {Reach::machine, address, check}));
+        runtime::Group::form(config, launch.rank, launch.size, {Reach::machine, address, check}));
     ++made;
     return group;
   } catch (const Error& error) {
@@ -116,42 +116,45 @@ Group Group::from_job(Device device, int rank, int size, std::string_view job,
   const std::string address = address_of({.size = size, .job = concat("text=", job)});
   const bootstrap::Attempt attempt(address, rank);
   const auto check = [&] { throw_if(cancelled, rank); };
-  return Group(runtime::Group::form(Charter::draft(*device.device_, options, "job"), rank, size,
-                                    {Reach::machine, address, check, /*has_strays=*/false}));
+  return Group(
+      runtime::Group::form(GroupConfig::resolve(*device.device_, options, "job"), rank, size,
+                           {Reach::machine, address, check, /*shared_with_other_jobs=*/false}));
 }
 
 Group Group::from_all_gather(Device device, int rank, int size, AllGather all_gather,
                              const GroupOptions& options) {
   require(static_cast<bool>(all_gather), "from_all_gather: the all-gather is empty");
-  return Group(islands::connect(Charter::draft(*device.device_, options, "group"),
+  return Group(islands::connect(GroupConfig::resolve(*device.device_, options, "group"),
                                 {rank, size, std::move(all_gather), nullptr}));
 }
 
 Group Group::from_network(Device device, Network network, const GroupOptions& options) {
   require(network.all_gather && network.exchange,
           "from_network: the network needs both all_gather and exchange");
-  return Group(
-      islands::connect(Charter::draft(*device.device_, options, "group"), std::move(network)));
+  return Group(islands::connect(GroupConfig::resolve(*device.device_, options, "group"),
+                                std::move(network)));
 }
 
 std::vector<Group> Group::for_threads(std::span<const Device> devices,
                                       const GroupOptions& options) {
   require(!devices.empty(), "for_threads: there are no devices");
   const int size = static_cast<int>(std::min<std::size_t>(devices.size(), INT_MAX));
-  std::vector<Charter> charters;
+  std::vector<GroupConfig> configs;
   for (const Device device : devices) {
-    charters.push_back(Charter::draft(*device.device_, options, "threads"));
-    charters.back().raise_objection();
-    (void)charters.back().member(0, size);
+    configs.push_back(GroupConfig::resolve(*device.device_, options, "threads"));
+    configs.back().rethrow_error();
+    (void)configs.back().member(0, size);
   }
 
   FirstCause cause;
-  const bootstrap::Venue venue{Reach::process, bootstrap::address_from(os::random_token()), [&] {
-                                 if (cause.any()) fail(ErrorCode::aborted, "another rank failed");
-                               }};
+  const bootstrap::Endpoint endpoint{Reach::process, bootstrap::address_from(os::random_token()),
+                                     [&] {
+                                       if (cause.any())
+                                         fail(ErrorCode::aborted, "another rank failed");
+                                     }};
   std::vector<std::shared_ptr<runtime::Group>> ranks(size);
   const auto form = [&](int rank) {
-    cause.watch([&] { ranks[rank] = runtime::Group::form(charters[rank], rank, size, venue); });
+    cause.watch([&] { ranks[rank] = runtime::Group::form(configs[rank], rank, size, endpoint); });
   };
   // Set-up is collective, so each rank needs a thread for it.
   std::vector<std::thread> threads;

@@ -24,21 +24,21 @@ int open_descriptors() {
 
 struct Contribution {
   std::string phase;
-  bootstrap::Parcel parcel;
+  bootstrap::Payload payload;
   std::optional<Error> error;
 };
 
 /// Where the ranks of a `ThreadTeam` meet.
 class Table {
  public:
-  explicit Table(std::size_t ranks) : seats_(ranks) {}
+  explicit Table(std::size_t ranks) : contributions_(ranks) {}
 
   std::shared_ptr<const std::vector<Contribution>> exchange(int rank, Contribution mine) {
     std::unique_lock lock(mutex_);
-    seats_[rank] = std::move(mine);
+    contributions_[rank] = std::move(mine);
     const auto round = round_;
-    if (++arrived_ == seats_.size()) {
-      *round = std::exchange(seats_, std::vector<Contribution>(seats_.size()));
+    if (++arrived_ == contributions_.size()) {
+      *round = std::exchange(contributions_, std::vector<Contribution>(contributions_.size()));
       round_ = std::make_shared<std::vector<Contribution>>();
       arrived_ = 0;
       complete_.notify_all();
@@ -52,7 +52,7 @@ class Table {
  private:
   std::mutex mutex_;
   std::condition_variable complete_;
-  std::vector<Contribution> seats_;
+  std::vector<Contribution> contributions_;
   std::size_t arrived_ = 0;
   std::shared_ptr<std::vector<Contribution>> round_ = std::make_shared<std::vector<Contribution>>();
 };
@@ -69,21 +69,21 @@ class ThreadTeam final : public bootstrap::Team {
     return std::ranges::any_of(topology_.processes, [](auto& plan) { return plan.machine != 0; });
   }
 
-  std::vector<bootstrap::Parcel> gather(std::string_view phase,
-                                        const std::function<bootstrap::Parcel()>& step) override {
+  std::vector<bootstrap::Payload> gather(std::string_view phase,
+                                         const std::function<bootstrap::Payload()>& step) override {
     Contribution mine{std::string(phase), {}, {}};
-    mine.error = error_of([&] { mine.parcel = step(); });
-    EXPECT_FALSE(spans_machines() && mine.parcel.descriptor) << phase;
+    mine.error = error_of([&] { mine.payload = step(); });
+    EXPECT_FALSE(spans_machines() && mine.payload.descriptor) << phase;
     const auto all = table_.exchange(rank_, std::move(mine));
 
     if (const auto& own = (*all)[rank_].error) throw Error(own->code(), own->what());
-    std::vector<bootstrap::Parcel> parcels;
+    std::vector<bootstrap::Payload> payloads;
     for (const Contribution& theirs : *all) {
       EXPECT_EQ(theirs.phase, phase);
       if (theirs.error) throw Error(ErrorCode::aborted, theirs.error->what());
-      parcels.push_back(theirs.parcel);
+      payloads.push_back(theirs.payload);
     }
-    return parcels;
+    return payloads;
   }
 
  private:
@@ -163,7 +163,7 @@ Cluster::Cluster(Topology topology, const substitute::Hardware& hardware)
 
 Cluster::~Cluster() {
   if (!leaks_allowed_) {
-    EXPECT_EQ(holdings(), substitute::SmBudget());
+    EXPECT_EQ(resources(), substitute::ObjectCounts());
   }
   processes_.clear();
   substitute::reset({}, {});
@@ -193,14 +193,14 @@ void Cluster::run(const std::function<void(Member&)>& body) {
   }
 }
 
-substitute::SmBudget Cluster::holdings() const {
+substitute::ObjectCounts Cluster::resources() const {
   for (const auto& process : processes_) process->reaper().flush(std::chrono::seconds(5));
-  substitute::SmBudget census = substitute::census();
+  substitute::ObjectCounts counts = substitute::count_objects();
   // A context has its legacy stream, a stream for set-up, and a slab of pinned pages.
   const int contexts = static_cast<int>(topology_.ranks.size());
-  if (census["stream"] <= 2 * contexts) census.erase("stream");
-  if (census["registration"] <= contexts) census.erase("registration");
-  return census;
+  if (counts["stream"] <= 2 * contexts) counts.erase("stream");
+  if (counts["registration"] <= contexts) counts.erase("registration");
+  return counts;
 }
 
 bool is_all(const std::byte* data, std::size_t bytes, std::byte value) {

@@ -68,7 +68,7 @@ class Cluster {
   [[nodiscard]] gpu::Gpu& gpu(int rank = 0) const;
 
   /// What the driver holds, but for what a context keeps for good, once releases have run.
-  [[nodiscard]] substitute::SmBudget holdings() const;
+  [[nodiscard]] substitute::ObjectCounts resources() const;
 
   /// For tests in which releases fail.
   void allow_leaks() { leaks_allowed_ = true; }

@@ -58,7 +58,7 @@ bool fail_nth_call(const Topology& topology, const substitute::Hardware& hardwar
       EXPECT_FALSE(errors[rank].has_value());  // All went on without something optional.
     }
   }
-  EXPECT_EQ(cluster.holdings(), substitute::SmBudget());
+  EXPECT_EQ(cluster.resources(), substitute::ObjectCounts());
   return !failed.empty();
 }
 
@@ -150,7 +150,7 @@ TEST(Failures, AFailedReleaseIsLoggedOnceAndTheRestGoOn) {
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::device, MemoryKind::shareable}) {
     cluster.gpu().allocate(kFewBytes, kind, {});
   }
-  EXPECT_EQ(cluster.holdings(), (substitute::SmBudget{{"device allocation", 2}}));
+  EXPECT_EQ(cluster.resources(), (substitute::ObjectCounts{{"device allocation", 2}}));
   const std::string logged = testing::internal::GetCapturedStderr();
   EXPECT_EQ(std::ranges::count(logged, '\n'), 1);
   EXPECT_NE(logged.find("cuMemFreeAsync: CUDA_ERROR_UNKNOWN"), std::string::npos) << logged;

@@ -28,7 +28,7 @@ TEST(Multicast, IsSetUpCheckedAndTornDown) {
     for (const Topology& topology : {process_per_gpu(8), threads_on_gpus({0, 1, 2})}) {
       Cluster cluster(topology, {.multicast = true, .fabric_permitted = fabric});
       cluster.run([](Member& member) { expect_allocation(member, true); });
-      EXPECT_EQ(cluster.holdings(), substitute::SmBudget());
+      EXPECT_EQ(cluster.resources(), substitute::ObjectCounts());
       EXPECT_EQ(calls("cuMulticastCreate"), 1);
       EXPECT_EQ(calls("cuLaunchKernel"), std::ssize(topology.ranks));
       EXPECT_EQ(calls("cuMulticastUnbind"), std::ssize(topology.ranks));

@@ -196,7 +196,7 @@ TEST_F(Reaping, ALaunchWaitsForAStallInProgressButNotForEver) {
 
 TEST_F(Reaping, WhatAwaitsAReleaseThatStallsIsBounded) {
   for (int round = 0; round < 10'000; ++round) drop_pinned();
-  EXPECT_LE(substitute::census()["pinned allocation"], 4200);
+  EXPECT_LE(substitute::count_objects()["pinned allocation"], 4200);
 }
 
 TEST_F(Reaping, AnAllocationReclaimsWhatAwaitsRelease) {
@@ -221,7 +221,7 @@ TEST_F(Reaping, ShortLivedStreamsLeaveFewEventsBehind) {
   for (int round = 0; round < 300; ++round) {
     gpu.launch(kernel, {1, 32}, &kernel, gpu.create_stream()->view());
   }
-  EXPECT_LE(substitute::census()["event"], 64);
+  EXPECT_LE(substitute::count_objects()["event"], 64);
 }
 
 TEST_F(Reaping, AForkedChildDropsWhatItInheritsWithoutTheDriver) {

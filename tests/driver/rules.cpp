@@ -2,8 +2,8 @@
 
 #include <gtest/gtest-spi.h>
 
-#include "backend/gpu/nvidia/holdings.hpp"
-#include "backend/gpu/nvidia/terms.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -17,15 +17,15 @@ class Rules : public testing::Test {
   gpu::Gpu& gpu = cluster.gpu();
   const gpu::Driver& driver = gpu.driver();
   gpu::RelaxedScope scope = gpu.enter();
-  gpu::Holdings holdings{gpu};
-  gpu::Handle memory = holdings.create_memory(kGranule, /*fabric=*/false);
+  gpu::DriverResources resources{gpu};
+  gpu::Handle memory = resources.create_memory(kGranule, /*fabric=*/false);
   gpu::Handle object =
-      holdings.create_multicast(gpu::multicast_properties(2, kGranule, gpu::Path::descriptor));
+      resources.create_multicast(gpu::multicast_properties(2, kGranule, gpu::Path::descriptor));
 };
 
 TEST_F(Rules, BindingAndMappingNeedEveryDevice) {
   driver.cuMulticastAddDevice(object, 0);
-  const CUdeviceptr address = holdings.reserve(kGranule, kGranule);
+  const CUdeviceptr address = resources.reserve(kGranule, kGranule);
   EXPECT_NONFATAL_FAILURE(driver.cuMulticastBindMem.attempt(object, 0, memory, 0, kGranule, 0),
                           "blocks until all devices are added");
   EXPECT_NONFATAL_FAILURE(driver.cuMemMap.attempt(address, kGranule, 0, object, 0),
@@ -37,7 +37,7 @@ TEST_F(Rules, BoundMemoryStaysUntilItIsUnboundExactly) {
   driver.cuMulticastAddDevice(object, 1);
   EXPECT_NONFATAL_FAILURE(driver.cuMulticastBindMem.attempt(object, 0, memory, 0, 4096, 0),
                           "whole granules");
-  holdings.bind(object, 0, memory, kGranule);
+  resources.bind(object, 0, memory, kGranule);
   EXPECT_NONFATAL_FAILURE(driver.cuMemRelease.attempt(memory), "unbound first");
   EXPECT_NONFATAL_FAILURE(driver.cuMulticastUnbind.attempt(object, 0, kGranule, kGranule),
                           "those of a bind");
@@ -52,15 +52,15 @@ TEST_F(Rules, OnlyRequestedHandleTypesCanBeExported) {
 
 TEST_F(Rules, FreeingWhileAKernelSpinsIsCaught) {
   const auto stream = gpu.create_stream();
-  const CUdeviceptr address = holdings.allocate_device(8);
+  const CUdeviceptr address = resources.allocate_device(8);
   const auto spinning = substitute::spin(stream->view().native());
   EXPECT_NONFATAL_FAILURE(driver.cuMemFree.attempt(address), "spinning");
 }
 
 TEST_F(Rules, LeaksAreCounted) {
-  holdings.reserve_and_map(kGranule, kGranule, memory);
-  EXPECT_EQ(cluster.holdings(),
-            (substitute::SmBudget{{"handle", 2}, {"mapping", 1}, {"reservation", 1}}));
+  resources.reserve_and_map(kGranule, kGranule, memory);
+  EXPECT_EQ(cluster.resources(),
+            (substitute::ObjectCounts{{"handle", 2}, {"mapping", 1}, {"reservation", 1}}));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -91,10 +91,10 @@ TEST(Sharing, OneRankWithoutFabricHandlesMovesAllToDescriptors) {
   cluster.run([](Member& member) {
     const backend::Window window = member.make_mapper()->allocate(member.team, kBytes, false);
     const auto scope = member.gpu.enter();
-    gpu::Holdings holdings(member.gpu);
+    gpu::DriverResources resources(member.gpu);
     CUmemAllocationProp properties{};
     member.gpu.driver().cuMemGetAllocationPropertiesFromHandle(
-        &properties, holdings.retain_handle(window.peers[0]));
+        &properties, resources.retain_handle(window.peers[0]));
     EXPECT_EQ(properties.requestedHandleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     member.expect_shared(window, kBytes);
   });
@@ -187,10 +187,11 @@ TEST(Sharing, AnotherGpusMemoryIsRefused) {
 TEST(Sharing, ExportedDescriptorsAreNotInherited) {
   const Cluster cluster(process_per_gpu(1));
   const auto scope = cluster.gpu().enter();
-  gpu::Holdings holdings(cluster.gpu());
-  const gpu::Handle memory = holdings.create_memory(memory_granularity(cluster.gpu()), false);
-  const gpu::Ticket ticket = export_handle(cluster.gpu().driver(), memory, gpu::Path::descriptor);
-  EXPECT_EQ(::fcntl(ticket.descriptor->get(), F_GETFD), FD_CLOEXEC);
+  gpu::DriverResources resources(cluster.gpu());
+  const gpu::Handle memory = resources.create_memory(memory_granularity(cluster.gpu()), false);
+  const gpu::ShareableHandle shareable =
+      export_handle(cluster.gpu().driver(), memory, gpu::Path::descriptor);
+  EXPECT_EQ(::fcntl(shareable.descriptor->get(), F_GETFD), FD_CLOEXEC);
 }
 
 TEST(Sharing, AThousandRoundsFitInLittleMemory) {

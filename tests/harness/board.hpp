@@ -35,9 +35,9 @@ class Board {
   [[nodiscard]] std::uint64_t progress() const;
 
  private:
-  struct Seat;
+  struct RankSlot;
 
-  std::span<Seat> seats_;
+  std::span<RankSlot> slots_;
 };
 
 }  // namespace symmem::test

@@ -7,8 +7,8 @@
 #include <limits>
 #include <vector>
 
-#include "bootstrap/assembly.hpp"
 #include "bootstrap/gather_team.hpp"
+#include "bootstrap/join.hpp"
 #include "bootstrap/message.hpp"
 #include "os/machine.hpp"
 #include "setup/support.hpp"
@@ -152,13 +152,13 @@ TEST(Agreement, ARankThatNeverCallsIsNamedByAll) {
 TEST(Agreement, ARankThatStallsInAPhaseFailsWithThoseWhoGaveUpOnIt) {
   const std::string address = bootstrap::address_from(os::random_token());
   run_ranks({.ranks = 3, .as = As::threads}, [&](Rank& rank) {
-    const bootstrap::Assembly assembly =
-        bootstrap::assemble({"stalled", rank.index(), 3, 1s}, {bootstrap::Reach::process, address});
+    const bootstrap::Connection connection =
+        bootstrap::join({"stalled", rank.index(), 3, 1s}, {bootstrap::Reach::process, address});
     const auto step = [&] {
       if (rank.index() == 1) rank.meet();
     };
     EXPECT_TRUE(
-        blames(error_of([&] { assembly.team->agree("last", step); }), ErrorCode::timeout, 1));
+        blames(error_of([&] { connection.team->agree("last", step); }), ErrorCode::timeout, 1));
     if (rank.index() != 1) rank.meet();
   });
 }

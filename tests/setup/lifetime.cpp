@@ -96,8 +96,8 @@ TEST(Fork, TheChildDestroysNothingOfItsParentsGroupAndDrivesNoNetwork) {
     });
 
     int steps = 0;
-    const auto step = std::make_shared<const progress::Step>([&] { ++steps; });
-    progress::owe(step);
+    const auto step = std::make_shared<const progress::Hook>([&] { ++steps; });
+    progress::register_hook(step);
     expect_of_child([&] {
       drive_networks();
       return steps == 0;

@@ -131,7 +131,7 @@ TEST(Meeting, StraysAreRefusedAndHarmNobody) {
       expect_refusal(newer.bytes(), "protocol version 200");
       expect_refusal(hello.bytes().first(10), "cut short");
       expect_refusal(std::vector(5000, std::byte{'x'}), "not symmem's");
-      expect_refusal(encode({.kind = Message::Kind::parcel, .rank = 1, .size = 2}).bytes(),
+      expect_refusal(encode({.kind = Message::Kind::result, .rank = 1, .size = 2}).bytes(),
                      "hello");
       expect_refusal(encode(Message{.rank = 1, .size = 3}).bytes(),
                      "has 3 ranks, but rank 0's has 2");
@@ -199,7 +199,7 @@ TEST(Meeting, ARankThatDiesWhileOthersAreAwaitedIsNamed) {
     launch_as(job, rank.index(), 3);
     if (rank.index() == 1) {
       std::thread([] { join(); }).detach();
-      EXPECT_TRUE(eventually([] { return Holdings::count().threads == 1; }));
+      EXPECT_TRUE(eventually([] { return ResourceCounts::count().threads == 1; }));
       die(rank);
     }
     EXPECT_TRUE(blames(error_of([] { return join(); }), ErrorCode::peer_lost, 1));

@@ -57,15 +57,15 @@ TEST(Resources, StayFlatOverAThousandRounds) {
   for (const As as : {As::processes, As::threads}) {
     run_ranks({.ranks = 2, .as = as}, [](Rank& rank) {
       const auto quiet_count = [&] {
-        std::optional<Holdings> holdings;
+        std::optional<ResourceCounts> counts;
         for (int turn = 0; turn < rank.size(); ++turn) {
           rank.meet();
-          if (turn == rank.index()) holdings = Holdings::count();
+          if (turn == rank.index()) counts = ResourceCounts::count();
         }
         rank.meet();
-        return *holdings;
+        return *counts;
       };
-      const Holdings before = quiet_count();
+      const ResourceCounts before = quiet_count();
       for (int round = 0; round < 1000; ++round) {
         Group group = rank.make_group();
         const Memory memory = Device::cpu().allocate(4096, MemoryKind::shareable);
@@ -92,7 +92,7 @@ TEST(Resources, RunningOutOfDescriptorsIsNamedOnAllRanks) {
   for (const int victim : {0, 2}) {
     run_processes(4, [&](Rank& rank) {
       Group& group = rank.group();
-      const Holdings before = Holdings::count();
+      const ResourceCounts before = ResourceCounts::count();
       limit_descriptors();
       rank.meet();
       {
@@ -111,7 +111,7 @@ TEST(Resources, RunningOutOfDescriptorsIsNamedOnAllRanks) {
 
 TEST(Resources, RunningOutOfThreadsIsAnError) {
   run_processes(1, [](Rank&) {
-    const Holdings before = Holdings::count();
+    const ResourceCounts before = ResourceCounts::count();
     pthread_attr_t attributes;
     ASSERT_EQ(::pthread_attr_init(&attributes), 0);
     ASSERT_EQ(::pthread_attr_setstacksize(&attributes, std::size_t{1} << 60), 0);
@@ -138,10 +138,10 @@ TEST(Resources, AFileSizeLimitIsAnErrorAndNoSignal) {
 TEST(Resources, NothingSurvivesAnExec) {
   run_processes(3, [](Rank& rank) {
     const int before = count_inheritable_descriptors();
-    const Holdings holdings = Holdings::count();
+    const ResourceCounts counts = ResourceCounts::count();
     const Buffer buffer = rank.group().allocate(4096);
     const Memory memory = Device::cpu().allocate(4096, MemoryKind::shareable);
-    EXPECT_GT(Holdings::count().descriptors, holdings.descriptors);
+    EXPECT_GT(ResourceCounts::count().descriptors, counts.descriptors);
     EXPECT_EQ(count_inheritable_descriptors(), before);
   });
 }

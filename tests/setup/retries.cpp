@@ -60,8 +60,8 @@ TEST(Retries, WorkAtOnceAfterACancellation) {
     for (int lap = 0; lap < 10; ++lap) {
       // Rank 1 gives up once it is seated, and calls again while rank 0 may still be listening.
       if (rank.index() == 1) {
-        const auto seated = [] { return Holdings::count().mappings > 0; };
-        EXPECT_TRUE(is_error(error_of([&] { return attempt(seated); }), ErrorCode::aborted));
+        const auto attached = [] { return ResourceCounts::count().mappings > 0; };
+        EXPECT_TRUE(is_error(error_of([&] { return attempt(attached); }), ErrorCode::aborted));
       } else if (rank.index() == 0) {
         EXPECT_TRUE(is_error(error_of([&] { return attempt({}); }), ErrorCode::aborted));
       }
@@ -70,7 +70,7 @@ TEST(Retries, WorkAtOnceAfterACancellation) {
         const Group pair = Group::from_job(Device::cpu(), rank.index() / 2, 2, job + "-pair");
       }
       attempt({}).barrier();
-      EXPECT_TRUE(eventually([] { return Holdings::count().mappings == 0; }));
+      EXPECT_TRUE(eventually([] { return ResourceCounts::count().mappings == 0; }));
     }
   });
 }
@@ -82,7 +82,7 @@ void retry_beside_a_waiting_call(Rank& rank, const std::function<Group()>& first
   std::future<Group> group;
   if (rank.index() == 0) {
     auto abandoned = std::async(std::launch::async, [&] { return error_of(first); });
-    EXPECT_TRUE(eventually([] { return Holdings::count().mappings == 1; }));
+    EXPECT_TRUE(eventually([] { return ResourceCounts::count().mappings == 1; }));
     group = std::async(std::launch::async, [&] {
       abandon();
       return retry();

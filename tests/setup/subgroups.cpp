@@ -3,7 +3,7 @@
 #include <thread>
 #include <vector>
 
-#include "bootstrap/ballot.hpp"
+#include "bootstrap/survivors.hpp"
 #include "runtime/group.hpp"
 #include "setup/support.hpp"
 
@@ -108,14 +108,14 @@ TEST(Shrink, GoesOnWithoutARankThatNeverCalls) {
   });
 }
 
-TEST(Shrink, SurvivesADeathBetweenTheBallotAndTheNewGroup) {
+TEST(Shrink, SurvivesADeathBetweenTheVoteAndTheNewGroup) {
   for (const int victim : {0, 2}) {
     run_processes(4, [&](Rank& rank) {
       Group group = quiet_group(rank);
       group.abort();
       if (rank.index() == victim) {
         auto& health = dynamic_cast<bootstrap::SharedHealth&>(runtime::Group::of(group).health());
-        EXPECT_EQ(hold_ballot(health).ranks.count(), 4U);
+        EXPECT_EQ(agree_on_survivors(health).ranks.count(), 4U);
         die(rank);
       }
       Group survivors = group.shrink();

@@ -34,9 +34,9 @@ std::size_t count_lines_with(const std::string& path, std::string_view text) {
   return count;
 }
 
-std::string to_string(const Holdings& holdings) {
-  return concat(holdings.descriptors, " descriptors, ", holdings.mappings, " mappings and ",
-                holdings.threads + holdings.tickers, " threads");
+std::string to_string(const ResourceCounts& counts) {
+  return concat(counts.descriptors, " descriptors, ", counts.mappings, " mappings and ",
+                counts.threads + counts.tickers, " threads");
 }
 
 }  // namespace
@@ -80,18 +80,18 @@ void die(Rank& rank) {
   ::_exit(1);
 }
 
-Holdings Holdings::count() {
-  Holdings holdings{.descriptors = list("/proc/self/fd").size(),
-                    .mappings = count_lines_with("/proc/self/maps", "memfd:symmem")};
+ResourceCounts ResourceCounts::count() {
+  ResourceCounts counts{.descriptors = list("/proc/self/fd").size(),
+                        .mappings = count_lines_with("/proc/self/maps", "memfd:symmem")};
   for (const std::string& task : list("/proc/self/task")) {
     const std::string name = concat("/proc/self/task/", task, "/comm");
-    holdings.threads += count_lines_with(name, "symmem-watcher");
-    holdings.tickers += count_lines_with(name, "symmem-ticker");
+    counts.threads += count_lines_with(name, "symmem-watcher");
+    counts.tickers += count_lines_with(name, "symmem-ticker");
   }
-  return holdings;
+  return counts;
 }
 
-testing::AssertionResult Holdings::restored() const {
+testing::AssertionResult ResourceCounts::restored() const {
   if (eventually([&] { return count() == *this; })) return testing::AssertionSuccess();
   return testing::AssertionFailure() << to_string(count()) << ", not " << to_string(*this);
 }

@@ -46,18 +46,18 @@ void launch_as(const std::string& job, int rank, int size);
 [[noreturn]] void die(Rank& rank);
 
 /// What this process holds that a group could leak.
-struct Holdings {
+struct ResourceCounts {
   std::size_t descriptors = 0;
   std::size_t mappings = 0;  // Of symmem's memory files.
   std::size_t threads = 0;   // One for each rank of each group.
   std::size_t tickers = 0;
 
-  static Holdings count();
+  static ResourceCounts count();
 
   /// Whether they come back to this. A joined thread stays listed for a moment.
   [[nodiscard]] testing::AssertionResult restored() const;
 
-  friend bool operator==(const Holdings&, const Holdings&) = default;
+  friend bool operator==(const ResourceCounts&, const ResourceCounts&) = default;
 };
 
 /// Whether `condition` comes to hold within `kPatient`.

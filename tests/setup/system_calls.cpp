@@ -49,7 +49,7 @@ bool fail_each(std::string_view call, Rank& rank, int victim, const Attempt& att
 }
 
 void fail_every_call(Rank& rank, int victim, const Attempt& attempt) {
-  const Holdings before = Holdings::count();
+  const ResourceCounts before = ResourceCounts::count();
   std::set<std::string_view> needed{
       "socket",    "sendmsg", "recvmsg", "memfd_create",
       "fallocate", "fcntl",   "mmap",    victim == 0 ? "accept4" : "connect"};

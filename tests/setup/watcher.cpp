@@ -37,7 +37,7 @@ TEST(OnFault, EachCallbackRunsOnceOnAnotherThread) {
 
 TEST(OnFault, ACallbackMayShrinkAndDropTheGroup) {
   run_processes(3, [](Rank& rank) {
-    const Holdings before = Holdings::count();
+    const ResourceCounts before = ResourceCounts::count();
     std::optional<Group> group = quiet_group(rank);
     std::optional<Group> survivors;
     std::atomic<bool> registered = false;

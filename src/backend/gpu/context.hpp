@@ -8,7 +8,7 @@
 #include <symmem/stream.hpp>
 
 #include "backend/device.hpp"
-#include "backend/gpu/sentry.hpp"
+#include "backend/gpu/watchdog.hpp"
 
 namespace symmem::gpu {
 
@@ -46,7 +46,7 @@ class Context : public backend::Device {
   /// Where kernels find a place in such a page.
   virtual void* device_address(void* pinned) = 0;
 
-  [[nodiscard]] virtual Sentry& sentry() noexcept = 0;
+  [[nodiscard]] virtual Watchdog& watchdog() noexcept = 0;
 };
 
 }  // namespace symmem::gpu

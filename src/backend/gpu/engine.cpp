@@ -69,7 +69,7 @@ class Engine final : public backend::Engine {
   Engine(Context& context, const bootstrap::Team& team, bootstrap::Health& health,
          backend::Window window, const SmBudget& budget, const Settings& settings)
       : window_(std::move(window)),
-        precedent_(budget.precedent),
+        sm_limit_(budget.sm_limit),
         health_(health),
         calls_tell_(settings.drain == Drain::when_told),
         monitor_(context, health, *hold(), team.size(), settings),
@@ -199,7 +199,7 @@ class Engine final : public backend::Engine {
   }
 
   backend::Window window_;
-  std::shared_ptr<void> precedent_;
+  std::shared_ptr<void> sm_limit_;
   bootstrap::Health& health_;
   bool calls_tell_;
   Monitor monitor_;

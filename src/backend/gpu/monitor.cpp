@@ -43,7 +43,7 @@ Monitor::Monitor(Context& context, bootstrap::Health& health, const backend::Hol
       health_(health),
       hold_(hold),
       ranks_(ranks),
-      watch_(context.sentry(), status_->host, settings, *this) {}
+      watch_(context.watchdog(), status_->host, settings, *this) {}
 
 void Monitor::poll() {
   // Pairs with the release store of the thread that wrote the record.

@@ -13,7 +13,7 @@
 namespace symmem::gpu {
 
 /// Carries news between a group's kernels and its `Health`, through pinned memory.
-class Monitor final : public Sentry::Source {
+class Monitor final : public Watchdog::Source {
  public:
   Monitor(Context& context, bootstrap::Health& health, const backend::Hold& hold, int ranks,
           const Settings& settings);
@@ -40,7 +40,7 @@ class Monitor final : public Sentry::Source {
   bootstrap::Health& health_;
   const backend::Hold& hold_;
   int ranks_;
-  Sentry::Watch watch_;
+  Watchdog::Watch watch_;
 };
 
 }  // namespace symmem::gpu

@@ -16,7 +16,7 @@ struct SmBudget {
 
   /// While it is held, later groups on this GPU take no more SMs a rank than this one. The parts of
   /// a split run side by side, though each sees only its own ranks.
-  std::shared_ptr<void> precedent;
+  std::shared_ptr<void> sm_limit;
 };
 
 /// Collective.

@@ -17,7 +17,7 @@ namespace {
 
 using backend::AllocationId;
 using backend::Window;
-using bootstrap::Parcel;
+using bootstrap::Payload;
 using bootstrap::Team;
 
 /// What travels beside a file's descriptor.
@@ -27,8 +27,8 @@ struct SharedRange {
   std::size_t offset;  // Of the rank's range.
 };
 
-Parcel offer(const File& file, std::size_t offset) {
-  return Parcel::of(SharedRange{file.id, file.bytes, offset}, file.descriptor);
+Payload offer(const File& file, std::size_t offset) {
+  return Payload::of(SharedRange{file.id, file.bytes, offset}, file.descriptor);
 }
 
 /// Every rank's whole file, side by side.
@@ -39,12 +39,12 @@ struct Row {
 
 /// One mapping of the same files serves the whole process. So a repeated rendezvous maps nothing,
 /// whatever its range, and ranks that are threads use the same addresses, as ThreadSanitizer needs.
-Row map_row(const std::vector<Parcel>& parcels) {
+Row map_row(const std::vector<Payload>& payloads) {
   std::vector<SharedRange> offers;
   std::vector<AllocationId> ids;
   std::size_t widest = 0;
-  for (const Parcel& parcel : parcels) {
-    const SharedRange& theirs = offers.emplace_back(parcel.as<SharedRange>());
+  for (const Payload& payload : payloads) {
+    const SharedRange& theirs = offers.emplace_back(payload.as<SharedRange>());
     ids.push_back(theirs.id);
     widest = std::max(widest, theirs.file_bytes);
   }
@@ -54,7 +54,7 @@ Row map_row(const std::vector<Parcel>& parcels) {
   row.mapping = immortal<WeakCache<std::vector<AllocationId>, os::Mapping>>().get(ids, [&] {
     auto mapping = std::make_shared<os::Mapping>(stride * offers.size());
     for (std::size_t rank = 0; rank < offers.size(); ++rank) {
-      mapping->place(rank * stride, *parcels[rank].descriptor, offers[rank].file_bytes);
+      mapping->place(rank * stride, *payloads[rank].descriptor, offers[rank].file_bytes);
     }
     return mapping;
   });
@@ -95,13 +95,13 @@ class Mapper final : public backend::Mapper {
   Window allocate(Team& team, std::size_t bytes, bool /*multicast*/) override {
     require_room(team, bytes);
     File file;
-    const std::vector<Parcel> parcels = team.gather("allocating memory", [&] {
+    const std::vector<Payload> payloads = team.gather("allocating memory", [&] {
       file = File::create(bytes, team.size());
       return offer(file, 0);
     });
     Window window;
     team.agree("mapping memory", [&] {
-      Row row = map_row(parcels);
+      Row row = map_row(payloads);
       window = std::move(row.window);
       window.owner =
           Shareable::adopt(std::move(file), std::move(row.mapping), window.peers[team.rank()]);
@@ -116,13 +116,13 @@ class Mapper final : public backend::Mapper {
   Window map(Team& team, void* data, std::size_t bytes, bool /*multicast*/) override {
     auto* start = static_cast<std::byte*>(data);
     std::shared_ptr<Shareable> memory;
-    const std::vector<Parcel> parcels = team.gather("sharing memory", [&] {
+    const std::vector<Payload> payloads = team.gather("sharing memory", [&] {
       memory = Shareable::holding(data, bytes);
       return offer(memory->file(), static_cast<std::size_t>(start - memory->data));
     });
     Window window;
     team.agree("mapping memory", [&] {
-      Row row = map_row(parcels);
+      Row row = map_row(payloads);
       window = std::move(row.window);
       window.peers[team.rank()] = start;
       using Owners = std::pair<std::shared_ptr<Shareable>, std::shared_ptr<os::Mapping>>;

@@ -22,7 +22,7 @@ namespace {
 
 using bootstrap::Member;
 using bootstrap::Reach;
-using runtime::Charter;
+using runtime::GroupConfig;
 
 struct Introduction {
   os::Locality locality;
@@ -36,13 +36,13 @@ struct Introduction {
 
 using Introductions = std::vector<Introduction>;
 
-Introduction introduce(const Charter& charter) {
-  charter.raise_objection();
-  backend::Device& device = *charter.device;
+Introduction introduce(const GroupConfig& config) {
+  config.rethrow_error();
+  backend::Device& device = *config.device;
   Introduction mine{os::Locality::here(),
                     os::random_token(),
                     ::geteuid(),
-                    charter.settings.island,
+                    config.settings.island,
                     device.kind(),
                     device.supports(Feature::fabric_handles).available,
                     {}};
@@ -52,18 +52,18 @@ Introduction introduce(const Charter& charter) {
   return mine;
 }
 
-std::shared_ptr<runtime::Group> form_on_fabric(const Charter& charter, const Network& network) {
-  const Member member = charter.member(network.rank, network.size);
+std::shared_ptr<runtime::Group> form_on_fabric(const GroupConfig& config, const Network& network) {
+  const Member member = config.member(network.rank, network.size);
   std::unique_ptr<bootstrap::Team> team = make_gather_team(member, network.all_gather);
-  bootstrap::Assembly assembly;
-  team->agree("joining", [&] { assembly = assemble_alone(member); });
-  assembly.team = std::move(team);
-  return std::make_shared<runtime::Group>(charter, std::move(assembly));
+  bootstrap::Connection connection;
+  team->agree("joining", [&] { connection = join_alone(member); });
+  connection.team = std::move(team);
+  return std::make_shared<runtime::Group>(config, std::move(connection));
 }
 
-std::shared_ptr<runtime::Group> form_on_machine(const Charter& charter, int rank, int size,
+std::shared_ptr<runtime::Group> form_on_machine(const GroupConfig& config, int rank, int size,
                                                 const Introduction& first) {
-  return runtime::Group::form(charter, rank, size,
+  return runtime::Group::form(config, rank, size,
                               {Reach::machine, bootstrap::address_from(first.token)});
 }
 
@@ -71,11 +71,12 @@ bool on_one_machine(const Introductions& all) {
   return std::ranges::count(all, all[0].locality, &Introduction::locality) == std::ssize(all);
 }
 
-std::shared_ptr<runtime::Group> form_without_network(const Charter& charter, const Network& network,
+std::shared_ptr<runtime::Group> form_without_network(const GroupConfig& config,
+                                                     const Network& network,
                                                      const Introductions& all) {
   if (!on_one_machine(all)) {
     if (std::ranges::count(all, DeviceKind::cpu, &Introduction::device) == 0) {
-      return form_on_fabric(charter, network);
+      return form_on_fabric(config, network);
     }
     fail(ErrorCode::unsupported, "these host ranks are not on one machine and in one network ",
          "namespace, so they share no memory; make their group with Group::from_network");
@@ -86,20 +87,20 @@ std::shared_ptr<runtime::Group> form_without_network(const Charter& charter, con
          "ranks share memory only with their own user's, but rank 0 has uid ", all[0].user,
          " and rank ", rank, " has uid ", all[rank].user);
   }
-  return form_on_machine(charter, network.rank, network.size, all[0]);
+  return form_on_machine(config, network.rank, network.size, all[0]);
 }
 
 /// Null unless one fabric joins all the GPUs, which only trying can tell. It fails on all or none.
-std::shared_ptr<runtime::Group> try_fabric(const Charter& charter, const Network& network,
+std::shared_ptr<runtime::Group> try_fabric(const GroupConfig& config, const Network& network,
                                            const Introductions& all) {
   const auto may = [&](const auto& one) { return one.has_fabric && one.island == all[0].island; };
   if (on_one_machine(all) || network.size > kMaxGpuRanks || !std::ranges::all_of(all, may)) {
     return nullptr;
   }
   try {
-    return form_on_fabric(charter, network);
+    return form_on_fabric(config, network);
   } catch (const Error& error) {
-    log(charter.settings, LogLevel::setup, "no fabric joins all ranks: ", error.what());
+    log(config.settings, LogLevel::setup, "no fabric joins all ranks: ", error.what());
     return nullptr;
   }
 }
@@ -119,11 +120,11 @@ Strangers find_strangers(backend::Device& device, const Introductions& all) {
   return strangers;
 }
 
-plan::Atlas survey(const Charter& charter, bootstrap::Team& team, const Introductions& all) {
+plan::Atlas survey(const GroupConfig& config, bootstrap::Team& team, const Introductions& all) {
   const bool host = all[0].device == DeviceKind::cpu;
   const std::vector<Strangers> strangers =
       host ? std::vector<Strangers>(all.size()) : team.gather_values("finding islands", [&] {
-        return find_strangers(*charter.device, all);
+        return find_strangers(*config.device, all);
       });
   return {team.rank(), team.size(), host ? kMaxHostRanks : kMaxGpuRanks, [&](int a, int b) {
             return all[a].locality == all[b].locality && all[a].user == all[b].user &&
@@ -139,13 +140,13 @@ void require_one_kind(const Member& member, const Introductions& all) {
   }
 }
 
-Member network_member(const Charter& charter, const Network& network) {
-  if (!network.exchange) return charter.member(network.rank, network.size);
+Member network_member(const GroupConfig& config, const Network& network) {
+  if (!network.exchange) return config.member(network.rank, network.size);
   require(network.size >= 1 && network.size <= kMaxNetworkRanks, "a network has from 1 to ",
           kMaxNetworkRanks, " ranks, not ", network.size);
   require(network.rank >= 0 && network.rank < network.size, "rank ", network.rank,
           " is not a rank of a network of ", network.size);
-  Member member = charter.member(0, 1);
+  Member member = config.member(0, 1);
   member.rank = network.rank;
   member.size = network.size;
   return member;
@@ -153,10 +154,10 @@ Member network_member(const Charter& charter, const Network& network) {
 
 /// A thread that calls the network then owes it progress, for as long as the network is kept.
 void charge_callers(Network& network) {
-  const auto step = std::make_shared<const progress::Step>(network.progress);
+  const auto step = std::make_shared<const progress::Hook>(network.progress);
   const auto charge = [&](auto& function) {
     function = [step, call = std::move(function)](const auto&... arguments) {
-      progress::owe(step);
+      progress::register_hook(step);
       call(arguments...);
     };
   };
@@ -166,29 +167,28 @@ void charge_callers(Network& network) {
 
 }  // namespace
 
-std::shared_ptr<runtime::Group> connect(const Charter& charter, Network network) {
+std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network network) {
   if (network.exchange && network.progress) charge_callers(network);
-  const Member member = network_member(charter, network);
+  const Member member = network_member(config, network);
   const auto team = make_gather_team(member, network.all_gather);
-  const Introductions all =
-      team->gather_values("introductions", [&] { return introduce(charter); });
-  if (!network.exchange) return form_without_network(charter, network, all);
+  const Introductions all = team->gather_values("introductions", [&] { return introduce(config); });
+  if (!network.exchange) return form_without_network(config, network, all);
   require_one_kind(member, all);
-  if (auto group = try_fabric(charter, network, all)) return group;
+  if (auto group = try_fabric(config, network, all)) return group;
 
-  auto atlas = std::make_shared<const plan::Atlas>(survey(charter, *team, all));
-  if (atlas->islands() == 1) return form_on_machine(charter, member.rank, member.size, all[0]);
+  auto atlas = std::make_shared<const plan::Atlas>(survey(config, *team, all));
+  if (atlas->islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
 
   // The whole group reports the faults.
-  Charter local = charter;
-  local.name = concat(charter.name, "/island-", atlas->home());
+  GroupConfig local = config;
+  local.name = concat(config.name, "/island-", atlas->home());
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
   const std::span neighbours = atlas->members(atlas->home());
   std::shared_ptr<runtime::Group> group;
   team->agree("forming the islands", [&] {
     auto island = form_on_machine(local, atlas->place_of(member.rank),
                                   atlas->size_of(atlas->home()), all[neighbours.front()]);
-    group = std::make_shared<SpanningGroup>(charter, member, atlas, std::move(island),
+    group = std::make_shared<SpanningGroup>(config, member, atlas, std::move(island),
                                             std::move(network));
   });
   return group;

@@ -12,10 +12,10 @@
 
 namespace symmem::islands {
 
-SpanningGroup::SpanningGroup(const runtime::Charter& charter, const bootstrap::Member& member,
+SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap::Member& member,
                              std::shared_ptr<const plan::Atlas> atlas,
                              std::shared_ptr<runtime::Group> island, Network network)
-    : Group(charter, member, *island),
+    : Group(config, member, *island),
       atlas_(std::move(atlas)),
       island_(publish(std::move(island))),
       relay_(*atlas_, health(), of(island_)),
@@ -88,7 +88,7 @@ std::shared_ptr<runtime::Group> SpanningGroup::split(int color, int key) {
   const auto first = static_cast<int>(std::ranges::find(colors, color) - colors.begin());
   std::shared_ptr<Group> child;
   team_->agree("split", [&] {
-    child = connect(charter_of_child(concat(color)), link_.network().split(first, key));
+    child = connect(child_config(concat(color)), link_.network().split(first, key));
   });
   return child;
 }

@@ -20,7 +20,7 @@ namespace symmem::islands {
 class SpanningGroup final : public runtime::Group {
  public:
   /// Collective on the island.
-  SpanningGroup(const runtime::Charter& charter, const bootstrap::Member& member,
+  SpanningGroup(const runtime::GroupConfig& config, const bootstrap::Member& member,
                 std::shared_ptr<const plan::Atlas> atlas, std::shared_ptr<runtime::Group> island,
                 Network network);
   SpanningGroup(const SpanningGroup&) = delete;

@@ -54,8 +54,8 @@ bool wait_value(const gpu::WaitValue& wait, std::chrono::steady_clock::time_poin
                 std::uint32_t& hold) {
   detail::HostLink& host = wait.report->host;
   if (hold != 0) {
-    return detail::Aftermath{word_at<std::uint32_t>(&host.aftermath).load()} ==
-               detail::Aftermath::drain ||
+    return detail::FaultAction{word_at<std::uint32_t>(&host.fault_action).load()} ==
+               detail::FaultAction::drain ||
            word_at<std::uint32_t>(&host.released) >= hold;
   }
   const std::uint64_t seen = wait.wide ? word_at<std::uint64_t>(wait.address).load()

@@ -107,9 +107,9 @@ int calls(const std::string& name) {
   return state().calls[name];
 }
 
-SmBudget census() {
+ObjectCounts count_objects() {
   const std::scoped_lock lock(state_mutex());
-  SmBudget counts;
+  ObjectCounts counts;
   const auto count = [&](const char* kind, std::size_t more) {
     if (more != 0) counts[kind] += static_cast<int>(more);
   };

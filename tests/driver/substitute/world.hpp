@@ -65,7 +65,7 @@ void sabotage(Saboteur saboteur);
 int calls(const std::string& name);
 
 /// How many there are of each kind of resource, leaving out kinds of which there are none.
-using SmBudget = std::map<std::string, int>;
-SmBudget census();
+using ObjectCounts = std::map<std::string, int>;
+ObjectCounts count_objects();
 
 }  // namespace symmem::substitute

@@ -35,9 +35,11 @@ class Deadline {
 /// told the program. Release order publishes the fault's record to the host that sees `holding`.
 inline __device__ __noinline__ void hold(HostLink& host, std::uint32_t number) {
   constexpr unsigned kNapNs = 100'000;  // Thousands of threads may be polling across PCIe.
-  const auto aftermath = [&] { return static_cast<Aftermath>(ptx::load_relaxed(&host.aftermath)); };
+  const auto action = [&] {
+    return static_cast<FaultAction>(ptx::load_relaxed(&host.fault_action));
+  };
   const auto is_released = [&] {
-    return aftermath() == Aftermath::drain ||
+    return action() == FaultAction::drain ||
            device::has_reached(ptx::load_relaxed(&host.released), number);
   };
   if (is_released()) return;
@@ -48,7 +50,7 @@ inline __device__ __noinline__ void hold(HostLink& host, std::uint32_t number) {
     return is_released();
   };
   const auto host_is_gone = [&](std::uint64_t held_ns) {
-    return aftermath() == Aftermath::trap || held_ns > kLongestStopNs;
+    return action() == FaultAction::trap || held_ns > kLongestStopNs;
   };
   // With nobody left to tell, only a trap keeps the work behind this kernel from running.
   if (!spin_until(nap_and_look, host_is_gone)) __trap();

@@ -42,14 +42,14 @@ struct FaultRecord {
 };
 
 /// What a kernel that has failed does.
-enum class Aftermath : std::uint32_t { drain, hold, trap };
+enum class FaultAction : std::uint32_t { drain, hold, trap };
 
 /// What any kernel that waits shares with the host, in pinned host memory.
 struct HostLink {
   // From the host.
-  std::uint32_t clock_ms;   // Stands still while the process is stopped.
-  std::uint32_t released;   // The number of the last hold that may end.
-  std::uint32_t aftermath;  // An `Aftermath`.
+  std::uint32_t clock_ms;      // Stands still while the process is stopped.
+  std::uint32_t released;      // The number of the last hold that may end.
+  std::uint32_t fault_action;  // A `FaultAction`.
 
   // From the device.
   alignas(128) std::uint32_t holding;  // The number of the last hold, from 1.

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <symmem/arithmetic.hpp>
+#include "backend/gpu/nvidia/driver_resources.hpp"
 #include "backend/gpu/nvidia/gpu.hpp"
-#include "backend/gpu/nvidia/holdings.hpp"
 #include "backend/gpu/nvidia/pointer.hpp"
 #include "base/fail.hpp"
 
@@ -18,22 +18,22 @@ void require_support(Gpu& gpu, Feature feature, std::string_view what) {
   }
 }
 
-struct HeldAllocation : backend::Allocation {
-  explicit HeldAllocation(Gpu& gpu) : holdings(gpu) {}
+struct OwnedAllocation : backend::Allocation {
+  explicit OwnedAllocation(Gpu& gpu) : resources(gpu) {}
 
-  Holdings holdings;
+  DriverResources resources;
 };
 
 /// The caller may free the memory next, and copies to whatever takes its address would then go to
 /// the old pages. So this release is not left for later unless queued work may still need it.
-class Registration final : public HeldAllocation {
+class Registration final : public OwnedAllocation {
  public:
-  explicit Registration(Gpu& gpu) : HeldAllocation(gpu), reaper_(gpu.process().reaper()) {}
+  explicit Registration(Gpu& gpu) : OwnedAllocation(gpu), reaper_(gpu.process().reaper()) {}
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
 
   ~Registration() override {
-    holdings.release();
+    resources.release();
     reaper_.flush();
   }
 
@@ -80,30 +80,30 @@ class StreamOrderedAllocation final : public backend::Allocation {
   bool captured_;
 };
 
-std::byte* allocate_shareable(Gpu& gpu, Holdings& holdings, std::size_t bytes) {
+std::byte* allocate_shareable(Gpu& gpu, DriverResources& resources, std::size_t bytes) {
   CUdeviceptr address = 0;
   if (gpu.supports(Feature::virtual_memory) && gpu.supports(Feature::descriptor_handles)) {
     const std::size_t granularity = memory_granularity(gpu);
     bytes = round_up(bytes, granularity);
     const Handle memory =
-        holdings.create_memory(bytes, gpu.supports(Feature::fabric_handles).available);
-    address = holdings.reserve_and_map(bytes, granularity, memory);
+        resources.create_memory(bytes, gpu.supports(Feature::fabric_handles).available);
+    address = resources.reserve_and_map(bytes, granularity, memory);
   } else {
     require_support(gpu, Feature::legacy_ipc, "shareable memory");
-    address = holdings.allocate_for_ipc(bytes);
+    address = resources.allocate_for_ipc(bytes);
   }
   gpu.zero_now(byte_pointer(address), bytes);
   return byte_pointer(address);
 }
 
-std::byte* allocate_kind(Gpu& gpu, Holdings& holdings, std::size_t bytes, MemoryKind kind) {
+std::byte* allocate_kind(Gpu& gpu, DriverResources& resources, std::size_t bytes, MemoryKind kind) {
   switch (kind) {
-    case MemoryKind::device: return byte_pointer(holdings.allocate_device(bytes));
-    case MemoryKind::pinned_host: return static_cast<std::byte*>(holdings.allocate_pinned(bytes));
+    case MemoryKind::device: return byte_pointer(resources.allocate_device(bytes));
+    case MemoryKind::pinned_host: return static_cast<std::byte*>(resources.allocate_pinned(bytes));
     case MemoryKind::managed:
       require_support(gpu, Feature::managed_memory, "managed memory");
-      return byte_pointer(holdings.allocate_managed(bytes));
-    case MemoryKind::shareable: return allocate_shareable(gpu, holdings, bytes);
+      return byte_pointer(resources.allocate_managed(bytes));
+    case MemoryKind::shareable: return allocate_shareable(gpu, resources, bytes);
   }
   fail(ErrorCode::invalid_argument, "unknown kind of memory ", static_cast<int>(kind));
 }
@@ -119,8 +119,8 @@ std::shared_ptr<backend::Allocation> Gpu::allocate(std::size_t bytes, MemoryKind
     return std::make_shared<StreamOrderedAllocation>(*this, bytes, options.stream->native());
   }
 
-  auto allocation = std::make_shared<HeldAllocation>(*this);
-  allocation->data = allocate_kind(*this, allocation->holdings, bytes, kind);
+  auto allocation = std::make_shared<OwnedAllocation>(*this);
+  allocation->data = allocate_kind(*this, allocation->resources, bytes, kind);
   allocation->size = bytes;
   allocation->host_accessible = kind == MemoryKind::pinned_host || kind == MemoryKind::managed;
   process_.allocations().insert(device_pointer(allocation->data), allocation);
@@ -131,7 +131,7 @@ std::shared_ptr<backend::Allocation> Gpu::register_host(void* data, std::size_t 
   require_support(*this, Feature::host_registration, "host registration");
   const auto scope = enter();
   auto registration = std::make_shared<Registration>(*this);
-  registration->holdings.register_host(data, bytes);
+  registration->resources.register_host(data, bytes);
 
   CUdeviceptr address = 0;
   driver_.cuMemHostGetDevicePointer(&address, data, 0);

@@ -5,7 +5,10 @@
 namespace symmem::gpu {
 
 Event::Event(Gpu& gpu, const EventOptions& options)
-    : driver_(gpu.driver()), sentry_(gpu.sentry()), context_(gpu.context()), timed_(options.timed) {
+    : driver_(gpu.driver()),
+      watchdog_(gpu.watchdog()),
+      context_(gpu.context()),
+      timed_(options.timed) {
   const RelaxedScope scope(driver_, context_);
   driver_.cuEventCreate(&native_, timed_ ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
 }
@@ -30,13 +33,13 @@ void Event::record(StreamView stream) {
 bool Event::query() {
   const RelaxedScope scope(driver_, context_);
   const bool done = is_done(driver_.cuEventQuery.attempt(native_));
-  if (!done) sentry_.throw_if_held(stream_.load());
+  if (!done) watchdog_.throw_if_held(stream_.load());
   return done;
 }
 
 void Event::synchronize() {
   const RelaxedScope scope(driver_, context_);
-  sentry_.wait(stream_.load(), [&] { driver_.cuEventSynchronize(native_); });
+  watchdog_.wait(stream_.load(), [&] { driver_.cuEventSynchronize(native_); });
 }
 
 std::chrono::duration<double> Event::elapsed_since(backend::Event& start) {

@@ -23,7 +23,7 @@ class Event final : public backend::Event {
 
  private:
   const Driver& driver_;
-  Sentry& sentry_;
+  Watchdog& watchdog_;
   PrimaryContext context_;
   CUevent native_ = nullptr;
   bool timed_;

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <string>
 
+#include "backend/gpu/nvidia/driver_resources.hpp"
 #include "backend/gpu/nvidia/gpu.hpp"
-#include "backend/gpu/nvidia/holdings.hpp"
-#include "backend/gpu/nvidia/ticket.hpp"
+#include "backend/gpu/nvidia/shareable_handle.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {
@@ -130,7 +130,7 @@ Support Gpu::try_fabric() {
   if (fabric_) return *fabric_;
   try {
     const auto scope = enter();
-    Holdings trial(*this);
+    DriverResources trial(*this);
     const Handle memory = trial.create_memory(memory_granularity(*this), /*fabric=*/true);
     trial.import_handle(export_handle(driver_, memory, Path::fabric));
     return fabric_.emplace(yes());

@@ -46,7 +46,7 @@ void Gpu::select() { driver_.cuCtxSetCurrent(context().handle); }
 void Gpu::synchronize() {
   {
     const auto scope = enter();
-    sentry_.wait(std::nullopt, [&] { driver_.cuCtxSynchronize(); });
+    watchdog_.wait(std::nullopt, [&] { driver_.cuCtxSynchronize(); });
   }
   process_.reaper().flush();
 }
@@ -57,7 +57,7 @@ void Gpu::copy(void* destination, const void* source, std::size_t bytes, StreamV
                           stream.native());
   };
   // A copy of pageable memory waits for the stream.
-  sentry_.wait(stream, [&] { submit(stream, enqueue); });
+  watchdog_.wait(stream, [&] { submit(stream, enqueue); });
 }
 
 void Gpu::fill(void* destination, std::uint8_t value, std::size_t bytes, StreamView stream) {

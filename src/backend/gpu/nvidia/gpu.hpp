@@ -11,7 +11,7 @@
 #include "backend/gpu/nvidia/pinned_pool.hpp"
 #include "backend/gpu/nvidia/process.hpp"
 #include "backend/gpu/nvidia/scope.hpp"
-#include "backend/gpu/nvidia/stream_roster.hpp"
+#include "backend/gpu/nvidia/stream_registry.hpp"
 #include "base/weak_cache.hpp"
 
 namespace symmem::gpu {
@@ -45,7 +45,7 @@ class Gpu final : public Context {
   StreamView private_stream() override;
   std::shared_ptr<void> pinned_page() override;
   void* device_address(void* pinned) override;
-  [[nodiscard]] Sentry& sentry() noexcept override { return sentry_; }
+  [[nodiscard]] Watchdog& watchdog() noexcept override { return watchdog_; }
 
   // features.cpp
   const DeviceProperties& properties() override;
@@ -78,7 +78,7 @@ class Gpu final : public Context {
   [[nodiscard]] CUdevice device() const noexcept { return device_; }
   [[nodiscard]] const CUuuid& uuid() const noexcept { return uuid_; }
   [[nodiscard]] int attribute(CUdevice_attribute which) const;
-  [[nodiscard]] StreamRoster& streams() noexcept { return streams_; }
+  [[nodiscard]] StreamRegistry& streams() noexcept { return streams_; }
 
   const PrimaryContext& context() {
     if (!started_.load(std::memory_order_acquire)) start();  // Pairs with the store in `start`.
@@ -141,8 +141,8 @@ class Gpu final : public Context {
   std::map<const void*, Kernel> kernels_;
 
   PinnedPool pinned_pool_{driver_};
-  Sentry sentry_;
-  StreamRoster streams_;
+  Watchdog watchdog_;
+  StreamRegistry streams_;
   IpcMappings ipc_mappings_;
 };
 

@@ -13,53 +13,53 @@ namespace {
 
 /// Where a rank's part of a rendezvous lies.
 struct Range {
-  Block block;
+  SharedAllocation allocation;
   std::size_t offset;
 };
 
 class Mapper final : public backend::Mapper {
  public:
-  Mapper(Gpu& gpu, Terms terms, Settings settings)
-      : gpu_(gpu), terms_(std::move(terms)), settings_(std::move(settings)) {}
+  Mapper(Gpu& gpu, SharingMode mode, Settings settings)
+      : gpu_(gpu), mode_(std::move(mode)), settings_(std::move(settings)) {}
 
   backend::Window allocate(bootstrap::Team& team, std::size_t bytes, bool multicast) override {
-    multicast = multicast && terms_.multicast;
-    const bool legacy = terms_.path == Path::legacy_ipc;
+    multicast = multicast && mode_.multicast;
+    const bool legacy = mode_.path == Path::legacy_ipc;
     const auto mapping = std::make_shared<Mapping>(gpu_);
-    Block& mine = mapping->mine;
+    SharedAllocation& mine = mapping->mine;
     auto& allocations = gpu_.process().allocations();
 
     // Ranks of one process keep each other's legacy memory alive, so it needs an owner of its own:
     // their mappings would otherwise own each other.
-    const auto memory = std::make_shared<Holdings>(gpu_);
-    mapping->holdings.keep(memory);
-    auto offers = team.gather("allocate GPU memory", [&] {
+    const auto memory = std::make_shared<DriverResources>(gpu_);
+    mapping->resources.keep(memory);
+    auto exports = team.gather("allocate GPU memory", [&] {
       const auto scope = gpu_.enter();
-      mine = create_block(gpu_, *memory, terms_.path, bytes,
-                          multicast ? terms_.multicast_granularity : terms_.granularity);
+      mine = create_allocation(gpu_, *memory, mode_.path, bytes,
+                               multicast ? mode_.multicast_granularity : mode_.granularity);
       if (legacy) allocations.insert(mine.address, memory);
-      return offer_block(gpu_, terms_, mine);
+      return export_allocation(gpu_, mode_, mine);
     });
 
-    const auto zero = [&] { gpu_.zero_now(mapping->blocks[team.rank()], mine.size); };
+    const auto zero = [&] { gpu_.zero_now(mapping->addresses[team.rank()], mine.size); };
     team.agree("map GPU memory", [&] {
       const auto scope = gpu_.enter();
-      map_offers(gpu_, terms_, team.rank(), std::exchange(offers, {}), *mapping);
+      map_allocations(gpu_, mode_, team.rank(), std::exchange(exports, {}), *mapping);
       if (!multicast) zero();
     });
     if (multicast) {
-      mapping->multicast = make_multicast(gpu_, team, terms_, settings_,
-                                          {mine.handle, mine.size, mapping->blocks[team.rank()]});
+      mapping->multicast = make_multicast(
+          gpu_, team, mode_, settings_, {mine.handle, mine.size, mapping->addresses[team.rank()]});
       team.agree("zero GPU memory", zero);
     }
-    if (!legacy) allocations.insert(device_pointer(mapping->blocks[team.rank()]), mapping);
+    if (!legacy) allocations.insert(device_pointer(mapping->addresses[team.rank()]), mapping);
     return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
   }
 
   backend::AllocationId identify(const void* data, std::size_t bytes) override {
     const auto scope = gpu_.enter();
-    Holdings holdings(gpu_);
-    return find_block(gpu_, holdings, terms_, data, bytes).id;
+    DriverResources resources(gpu_);
+    return find_allocation(gpu_, resources, mode_, data, bytes).id;
   }
 
   backend::Window map(bootstrap::Team& team, void* data, std::size_t bytes,
@@ -67,8 +67,8 @@ class Mapper final : public backend::Mapper {
     auto mapping = std::make_shared<Mapping>(gpu_);
     const auto ranges = team.gather_values("identify GPU memory", [&] {
       const auto scope = gpu_.enter();
-      mapping->mine = find_block(gpu_, mapping->holdings, terms_, data, bytes);
-      mapping->holdings.keep(gpu_.process().allocations().find(mapping->mine.address));
+      mapping->mine = find_allocation(gpu_, mapping->resources, mode_, data, bytes);
+      mapping->resources.keep(gpu_.process().allocations().find(mapping->mine.address));
       return Range{mapping->mine, device_pointer(data) - mapping->mine.address};
     });
     mapping = find_or_map(team, ranges, std::move(mapping));
@@ -77,14 +77,14 @@ class Mapper final : public backend::Mapper {
     std::size_t common_size = mapping->mine.size;
     for (const Range& range : ranges) {
       offsets.push_back(range.offset);
-      common_size = smaller(common_size, range.block.size);
+      common_size = smaller(common_size, range.allocation.size);
     }
-    multicast = multicast && terms_.multicast && is_flat(*mapping, offsets);
+    multicast = multicast && mode_.multicast && is_flat(*mapping, offsets);
     if (multicast && !mapping->multicast_tried) {
-      const std::size_t bound = round_down(common_size, terms_.multicast_granularity);
+      const std::size_t bound = round_down(common_size, mode_.multicast_granularity);
       if (bound != 0) {
         mapping->multicast =
-            make_multicast(gpu_, team, terms_, settings_, {mapping->mine.handle, bound, nullptr});
+            make_multicast(gpu_, team, mode_, settings_, {mapping->mine.handle, bound, nullptr});
       }
       mapping->multicast_tried = true;
     }
@@ -99,7 +99,8 @@ class Mapper final : public backend::Mapper {
   std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<Range>& ranges,
                                        std::shared_ptr<Mapping> fresh) {
     std::vector<backend::AllocationId> ids(ranges.size());
-    std::ranges::transform(ranges, ids.begin(), [](const Range& range) { return range.block.id; });
+    std::ranges::transform(ranges, ids.begin(),
+                           [](const Range& range) { return range.allocation.id; });
     std::shared_ptr<Mapping> known = mappings_.find(ids);
     const auto have = team.gather_values("look for a mapping", [&] { return known ? 1 : 0; });
     const bool reuse = std::ranges::count(have, 0) == 0;
@@ -107,13 +108,13 @@ class Mapper final : public backend::Mapper {
         fresh->mine.size, " bytes by ", fresh->mine.path, reuse ? ", already mapped" : "");
     if (reuse) return known;
 
-    auto offers = team.gather("export GPU memory", [&] {
+    auto exports = team.gather("export GPU memory", [&] {
       const auto scope = gpu_.enter();
-      return offer_block(gpu_, terms_, fresh->mine);
+      return export_allocation(gpu_, mode_, fresh->mine);
     });
     team.agree("map GPU memory", [&] {
       const auto scope = gpu_.enter();
-      map_offers(gpu_, terms_, team.rank(), std::exchange(offers, {}), *fresh);
+      map_allocations(gpu_, mode_, team.rank(), std::exchange(exports, {}), *fresh);
     });
     mappings_.insert(ids, fresh);
     return fresh;
@@ -129,7 +130,7 @@ class Mapper final : public backend::Mapper {
     backend::Window window;
     window.owner = mapping;
     for (std::size_t rank = 0; rank < offsets.size(); ++rank) {
-      window.peers.push_back(mapping->blocks[rank] + offsets[rank]);
+      window.peers.push_back(mapping->addresses[rank] + offsets[rank]);
     }
     if (!is_flat(*mapping, offsets)) return window;
 
@@ -142,7 +143,7 @@ class Mapper final : public backend::Mapper {
   }
 
   Gpu& gpu_;
-  Terms terms_;
+  SharingMode mode_;
   Settings settings_;
   WeakCache<std::vector<backend::AllocationId>, Mapping> mappings_;
 };
@@ -151,7 +152,7 @@ class Mapper final : public backend::Mapper {
 
 std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, bootstrap::Team& team,
                                              const Settings& settings) {
-  return std::make_unique<Mapper>(gpu, agree_on_terms(gpu, team, settings), settings);
+  return std::make_unique<Mapper>(gpu, agree_on_sharing_mode(gpu, team, settings), settings);
 }
 
 }  // namespace symmem::gpu

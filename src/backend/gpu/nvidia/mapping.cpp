@@ -8,93 +8,101 @@
 namespace symmem::gpu {
 
 struct IpcMapping {
-  explicit IpcMapping(Gpu& gpu) : holdings(gpu) {}
+  explicit IpcMapping(Gpu& gpu) : resources(gpu) {}
 
-  Holdings holdings;
+  DriverResources resources;
   CUdeviceptr address = 0;
 };
 
 namespace {
 
-struct Offer {
-  Block block;
+struct ExportedAllocation {
+  SharedAllocation allocation;
   CUmemFabricHandle fabric = {};
   CUipcMemHandle ipc = {};
 };
 
 /// A process cannot open its own IPC handles, and has no need to.
-CUdeviceptr use_directly(Gpu& gpu, const Seat& seat, const Block& block, Holdings& holdings) {
-  Gpu& owner = *gpu.process().find_gpu(seat.gpu);
+CUdeviceptr use_directly(Gpu& gpu, const RankLocation& location, const SharedAllocation& allocation,
+                         DriverResources& resources) {
+  Gpu& owner = *gpu.process().find_gpu(location.gpu);
   if (&owner != &gpu) {
     const Outcome outcome = gpu.driver().cuCtxEnablePeerAccess.attempt(owner.context().handle, 0);
     if (outcome.result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) outcome.check();
   }
-  holdings.keep(gpu.process().allocations().find(block.address));
-  return block.address;
+  resources.keep(gpu.process().allocations().find(allocation.address));
+  return allocation.address;
 }
 
 /// All groups and ranks of a context share one mapping of an allocation.
-CUdeviceptr open_once(Gpu& gpu, const Seat& seat, const Offer& offer, Holdings& holdings) {
-  const auto mapping = gpu.ipc_mappings().get({seat.process, offer.block.id}, [&] {
+CUdeviceptr open_once(Gpu& gpu, const RankLocation& location, const ExportedAllocation& exported,
+                      DriverResources& resources) {
+  const auto mapping = gpu.ipc_mappings().get({location.process, exported.allocation.id}, [&] {
     auto opened = std::make_shared<IpcMapping>(gpu);
-    opened->address = opened->holdings.open_ipc(offer.ipc, offer.block.size);
+    opened->address = opened->resources.open_ipc(exported.ipc, exported.allocation.size);
     return opened;
   });
-  holdings.keep(mapping);
+  resources.keep(mapping);
   return mapping->address;
 }
 
 }  // namespace
 
-bootstrap::Parcel offer_block(Gpu& gpu, const Terms& terms, const Block& block) {
-  Offer offer{.block = block};
-  if (block.path != Path::legacy_ipc) {
-    const Ticket ticket = export_handle(gpu.driver(), block.handle, block.path);
-    offer.fabric = ticket.fabric;
-    return bootstrap::Parcel::of(offer, ticket.descriptor);
+bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
+                                     const SharedAllocation& allocation) {
+  ExportedAllocation exported{.allocation = allocation};
+  if (allocation.path != Path::legacy_ipc) {
+    const ShareableHandle shareable =
+        export_handle(gpu.driver(), allocation.handle, allocation.path);
+    exported.fabric = shareable.fabric;
+    return bootstrap::Payload::of(exported, shareable.descriptor);
   }
-  const auto elsewhere = [&](const Seat& seat) { return seat.process != gpu.process().id(); };
-  if (std::ranges::any_of(terms.seats, elsewhere)) {
-    gpu.driver().cuIpcGetMemHandle(&offer.ipc, block.address);
+  const auto elsewhere = [&](const RankLocation& location) {
+    return location.process != gpu.process().id();
+  };
+  if (std::ranges::any_of(mode.locations, elsewhere)) {
+    gpu.driver().cuIpcGetMemHandle(&exported.ipc, allocation.address);
   }
-  return bootstrap::Parcel::of(offer);
+  return bootstrap::Payload::of(exported);
 }
 
-void map_offers(Gpu& gpu, const Terms& terms, int rank,
-                const std::vector<bootstrap::Parcel>& offers, Mapping& mapping) {
+void map_allocations(Gpu& gpu, const SharingMode& mode, int rank,
+                     const std::vector<bootstrap::Payload>& exports, Mapping& mapping) {
   std::size_t stride = 0;
   bool flat = true;
-  for (const bootstrap::Parcel& parcel : offers) {
-    const Block block = parcel.as<Offer>().block;
-    flat &= block.path != Path::legacy_ipc;
-    if (block.path != Path::legacy_ipc) stride = larger(stride, block.size);
+  for (const bootstrap::Payload& payload : exports) {
+    const SharedAllocation allocation = payload.as<ExportedAllocation>().allocation;
+    flat &= allocation.path != Path::legacy_ipc;
+    if (allocation.path != Path::legacy_ipc) stride = larger(stride, allocation.size);
   }
 
-  Holdings& holdings = mapping.holdings;
+  DriverResources& resources = mapping.resources;
   CUdeviceptr base = 0;
   if (stride != 0) {
-    const std::size_t granularity = larger(terms.granularity, memory_granularity(gpu));
+    const std::size_t granularity = larger(mode.granularity, memory_granularity(gpu));
     stride = round_up(stride, granularity);
-    base = holdings.reserve(stride * offers.size(), granularity);
+    base = resources.reserve(stride * exports.size(), granularity);
   }
 
-  const auto map_block = [&](int peer) {
-    const auto offer = offers[peer].as<Offer>();
-    const Seat& seat = terms.seats[peer];
-    if (offer.block.path == Path::legacy_ipc) {
-      if (peer == rank) return offer.block.address;
-      return seat.process == gpu.process().id() ? use_directly(gpu, seat, offer.block, holdings)
-                                                : open_once(gpu, seat, offer, holdings);
+  const auto map_peer = [&](int peer) {
+    const auto exported = exports[peer].as<ExportedAllocation>();
+    const RankLocation& location = mode.locations[peer];
+    if (exported.allocation.path == Path::legacy_ipc) {
+      if (peer == rank) return exported.allocation.address;
+      return location.process == gpu.process().id()
+                 ? use_directly(gpu, location, exported.allocation, resources)
+                 : open_once(gpu, location, exported, resources);
     }
-    const Ticket ticket{offer.block.path, offer.fabric, offers[peer].descriptor};
+    const ShareableHandle shareable{exported.allocation.path, exported.fabric,
+                                    exports[peer].descriptor};
     const CUdeviceptr address = base + peer * stride;
-    holdings.map(address, offer.block.size,
-                 peer == rank ? mapping.mine.handle : holdings.import_handle(ticket));
+    resources.map(address, exported.allocation.size,
+                  peer == rank ? mapping.mine.handle : resources.import_handle(shareable));
     return address;
   };
-  for (int peer = 0; peer < static_cast<int>(offers.size()); ++peer) {
+  for (int peer = 0; peer < static_cast<int>(exports.size()); ++peer) {
     try {
-      mapping.blocks.push_back(byte_pointer(map_block(peer)));
+      mapping.addresses.push_back(byte_pointer(map_peer(peer)));
     } catch (const Error& error) {
       fail(error.code(), "cannot map the memory of rank ", peer, ": ", error.what());
     }

@@ -4,32 +4,33 @@
 #include <memory>
 #include <vector>
 
-#include "backend/gpu/nvidia/block.hpp"
-#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
 #include "backend/gpu/nvidia/multicast.hpp"
-#include "backend/gpu/nvidia/terms.hpp"
+#include "backend/gpu/nvidia/shared_allocation.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "bootstrap/team.hpp"
 
 namespace symmem::gpu {
 
 /// One block of each rank, mapped here. Windows are ranges of it.
 struct Mapping {
-  explicit Mapping(Gpu& gpu) : holdings(gpu) {}
+  explicit Mapping(Gpu& gpu) : resources(gpu) {}
 
-  Holdings holdings;
-  Block mine;
-  std::vector<std::byte*> blocks;  // By rank.
-  std::size_t stride = 0;          // 0 unless they lie side by side.
+  DriverResources resources;
+  SharedAllocation mine;
+  std::vector<std::byte*> addresses;  // By rank.
+  std::size_t stride = 0;             // 0 unless they lie side by side.
 
   bool multicast_tried = false;
-  std::unique_ptr<Multicast> multicast;  // After `holdings`: unbound before the memory goes.
+  std::unique_ptr<Multicast> multicast;  // After `resources`: unbound before the memory goes.
 };
 
 /// Local: what peers need in order to map this rank's block. Needs `Gpu::enter`.
-bootstrap::Parcel offer_block(Gpu& gpu, const Terms& terms, const Block& block);
+bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
+                                     const SharedAllocation& allocation);
 
 /// Local: maps the blocks that all ranks offered. Needs `Gpu::enter`.
-void map_offers(Gpu& gpu, const Terms& terms, int rank,
-                const std::vector<bootstrap::Parcel>& offers, Mapping& mapping);
+void map_allocations(Gpu& gpu, const SharingMode& mode, int rank,
+                     const std::vector<bootstrap::Payload>& exports, Mapping& mapping);
 
 }  // namespace symmem::gpu

@@ -22,9 +22,9 @@ constexpr float addend_of(int rank) { return static_cast<float>(1000 + rank); }
 
 class Builder {
  public:
-  Builder(Gpu& gpu, bootstrap::Team& team, const Terms& terms, const Settings& settings,
+  Builder(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode, const Settings& settings,
           const MulticastRequest& request)
-      : gpu_(gpu), team_(team), terms_(terms), settings_(settings), request_(request) {}
+      : gpu_(gpu), team_(team), mode_(mode), settings_(settings), request_(request) {}
 
   std::unique_ptr<Multicast> build() {
     const bool built = phase("create the multicast object", &Builder::create) &&
@@ -37,48 +37,49 @@ class Builder {
  private:
   /// A step that throws fails softly: the ranks learn of it, and the team's call goes on.
   bool phase(std::string_view name, void (Builder::*step)()) {
-    parcels_ = team_.gather(name, [&] {
-      ticket_ = {};
+    payloads_ = team_.gather(name, [&] {
+      shareable_ = {};
       try {
         const auto scope = gpu_.enter();
         std::invoke(step, this);
-        return bootstrap::Parcel::of(Progress{true, ticket_.fabric}, ticket_.descriptor);
+        return bootstrap::Payload::of(Progress{true, shareable_.fabric}, shareable_.descriptor);
       } catch (const Error& error) {
         log(settings_, LogLevel::setup, "rank ", team_.rank(), " could not ", name,
             ", so this buffer goes without: ", error.what());
-        return bootstrap::Parcel::of(Progress{});
+        return bootstrap::Payload::of(Progress{});
       }
     });
     bool succeeded = true;
-    for (const bootstrap::Parcel& parcel : parcels_) succeeded &= parcel.as<Progress>().succeeded;
+    for (const bootstrap::Payload& payload : payloads_)
+      succeeded &= payload.as<Progress>().succeeded;
     return succeeded;
   }
 
   void create() {
     if (team_.rank() != 0) return;
-    object_ = holdings_.create_multicast(multicast_properties(team_.size(), size_, terms_.path));
-    ticket_ = export_handle(gpu_.driver(), object_, terms_.path);
+    object_ = resources_.create_multicast(multicast_properties(team_.size(), size_, mode_.path));
+    shareable_ = export_handle(gpu_.driver(), object_, mode_.path);
   }
 
   void add() {
     if (team_.rank() != 0) {
-      const bootstrap::Parcel& creator = parcels_.front();
+      const bootstrap::Payload& creator = payloads_.front();
       object_ =
-          holdings_.import_handle({terms_.path, creator.as<Progress>().fabric, creator.descriptor});
+          resources_.import_handle({mode_.path, creator.as<Progress>().fabric, creator.descriptor});
     }
     gpu_.driver().cuMulticastAddDevice(object_, gpu_.device());
   }
 
   void bind() {
-    const std::size_t granule = terms_.multicast_granularity;
-    holdings_.bind(object_, 0, request_.memory, request_.bytes);
+    const std::size_t granule = mode_.multicast_granularity;
+    resources_.bind(object_, 0, request_.memory, request_.bytes);
     std::byte* probe = request_.unused;
     if (probe == nullptr) {
-      const Handle memory = holdings_.create_memory(granule, terms_.path == Path::fabric);
-      probe = byte_pointer(holdings_.reserve_and_map(granule, granule, memory));
-      holdings_.bind(object_, probe_offset_, memory, granule);
+      const Handle memory = resources_.create_memory(granule, mode_.path == Path::fabric);
+      probe = byte_pointer(resources_.reserve_and_map(granule, granule, memory));
+      resources_.bind(object_, probe_offset_, memory, granule);
     }
-    result_->address = byte_pointer(holdings_.reserve_and_map(size_, granule, object_));
+    result_->address = byte_pointer(resources_.reserve_and_map(size_, granule, object_));
     result_->size = request_.bytes;
 
     const float addend = addend_of(team_.rank());
@@ -107,7 +108,7 @@ class Builder {
 
   Gpu& gpu_;
   bootstrap::Team& team_;
-  const Terms& terms_;
+  const SharingMode& mode_;
   const Settings& settings_;
   const MulticastRequest& request_;
 
@@ -115,21 +116,21 @@ class Builder {
   // it. The sum is then checked in one more granule, bound behind it.
   const std::size_t probe_offset_ = request_.unused != nullptr ? 0 : request_.bytes;
   const std::size_t size_ =
-      request_.bytes + (request_.unused != nullptr ? 0 : terms_.multicast_granularity);
+      request_.bytes + (request_.unused != nullptr ? 0 : mode_.multicast_granularity);
 
   std::unique_ptr<Multicast> result_ = std::make_unique<Multicast>(gpu_);
-  Holdings& holdings_ = result_->holdings;
+  DriverResources& resources_ = result_->resources;
   Handle object_ = 0;
-  Ticket ticket_;                           // Goes out with the phase in progress.
-  std::vector<bootstrap::Parcel> parcels_;  // Came in with the one before.
+  ShareableHandle shareable_;                 // Goes out with the phase in progress.
+  std::vector<bootstrap::Payload> payloads_;  // Came in with the one before.
 };
 
 }  // namespace
 
-std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const Terms& terms,
+std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode,
                                           const Settings& settings,
                                           const MulticastRequest& request) {
-  return Builder(gpu, team, terms, settings, request).build();
+  return Builder(gpu, team, mode, settings, request).build();
 }
 
 }  // namespace symmem::gpu

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "backend/gpu/nvidia/holdings.hpp"
-#include "backend/gpu/nvidia/terms.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "base/settings.hpp"
 #include "bootstrap/team.hpp"
 
@@ -12,9 +12,9 @@ namespace symmem::gpu {
 
 /// An address at which the switch reaches the first `size` bytes of every rank's memory.
 struct Multicast {
-  explicit Multicast(Gpu& gpu) : holdings(gpu) {}
+  explicit Multicast(Gpu& gpu) : resources(gpu) {}
 
-  Holdings holdings;
+  DriverResources resources;
   std::byte* address = nullptr;
   std::size_t size = 0;
 };
@@ -26,7 +26,7 @@ struct MulticastRequest {
 };
 
 /// Collective. If anything fails on any rank, all get null and go on without multicast.
-std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const Terms& terms,
+std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode,
                                           const Settings& settings,
                                           const MulticastRequest& request);
 

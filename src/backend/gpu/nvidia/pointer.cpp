@@ -24,12 +24,12 @@ auto query(const Driver& driver, const void* address, Attributes... attributes) 
 
 }  // namespace
 
-PointerFacts inspect(const Driver& driver, const void* address) {
+PointerAttributes inspect(const Driver& driver, const void* address) {
   const auto [type, managed, pool, legacy, ordinal, buffer_id] =
       query(driver, address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
             CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID);
-  PointerFacts facts{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id};
+  PointerAttributes facts{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id};
   if (type == 0) {
     facts.provenance = Provenance::unknown;
   } else if (managed != 0) {

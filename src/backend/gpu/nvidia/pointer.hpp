@@ -16,13 +16,13 @@ enum class Provenance {
 };
 
 /// What the driver knows of an address.
-struct PointerFacts {
+struct PointerAttributes {
   Provenance provenance;
   int ordinal;
   unsigned long long buffer_id;
 };
 
 /// Needs a current context. Legal during a capture.
-PointerFacts inspect(const Driver& driver, const void* address);
+PointerAttributes inspect(const Driver& driver, const void* address);
 
 }  // namespace symmem::gpu

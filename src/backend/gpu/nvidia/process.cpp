@@ -31,7 +31,7 @@ Process& Process::current(Driver::Lookup lookup) {
     process = new Process(lookup);
     // It is registered after CUDA's own handlers, so it runs first.
     static_cast<void>(std::atexit([] {
-      for (const auto& gpu : process->gpus_) gpu->sentry().stop_holding();
+      for (const auto& gpu : process->gpus_) gpu->watchdog().stop_holding();
       process->reaper().stop();
     }));
   }

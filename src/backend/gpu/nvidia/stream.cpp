@@ -28,12 +28,12 @@ struct Callback {
 };
 
 /// The timeouts of one stream's `wait_value` calls. Each holds the stream until it has been thrown.
-class Timeouts final : public Sentry::Source {
+class Timeouts final : public Watchdog::Source {
  public:
   Timeouts(Gpu& gpu, StreamView stream)
       : report_(std::static_pointer_cast<WaitReport>(gpu.pinned_page())),
         on_device_(static_cast<WaitReport*>(gpu.device_address(report_.get()))),
-        watch_(gpu.sentry(), report_->host, Settings::read(), *this) {
+        watch_(gpu.watchdog(), report_->host, Settings::read(), *this) {
     watch_.note(stream);
   }
 
@@ -71,12 +71,12 @@ class Timeouts final : public Sentry::Source {
   std::shared_ptr<WaitReport> report_;
   WaitReport* on_device_;
   std::mutex mutex_;
-  Sentry::Watch watch_;
+  Watchdog::Watch watch_;
 };
 
 class Stream final : public backend::Stream {
  public:
-  Stream(Gpu& gpu, StreamRoster::Shared native) : gpu_(gpu), native_(std::move(native)) {
+  Stream(Gpu& gpu, StreamRegistry::Shared native) : gpu_(gpu), native_(std::move(native)) {
     gpu.prepare();
     gpu.streams().add(native_);
   }
@@ -95,7 +95,7 @@ class Stream final : public backend::Stream {
     bool done = false;
     with_own_timeouts_first([&] {
       done = is_done(driver_.cuStreamQuery.attempt(native_.get()));
-      if (!done) gpu_.sentry().throw_if_held(view());
+      if (!done) gpu_.watchdog().throw_if_held(view());
     });
     return done;
   }
@@ -103,7 +103,7 @@ class Stream final : public backend::Stream {
   void synchronize() override {
     const auto scope = gpu_.enter(view());
     with_own_timeouts_first(
-        [&] { gpu_.sentry().wait(view(), [&] { driver_.cuStreamSynchronize(native_.get()); }); });
+        [&] { gpu_.watchdog().wait(view(), [&] { driver_.cuStreamSynchronize(native_.get()); }); });
   }
 
   void wait(backend::Event& event) override {
@@ -167,7 +167,7 @@ class Stream final : public backend::Stream {
 
   Gpu& gpu_;
   const Driver& driver_ = gpu_.driver();
-  StreamRoster::Shared native_;
+  StreamRegistry::Shared native_;
   std::mutex mutex_;
   std::shared_ptr<Timeouts> timeouts_;  // Made by the first `wait_value`.
 };
@@ -182,11 +182,11 @@ std::shared_ptr<backend::Stream> Gpu::create_stream() {
   const auto destroy = [&driver = driver_, owner = context()](CUstream stream) {
     quietly(driver, owner, [&] { driver.cuStreamDestroy(stream); });
   };
-  return std::make_shared<Stream>(*this, StreamRoster::Shared(native, destroy));
+  return std::make_shared<Stream>(*this, StreamRegistry::Shared(native, destroy));
 }
 
 std::shared_ptr<backend::Stream> Gpu::borrow_stream(StreamView stream) {
-  return std::make_shared<Stream>(*this, StreamRoster::Shared(stream.native(), [](CUstream) {}));
+  return std::make_shared<Stream>(*this, StreamRegistry::Shared(stream.native(), [](CUstream) {}));
 }
 
 bool Gpu::is_capturing(StreamView stream) {

@@ -70,7 +70,8 @@ void Waiter::sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site
     posts_[rank_]->say_blocked_on(absent);
     if (left <= 0ns) blame(site, Cause::timeout, root_causes(posts_, size_, absent));
     progress::make();
-    doorbell.sleep(armed, std::min<Clock::duration>(left, progress::is_owed() ? kShortNap : kNap));
+    doorbell.sleep(armed,
+                   std::min<Clock::duration>(left, progress::has_hooks() ? kShortNap : kNap));
   }
 }
 

@@ -15,6 +15,6 @@ struct Survivors {
 /// others long enough proposes those that it saw come, and the first proposal stands for all.
 /// Throws `aborted` on a rank that came too late to be in it. A minority of the living ranks
 /// proposes nothing: at its deadline it throws `timeout`, and may try again.
-Survivors hold_ballot(SharedHealth& health);
+Survivors agree_on_survivors(SharedHealth& health);
 
 }  // namespace symmem::bootstrap

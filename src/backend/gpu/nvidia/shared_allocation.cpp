@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/block.hpp"
+#include "backend/gpu/nvidia/shared_allocation.hpp"
 
 #include <symmem/arithmetic.hpp>
 #include "backend/gpu/nvidia/pointer.hpp"
@@ -29,7 +29,7 @@ void require_on(const Gpu& gpu, int ordinal) {
   }
 }
 
-Path choose_path(Gpu& gpu, Handle handle, const Terms& terms) {
+Path choose_path(Gpu& gpu, Handle handle, const SharingMode& mode) {
   CUmemAllocationProp properties{};
   gpu.driver().cuMemGetAllocationPropertiesFromHandle(&properties, handle);
   if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE) refuse("it is host memory");
@@ -38,8 +38,8 @@ Path choose_path(Gpu& gpu, Handle handle, const Terms& terms) {
   const auto allows = [&](Path path) {
     return (properties.requestedHandleTypes & handle_type(path)) != 0;
   };
-  if (terms.path == Path::fabric && allows(Path::fabric)) return Path::fabric;
-  if (terms.spans_machines) refuse("it was created without CU_MEM_HANDLE_TYPE_FABRIC");
+  if (mode.path == Path::fabric && allows(Path::fabric)) return Path::fabric;
+  if (mode.spans_machines) refuse("it was created without CU_MEM_HANDLE_TYPE_FABRIC");
   if (!allows(Path::descriptor)) {
     refuse("it was created without CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
   }
@@ -48,42 +48,43 @@ Path choose_path(Gpu& gpu, Handle handle, const Terms& terms) {
 
 }  // namespace
 
-Block create_block(Gpu& gpu, Holdings& holdings, Path path, std::size_t bytes,
-                   std::size_t granularity) {
-  Block block;
-  block.path = path;
-  block.size = round_up(larger<std::size_t>(bytes, 1), granularity);
+SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path path,
+                                   std::size_t bytes, std::size_t granularity) {
+  SharedAllocation allocation;
+  allocation.path = path;
+  allocation.size = round_up(larger<std::size_t>(bytes, 1), granularity);
   if (path == Path::legacy_ipc) {
-    block.address = holdings.allocate_for_ipc(block.size);
-    block.id = {inspect(gpu.driver(), byte_pointer(block.address)).buffer_id, block.address};
+    allocation.address = resources.allocate_for_ipc(allocation.size);
+    allocation.id = {inspect(gpu.driver(), byte_pointer(allocation.address)).buffer_id,
+                     allocation.address};
   } else {
-    block.handle = holdings.create_memory(block.size, path == Path::fabric);
+    allocation.handle = resources.create_memory(allocation.size, path == Path::fabric);
   }
-  return block;
+  return allocation;
 }
 
-Block find_block(Gpu& gpu, Holdings& holdings, const Terms& terms, const void* data,
-                 std::size_t bytes) {
-  const PointerFacts facts = inspect(gpu.driver(), data);
+SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const SharingMode& mode,
+                                 const void* data, std::size_t bytes) {
+  const PointerAttributes facts = inspect(gpu.driver(), data);
   require_device_memory(facts.provenance);
 
-  Block block;
-  gpu.driver().cuMemGetAddressRange(&block.address, &block.size, device_pointer(data));
-  const std::size_t room = block.address + block.size - device_pointer(data);
+  SharedAllocation allocation;
+  gpu.driver().cuMemGetAddressRange(&allocation.address, &allocation.size, device_pointer(data));
+  const std::size_t room = allocation.address + allocation.size - device_pointer(data);
   require(bytes <= room, "cannot share ", bytes, " bytes here: their allocation ends after ", room);
 
   if (facts.provenance == Provenance::legacy) {
     require_on(gpu, facts.ordinal);
-    if (terms.spans_machines) refuse("cudaMalloc memory cannot leave its machine");
-    block.path = Path::legacy_ipc;
-    block.id = {facts.buffer_id, block.address};
+    if (mode.spans_machines) refuse("cudaMalloc memory cannot leave its machine");
+    allocation.path = Path::legacy_ipc;
+    allocation.id = {facts.buffer_id, allocation.address};
   } else {
     // Other memory can be mapped at the same address later, so the handle is part of the identity.
-    block.handle = holdings.retain_handle(data);
-    block.path = choose_path(gpu, block.handle, terms);
-    block.id = {facts.buffer_id, block.handle};
+    allocation.handle = resources.retain_handle(data);
+    allocation.path = choose_path(gpu, allocation.handle, mode);
+    allocation.id = {facts.buffer_id, allocation.handle};
   }
-  return block;
+  return allocation;
 }
 
 }  // namespace symmem::gpu

@@ -1,4 +1,4 @@
-#include "bootstrap/lobby.hpp"
+#include "bootstrap/server.hpp"
 
 #include <unistd.h>
 
@@ -22,21 +22,22 @@ namespace {
 using Clock = os::RunningClock;
 
 /// Beyond the ranks still expected. More would use up rank 0's descriptors.
-constexpr int kMaxSilentCallers = 64;
+constexpr int kMaxSilentClients = 64;
 
 constexpr std::chrono::microseconds kFirstBackOff{100};
 
 /// One rank's attempt to reach rank 0.
-class Visit {
+class BootstrapClient {
  public:
-  Visit(const Member& member, const std::string& address, const std::function<void()>& check)
+  BootstrapClient(const Member& member, const std::string& address,
+                  const std::function<void()>& check)
       : member_(member), address_(address), check_(check) {}
 
-  Admission run() {
+  ServerReply run() {
     while (true) {
       os::Socket link = connect();
       const os::Packet reply = greet(link);
-      if (!reply.bytes.empty()) return admission_from(reply, std::move(link));
+      if (!reply.bytes.empty()) return parse_reply(reply, std::move(link));
       pause();  // That attempt of rank 0's was over. It may make another.
     }
   }
@@ -53,7 +54,7 @@ class Visit {
     return receive(link);
   }
 
-  [[nodiscard]] Admission admission_from(const os::Packet& reply, os::Socket link) const {
+  [[nodiscard]] ServerReply parse_reply(const os::Packet& reply, os::Socket link) const {
     const Message message = decode(reply.bytes);
     if (message.kind == Message::Kind::failure) {
       give_up(message.code, "rank 0 refused this process: ", printable(message.text()));
@@ -61,7 +62,7 @@ class Visit {
     if (message.kind != Message::Kind::welcome || reply.descriptors.size() != 1) {
       give_up(ErrorCode::mismatch, "rank 0 did not reply with a welcome");
     }
-    const auto token = Parcel{message.payload, nullptr}.as<os::Token>();
+    const auto token = Payload{message.payload, nullptr}.as<os::Token>();
     return {Control::map(reply.descriptors[0], token, member_.size), std::move(link)};
   }
 
@@ -78,19 +79,19 @@ class Visit {
       if (std::optional<os::Packet> reply = link.receive(Message::kMaxBytes)) {
         return *std::move(reply);
       }
-      require_hope();
+      check_deadline();
       progress::make();
     }
   }
 
   void pause() {
-    require_hope();
+    check_deadline();
     progress::make();
     std::this_thread::sleep_for(back_off_);
     back_off_ = std::min<std::chrono::microseconds>(2 * back_off_, kTick);
   }
 
-  void require_hope() const {
+  void check_deadline() const {
     check_();
     if (Clock::now() - start_ <= member_.timeout) return;
     give_up(ErrorCode::timeout, "waited ", describe_duration(member_.timeout),
@@ -111,74 +112,78 @@ class Visit {
 
 }  // namespace
 
-Lobby::Lobby(const Member& member, const std::string& address, bool has_strays)
+BootstrapServer::BootstrapServer(const Member& member, const std::string& address,
+                                 bool shared_with_other_jobs)
     : member_(member),
-      has_strays_(has_strays),
+      shared_with_other_jobs_(shared_with_other_jobs),
       file_(Control::create_file(member.size)),
       control_(Control::map(file_, os::random_token(), member.size)),
       listener_(address),
       links_(member.size) {}
 
-void Lobby::serve() {
+void BootstrapServer::serve() {
   std::vector<int> sockets{listener_.socket().get()};
-  for (const os::Socket& caller : callers_) sockets.push_back(caller.get());
+  for (const os::Socket& client : clients_) sockets.push_back(client.get());
   os::await_any(sockets, kTick);
 
-  if (std::optional<os::Socket> caller = listener_.socket().accept()) {
-    callers_.push_back(*std::move(caller));
+  if (std::optional<os::Socket> client = listener_.socket().accept()) {
+    clients_.push_back(*std::move(client));
   }
-  for (os::Socket& caller : callers_) answer(caller);
-  std::erase_if(callers_, [](const os::Socket& caller) { return !caller; });
-  if (std::ssize(callers_) > member_.size - admitted_ + kMaxSilentCallers) {
-    callers_.erase(callers_.begin());
+  for (os::Socket& client : clients_) answer(client);
+  std::erase_if(clients_, [](const os::Socket& client) { return !client; });
+  if (std::ssize(clients_) > member_.size - admitted_ + kMaxSilentClients) {
+    clients_.erase(clients_.begin());
   }
 }
 
-bool Lobby::hung_up(int rank) const { return links_[rank] && links_[rank].closed_by_peer(); }
+bool BootstrapServer::hung_up(int rank) const {
+  return links_[rank] && links_[rank].closed_by_peer();
+}
 
-/// Takes `caller` away, unless it has yet to speak.
-void Lobby::answer(os::Socket& caller) {
-  if (const uid_t user = caller.peer_user(); user != ::geteuid()) {
-    refuse(caller, {ErrorCode::system, concat("it belongs to another user, uid ", user)});
+/// Takes `client` away, unless it has yet to speak.
+void BootstrapServer::answer(os::Socket& client) {
+  if (const uid_t user = client.peer_user(); user != ::geteuid()) {
+    refuse(client, {ErrorCode::system, concat("it belongs to another user, uid ", user)});
     return;
   }
-  const std::optional<os::Packet> hello = caller.receive(Message::kMaxBytes + 1);
+  const std::optional<os::Packet> hello = client.receive(Message::kMaxBytes + 1);
   if (!hello) return;
-  if (caller.closed_by_peer()) {  // It has given up, and may call again.
-    caller = {};
+  if (client.closed_by_peer()) {  // It has given up, and may call again.
+    client = {};
     return;
   }
   int rank = 0;
   try {
     rank = identify(*hello);
   } catch (const Error& error) {
-    refuse(caller, error);
-    if (!has_strays_) fail(error.code(), member_, ": joining: refused a process: ", error.what());
+    refuse(client, error);
+    if (!shared_with_other_jobs_)
+      fail(error.code(), member_, ": joining: refused a process: ", error.what());
     return;
   }
   if (hung_up(rank)) {
-    caller = {};  // That rank has left this attempt, which must fail. It calls again for the next.
+    client = {};  // That rank has left this attempt, which must fail. It calls again for the next.
   } else {
-    admit(rank, std::move(caller));
+    admit(rank, std::move(client));
   }
 }
 
-void Lobby::admit(int rank, os::Socket caller) {
+void BootstrapServer::admit(int rank, os::Socket client) {
   const Frame welcome = encode({.kind = Message::Kind::welcome,
                                 .size = member_.size,
-                                .payload = Parcel::of(control_->token()).bytes});
+                                .payload = Payload::of(control_->token()).bytes});
   const Clock::time_point start = Clock::now();
-  while (!caller.send(welcome.bytes(), std::array{file_.get()}) && !caller.closed_by_peer()) {
+  while (!client.send(welcome.bytes(), std::array{file_.get()}) && !client.closed_by_peer()) {
     if (Clock::now() - start > member_.timeout) {
       fail(ErrorCode::system, "this user has too many descriptors in flight (raise ulimit -n)");
     }
     std::this_thread::sleep_for(kFirstBackOff);
   }
-  links_[rank] = std::move(caller);
+  links_[rank] = std::move(client);
   ++admitted_;
 }
 
-int Lobby::identify(const os::Packet& hello) const {
+int BootstrapServer::identify(const os::Packet& hello) const {
   const Message message = decode(hello.bytes);
   if (message.kind != Message::Kind::hello) fail(ErrorCode::mismatch, "it did not say hello");
   if (message.size != member_.size) {
@@ -191,7 +196,7 @@ int Lobby::identify(const os::Packet& hello) const {
   return message.rank;
 }
 
-void Lobby::refuse(os::Socket& caller, const Error& reason) const {
+void BootstrapServer::refuse(os::Socket& client, const Error& reason) const {
   if (member_.log >= LogLevel::fault) {
     write_log(concat(member_, ": refused a process: ", reason.what()));
   }
@@ -199,13 +204,13 @@ void Lobby::refuse(os::Socket& caller, const Error& reason) const {
                                 .code = reason.code(),
                                 .size = member_.size,
                                 .payload = to_payload(reason.what())});
-  (void)caller.send(refusal.bytes());
-  caller = {};
+  (void)client.send(refusal.bytes());
+  client = {};
 }
 
-Admission enter_lobby(const Member& member, const std::string& address,
-                      const std::function<void()>& check) {
-  return Visit(member, address, check).run();
+ServerReply connect_to_server(const Member& member, const std::string& address,
+                              const std::function<void()>& check) {
+  return BootstrapClient(member, address, check).run();
 }
 
 }  // namespace symmem::bootstrap

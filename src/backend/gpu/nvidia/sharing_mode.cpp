@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/terms.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <numeric>
 #include <string>
 
-#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 
@@ -24,18 +24,18 @@ Reason obstacle(Gpu& gpu, Feature feature, bool enabled, const char* setting) {
 
 bool is_clear(const Reason& reason) { return reason.front() == '\0'; }
 
-struct Abilities {
-  Seat seat;
+struct Capabilities {
+  RankLocation location;
   std::size_t granularity;
   Reason no_virtual_memory;
   Reason no_fabric;
   Reason no_multicast;
 };
 
-Abilities find_abilities(Gpu& gpu, const Settings& settings) {
+Capabilities find_capabilities(Gpu& gpu, const Settings& settings) {
   gpu.prepare();
   const auto scope = gpu.enter();
-  Abilities mine{{gpu.process().id(), gpu.uuid()}, 1, {}, {}, {}};
+  Capabilities mine{{gpu.process().id(), gpu.uuid()}, 1, {}, {}, {}};
   mine.no_virtual_memory =
       obstacle(gpu, Feature::virtual_memory, settings.virtual_memory, "SYMMEM_VMM");
   if (is_clear(mine.no_virtual_memory)) {
@@ -52,7 +52,7 @@ Abilities find_abilities(Gpu& gpu, const Settings& settings) {
 }
 
 /// Empty if no rank has one.
-std::string first_obstacle(const std::vector<Abilities>& all, Reason Abilities::* which) {
+std::string first_obstacle(const std::vector<Capabilities>& all, Reason Capabilities::* which) {
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     const Reason& reason = all[rank].*which;
     if (is_clear(reason)) continue;
@@ -62,21 +62,22 @@ std::string first_obstacle(const std::vector<Abilities>& all, Reason Abilities::
   return {};
 }
 
-std::string obstacle_to_multicast(const std::vector<Abilities>& all) {
+std::string obstacle_to_multicast(const std::vector<Capabilities>& all) {
   if (all.size() == 1) return "the group has one rank";
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     for (std::size_t other = 0; other < rank; ++other) {
-      if (std::memcmp(&all[rank].seat.gpu, &all[other].seat.gpu, sizeof(CUuuid)) != 0) continue;
+      if (std::memcmp(&all[rank].location.gpu, &all[other].location.gpu, sizeof(CUuuid)) != 0)
+        continue;
       return concat("ranks ", other, " and ", rank, " share a GPU");
     }
   }
-  return first_obstacle(all, &Abilities::no_multicast);
+  return first_obstacle(all, &Capabilities::no_multicast);
 }
 
 /// A GPU that this process cannot see cannot be asked about; importing its memory will tell.
-void require_peer_access(Gpu& gpu, const Terms& terms) {
-  for (std::size_t rank = 0; rank < terms.seats.size(); ++rank) {
-    Gpu* peer = gpu.process().find_gpu(terms.seats[rank].gpu);
+void require_peer_access(Gpu& gpu, const SharingMode& mode) {
+  for (std::size_t rank = 0; rank < mode.locations.size(); ++rank) {
+    Gpu* peer = gpu.process().find_gpu(mode.locations[rank].gpu);
     if (peer == nullptr) continue;
     if (const Support access = gpu.can_access(*peer); !access) {
       fail(ErrorCode::unsupported, "cannot map the memory of rank ", rank, ": ", access.reason);
@@ -85,9 +86,9 @@ void require_peer_access(Gpu& gpu, const Terms& terms) {
 }
 
 /// 0 if the driver will not say, which turns multicast off.
-std::size_t find_multicast_granularity(Gpu& gpu, const Terms& terms) {
+std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
   const CUmulticastObjectProp properties =
-      multicast_properties(static_cast<int>(terms.seats.size()), terms.granularity, terms.path);
+      multicast_properties(static_cast<int>(mode.locations.size()), mode.granularity, mode.path);
   const auto scope = gpu.enter();
   // The recommended granularity is hundreds of megabytes, which every buffer would round up to.
   std::size_t granularity = 0;
@@ -107,42 +108,42 @@ CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path pa
   return properties;
 }
 
-Terms agree_on_terms(Gpu& gpu, bootstrap::Team& team, const Settings& settings) {
+SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Settings& settings) {
   const auto all =
-      team.gather_values("describe GPUs", [&] { return find_abilities(gpu, settings); });
-  const std::string no_virtual_memory = first_obstacle(all, &Abilities::no_virtual_memory);
-  const std::string no_fabric = first_obstacle(all, &Abilities::no_fabric);
+      team.gather_values("describe GPUs", [&] { return find_capabilities(gpu, settings); });
+  const std::string no_virtual_memory = first_obstacle(all, &Capabilities::no_virtual_memory);
+  const std::string no_fabric = first_obstacle(all, &Capabilities::no_fabric);
   std::string no_multicast = obstacle_to_multicast(all);
 
-  Terms terms;
-  terms.spans_machines = team.spans_machines();
-  if (no_fabric.empty()) terms.path = Path::fabric;
-  if (!no_virtual_memory.empty()) terms.path = Path::legacy_ipc;
-  for (const Abilities& abilities : all) {
-    terms.seats.push_back(abilities.seat);
-    terms.granularity = std::lcm(terms.granularity, abilities.granularity);
+  SharingMode mode;
+  mode.spans_machines = team.spans_machines();
+  if (no_fabric.empty()) mode.path = Path::fabric;
+  if (!no_virtual_memory.empty()) mode.path = Path::legacy_ipc;
+  for (const Capabilities& capabilities : all) {
+    mode.locations.push_back(capabilities.location);
+    mode.granularity = std::lcm(mode.granularity, capabilities.granularity);
   }
-  if (terms.spans_machines && terms.path != Path::fabric) {
+  if (mode.spans_machines && mode.path != Path::fabric) {
     fail(ErrorCode::unsupported, "a group that spans machines needs fabric handles, but ",
          no_fabric);
   }
 
   const auto granularities = team.gather_values("check peer access", [&] {
-    require_peer_access(gpu, terms);
-    return no_multicast.empty() ? find_multicast_granularity(gpu, terms) : 0;
+    require_peer_access(gpu, mode);
+    return no_multicast.empty() ? find_multicast_granularity(gpu, mode) : 0;
   });
-  terms.multicast_granularity =
-      std::accumulate(granularities.begin(), granularities.end(), terms.granularity,
+  mode.multicast_granularity =
+      std::accumulate(granularities.begin(), granularities.end(), mode.granularity,
                       std::lcm<std::size_t, std::size_t>);
-  terms.multicast = terms.multicast_granularity != 0;
-  if (!terms.multicast && no_multicast.empty()) no_multicast = "cuMulticastGetGranularity failed";
+  mode.multicast = mode.multicast_granularity != 0;
+  if (!mode.multicast && no_multicast.empty()) no_multicast = "cuMulticastGetGranularity failed";
 
   if (team.rank() == 0) {
-    log(settings, LogLevel::setup, "GPU memory travels by ", terms.path,
+    log(settings, LogLevel::setup, "GPU memory travels by ", mode.path,
         no_fabric.empty() ? "" : concat(" (", no_fabric, ")"), "; multicast is ",
-        terms.multicast ? "on" : concat("off (", no_multicast, ")"));
+        mode.multicast ? "on" : concat("off (", no_multicast, ")"));
   }
-  return terms;
+  return mode;
 }
 
 }  // namespace symmem::gpu

@@ -24,7 +24,7 @@ namespace symmem::gpu {
 /// The host's end of every `HostLink` of one GPU. Its thread feeds the kernels their clock, and
 /// sees that no failed kernel holds its stream for ever: it gives the fault to a thread that is
 /// waiting for that stream or, at the hold's timeout, ends the process.
-class Sentry {
+class Watchdog {
  public:
   /// The owner of a link.
   class Source {
@@ -42,7 +42,7 @@ class Sentry {
   /// One link, for as long as kernels may use it.
   class Watch {
    public:
-    Watch(Sentry& sentry, detail::HostLink& link, const Settings& settings, Source& source);
+    Watch(Watchdog& watchdog, detail::HostLink& link, const Settings& settings, Source& source);
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
     ~Watch();
@@ -56,13 +56,13 @@ class Sentry {
     void release() noexcept;
 
    private:
-    friend class Sentry;
+    friend class Watchdog;
 
     void remember(StreamView stream);
     [[nodiscard]] bool is_holding() const noexcept;
     [[nodiscard]] bool blocks(std::optional<StreamView> stream) const;
 
-    Sentry& sentry_;
+    Watchdog& watchdog_;
     detail::HostLink& link_;
     Source& source_;
     Timeout hold_timeout_;
@@ -72,10 +72,10 @@ class Sentry {
     std::optional<os::RunningClock::time_point> held_since_;
   };
 
-  Sentry() = default;
-  Sentry(const Sentry&) = delete;
-  Sentry& operator=(const Sentry&) = delete;
-  ~Sentry();
+  Watchdog() = default;
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
 
   /// Runs `block`, which waits for `stream`, or with none for the whole GPU. If a hold gets in its
   /// way, that ends, and this throws the fault once `block` has returned.

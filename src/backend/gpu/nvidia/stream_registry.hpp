@@ -10,7 +10,7 @@
 namespace symmem::gpu {
 
 /// The streams that symmem made or borrowed. No other is known to be alive, and so safe to ask.
-class StreamRoster {
+class StreamRegistry {
  public:
   using Shared = std::shared_ptr<CUstream_st>;
 

@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/holdings.hpp"
+#include "backend/gpu/nvidia/driver_resources.hpp"
 
 #include <chrono>
 
@@ -43,7 +43,7 @@ std::size_t memory_granularity(Gpu& gpu) {
 }
 
 template <class Call, class... Arguments>
-void Holdings::acquire(const Call& call, Arguments... arguments) {
+void DriverResources::acquire(const Call& call, Arguments... arguments) {
   Outcome outcome = call.attempt(arguments...);
   if (may_be_reclaimed(outcome.result)) {
     gpu_.process().reaper().flush(std::chrono::seconds(2));
@@ -53,26 +53,26 @@ void Holdings::acquire(const Call& call, Arguments... arguments) {
 }
 
 template <class Call, class... Arguments>
-void Holdings::undo_with(const Call& call, Arguments... arguments) {
+void DriverResources::undo_with(const Call& call, Arguments... arguments) {
   releases_.push_back(
       {gpu_.context(), 0, [&call, arguments...] { return call.attempt(arguments...); }, false});
 }
 
 template <class Call, class Address>
-void Holdings::undo_when_idle(std::size_t bytes, const Call& call, Address address) {
+void DriverResources::undo_when_idle(std::size_t bytes, const Call& call, Address address) {
   releases_.push_back(
       {gpu_.context(), bytes, [&call, address] { return call.attempt(address); }, true});
   gpu_.process().reaper().trim();
 }
 
-void Holdings::release() noexcept {
+void DriverResources::release() noexcept {
   for (; !releases_.empty(); releases_.pop_back()) {
     gpu_.process().reaper().dispose(std::move(releases_.back()));
   }
   kept_.clear();
 }
 
-CUdeviceptr Holdings::allocate_device(std::size_t bytes) {
+CUdeviceptr DriverResources::allocate_device(std::size_t bytes) {
   const bool frees_in_a_stream = gpu_.probe(Feature::stream_ordered_memory).available;
   CUdeviceptr address = 0;
   acquire(driver_.cuMemAlloc, &address, bytes);
@@ -89,14 +89,14 @@ CUdeviceptr Holdings::allocate_device(std::size_t bytes) {
   return address;
 }
 
-CUdeviceptr Holdings::allocate_managed(std::size_t bytes) {
+CUdeviceptr DriverResources::allocate_managed(std::size_t bytes) {
   CUdeviceptr address = 0;
   acquire(driver_.cuMemAllocManaged, &address, bytes, CU_MEM_ATTACH_GLOBAL);
   undo_when_idle(bytes, driver_.cuMemFree, address);
   return address;
 }
 
-void* Holdings::allocate_pinned(std::size_t bytes) {
+void* DriverResources::allocate_pinned(std::size_t bytes) {
   void* address = nullptr;
   acquire(driver_.cuMemHostAlloc, &address, bytes,
           CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
@@ -104,13 +104,13 @@ void* Holdings::allocate_pinned(std::size_t bytes) {
   return address;
 }
 
-void Holdings::register_host(void* data, std::size_t bytes) {
+void DriverResources::register_host(void* data, std::size_t bytes) {
   acquire(driver_.cuMemHostRegister, data, bytes,
           CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
   undo_when_idle(bytes, driver_.cuMemHostUnregister, data);
 }
 
-CUdeviceptr Holdings::allocate_for_ipc(std::size_t bytes) {
+CUdeviceptr DriverResources::allocate_for_ipc(std::size_t bytes) {
   // The driver packs smaller allocations into blocks of this size, and IPC shares whole blocks.
   bytes = round_up(bytes, 2 * kMiB);
   CUdeviceptr address = 0;
@@ -119,14 +119,14 @@ CUdeviceptr Holdings::allocate_for_ipc(std::size_t bytes) {
   return address;
 }
 
-CUdeviceptr Holdings::open_ipc(const CUipcMemHandle& handle, std::size_t bytes) {
+CUdeviceptr DriverResources::open_ipc(const CUipcMemHandle& handle, std::size_t bytes) {
   CUdeviceptr address = 0;
   acquire(driver_.cuIpcOpenMemHandle, &address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   undo_when_idle(bytes, driver_.cuIpcCloseMemHandle, address);
   return address;
 }
 
-Handle Holdings::create_memory(std::size_t bytes, bool fabric) {
+Handle DriverResources::create_memory(std::size_t bytes, bool fabric) {
   const CUmemAllocationProp properties = memory_properties(gpu_, fabric);
   Handle handle = 0;
   acquire(driver_.cuMemCreate, &handle, bytes, &properties, 0);
@@ -134,55 +134,56 @@ Handle Holdings::create_memory(std::size_t bytes, bool fabric) {
   return handle;
 }
 
-Handle Holdings::retain_handle(const void* address) {
+Handle DriverResources::retain_handle(const void* address) {
   Handle handle = 0;
   acquire(driver_.cuMemRetainAllocationHandle, &handle, const_cast<void*>(address));
   undo_with(driver_.cuMemRelease, handle);
   return handle;
 }
 
-Handle Holdings::import_handle(const Ticket& ticket) {
+Handle DriverResources::import_handle(const ShareableHandle& shareable) {
   // A fabric handle is passed by address, but a descriptor by value.
-  CUmemFabricHandle fabric = ticket.fabric;
-  void* shareable = &fabric;
-  if (ticket.path == Path::descriptor) {
-    if (!ticket.descriptor) fail(ErrorCode::system, "a peer's descriptor did not arrive");
-    shareable = byte_pointer(ticket.descriptor->get());
+  CUmemFabricHandle fabric = shareable.fabric;
+  void* os_handle = &fabric;
+  if (shareable.path == Path::descriptor) {
+    if (!shareable.descriptor) fail(ErrorCode::system, "a peer's descriptor did not arrive");
+    os_handle = byte_pointer(shareable.descriptor->get());
   }
   Handle handle = 0;
-  acquire(driver_.cuMemImportFromShareableHandle, &handle, shareable, handle_type(ticket.path));
+  acquire(driver_.cuMemImportFromShareableHandle, &handle, os_handle, handle_type(shareable.path));
   undo_with(driver_.cuMemRelease, handle);
   return handle;
 }
 
-CUdeviceptr Holdings::reserve(std::size_t bytes, std::size_t alignment) {
+CUdeviceptr DriverResources::reserve(std::size_t bytes, std::size_t alignment) {
   CUdeviceptr address = 0;
   acquire(driver_.cuMemAddressReserve, &address, bytes, alignment, 0, 0);
   undo_with(driver_.cuMemAddressFree, address, bytes);
   return address;
 }
 
-void Holdings::map(CUdeviceptr address, std::size_t bytes, Handle handle) {
+void DriverResources::map(CUdeviceptr address, std::size_t bytes, Handle handle) {
   acquire(driver_.cuMemMap, address, bytes, 0, handle, 0);
   undo_with(driver_.cuMemUnmap, address, bytes);
   const CUmemAccessDesc access{location_of(gpu_), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   acquire(driver_.cuMemSetAccess, address, bytes, &access, 1);
 }
 
-CUdeviceptr Holdings::reserve_and_map(std::size_t bytes, std::size_t alignment, Handle handle) {
+CUdeviceptr DriverResources::reserve_and_map(std::size_t bytes, std::size_t alignment,
+                                             Handle handle) {
   const CUdeviceptr address = reserve(bytes, alignment);
   map(address, bytes, handle);
   return address;
 }
 
-Handle Holdings::create_multicast(const CUmulticastObjectProp& properties) {
+Handle DriverResources::create_multicast(const CUmulticastObjectProp& properties) {
   Handle handle = 0;
   acquire(driver_.cuMulticastCreate, &handle, &properties);
   undo_with(driver_.cuMemRelease, handle);
   return handle;
 }
 
-void Holdings::bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes) {
+void DriverResources::bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes) {
   acquire(driver_.cuMulticastBindMem, multicast, offset, memory, 0, bytes, 0);
   undo_with(driver_.cuMulticastUnbind, multicast, gpu_.device(), offset, bytes);
 }

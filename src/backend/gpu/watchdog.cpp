@@ -1,4 +1,4 @@
-#include "backend/gpu/sentry.hpp"
+#include "backend/gpu/watchdog.hpp"
 
 #include <cuda.h>
 #include <unistd.h>
@@ -29,56 +29,57 @@ void store(std::uint32_t& word, auto value) {
 
 }  // namespace
 
-Sentry::Watch::Watch(Sentry& sentry, detail::HostLink& link, const Settings& settings,
-                     Source& source)
-    : sentry_(sentry),
+Watchdog::Watch::Watch(Watchdog& watchdog, detail::HostLink& link, const Settings& settings,
+                       Source& source)
+    : watchdog_(watchdog),
       link_(link),
       source_(source),
       hold_timeout_(settings.hold_timeout),
       tells_waiters_(settings.drain == Drain::when_told) {
-  using enum detail::Aftermath;
-  store(link.aftermath, settings.drain == Drain::at_once ? drain : hold);
+  using enum detail::FaultAction;
+  store(link.fault_action, settings.drain == Drain::at_once ? drain : hold);
   store(link.clock_ms, RunningClock::now().time_since_epoch() / 1ms);
 
-  const std::scoped_lock lock(sentry.mutex_);
-  if (!sentry.thread_.joinable()) {
-    sentry.process_ = ::getpid();
-    sentry.thread_ = os::start_thread("symmem-sentry", [&sentry] { sentry.run(); });
+  const std::scoped_lock lock(watchdog.mutex_);
+  if (!watchdog.thread_.joinable()) {
+    watchdog.process_ = ::getpid();
+    watchdog.thread_ = os::start_thread("symmem-watchdog", [&watchdog] { watchdog.run(); });
   }
-  sentry.watches_.push_back(this);
-  sentry.changed_.notify_one();
+  watchdog.watches_.push_back(this);
+  watchdog.changed_.notify_one();
 }
 
-Sentry::Watch::~Watch() {
-  if (sentry_.inherited()) return;
-  const std::scoped_lock lock(sentry_.mutex_);
-  sentry_.watches_.remove(this);
+Watchdog::Watch::~Watch() {
+  if (watchdog_.inherited()) return;
+  const std::scoped_lock lock(watchdog_.mutex_);
+  watchdog_.watches_.remove(this);
 }
 
-void Sentry::Watch::release() noexcept {
+void Watchdog::Watch::release() noexcept {
   store(link_.released, std::max(std::atomic_ref(link_.holding).load(), 1U));
 }
 
-void Sentry::Watch::remember(StreamView stream) {
+void Watchdog::Watch::remember(StreamView stream) {
   constexpr std::size_t kMostStreams = 256;  // A program may make a stream for each call.
-  const std::scoped_lock lock(sentry_.mutex_);
+  const std::scoped_lock lock(watchdog_.mutex_);
   std::erase(streams_, key_of(stream));
   if (streams_.size() == kMostStreams) streams_.erase(streams_.begin());
   latest_stream_ = streams_.emplace_back(key_of(stream));
 }
 
-bool Sentry::Watch::is_holding() const noexcept {
+bool Watchdog::Watch::is_holding() const noexcept {
   // Pairs with the release store in `detail::hold`, which follows the fault's record.
   return std::atomic_ref(link_.holding).load(std::memory_order_acquire) >
              std::atomic_ref(link_.released).load() &&
-         detail::Aftermath{std::atomic_ref(link_.aftermath).load()} == detail::Aftermath::hold;
+         detail::FaultAction{std::atomic_ref(link_.fault_action).load()} ==
+             detail::FaultAction::hold;
 }
 
-bool Sentry::Watch::blocks(std::optional<StreamView> stream) const {
+bool Watchdog::Watch::blocks(std::optional<StreamView> stream) const {
   return tells_waiters_ && (!stream || std::ranges::count(streams_, key_of(*stream)) != 0);
 }
 
-Sentry::~Sentry() {
+Watchdog::~Watchdog() {
   {
     const std::scoped_lock lock(mutex_);
     stopped_ = true;
@@ -87,7 +88,7 @@ Sentry::~Sentry() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Sentry::wait(std::optional<StreamView> stream, const std::function<void()>& block) {
+void Watchdog::wait(std::optional<StreamView> stream, const std::function<void()>& block) {
   std::unique_lock lock(mutex_);
   const auto waiter = waiters_.insert(waiters_.end(), {stream, {}});
   lock.unlock();
@@ -106,7 +107,7 @@ void Sentry::wait(std::optional<StreamView> stream, const std::function<void()>&
   leave();
 }
 
-void Sentry::throw_if_held(StreamView stream) {
+void Watchdog::throw_if_held(StreamView stream) {
   const std::scoped_lock lock(mutex_);
   for (Watch* watch : watches_) {
     if (!watch->is_holding() || !watch->blocks(stream)) continue;
@@ -117,20 +118,20 @@ void Sentry::throw_if_held(StreamView stream) {
   }
 }
 
-void Sentry::stop_holding() noexcept {
+void Watchdog::stop_holding() noexcept {
   if (inherited()) return;
   const std::scoped_lock lock(mutex_);
-  for (Watch* watch : watches_) store(watch->link_.aftermath, detail::Aftermath::drain);
+  for (Watch* watch : watches_) store(watch->link_.fault_action, detail::FaultAction::drain);
 }
 
-const void* Sentry::key_of(StreamView stream) noexcept {
+const void* Watchdog::key_of(StreamView stream) noexcept {
   return stream.native() != nullptr ? stream.native() : CU_STREAM_LEGACY;
 }
 
 // A forked child has no such thread, shares the links with its parent, and may find the mutex held.
-bool Sentry::inherited() const noexcept { return process_ != ::getpid(); }
+bool Watchdog::inherited() const noexcept { return process_ != ::getpid(); }
 
-void Sentry::run() {
+void Watchdog::run() {
   std::unique_lock lock(mutex_);
   while (!stopped_) {
     const RunningClock::time_point now = RunningClock::now();
@@ -139,7 +140,7 @@ void Sentry::run() {
   }
 }
 
-void Sentry::inspect(Watch& watch, RunningClock::time_point now) {
+void Watchdog::inspect(Watch& watch, RunningClock::time_point now) {
   store(watch.link_.clock_ms, now.time_since_epoch() / 1ms);
   const auto since = std::exchange(watch.held_since_, std::nullopt).value_or(now);
   if (!watch.is_holding()) return;
@@ -165,13 +166,13 @@ void Sentry::inspect(Watch& watch, RunningClock::time_point now) {
   }
 }
 
-void Sentry::end_process(const Error& fault, Timeout held) {
+void Watchdog::end_process(const Error& fault, Timeout held) {
   write_log(concat(fault.code(), ": ", fault.what()));
   write_log(concat("ending the process: the work behind that call would run on wrong data, and in ",
                    describe_duration(std::chrono::round<std::chrono::nanoseconds>(held)),
                    " the program has not asked for the error (one that ",
                    "waits with CUDA's calls and asks afterwards sets SYMMEM_DRAIN=at_once)"));
-  for (Watch* watch : watches_) store(watch->link_.aftermath, detail::Aftermath::trap);
+  for (Watch* watch : watches_) store(watch->link_.fault_action, detail::FaultAction::trap);
   std::_Exit(EXIT_FAILURE);
 }
 

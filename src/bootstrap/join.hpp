@@ -19,29 +19,29 @@ enum class Reach { process, machine, fabric };
 
 std::string_view to_string(Reach reach) noexcept;
 
-struct Assembly {
+struct Connection {
   Reach reach = Reach::process;
   std::shared_ptr<SharedHealth> health;
   std::unique_ptr<Team> team;
   std::unique_ptr<Watcher> watcher;  // Last, so that the rank leaves before its sockets close.
 };
 
-struct Venue {
+struct Endpoint {
   Reach reach;  // `process` or `machine`.
   std::string address;
   /// Runs while ranks are missing, and throws if it knows that one will never come.
   std::function<void()> check = [] {};
   /// Whether another job's ranks may call here by accident. If not, a misfit fails the group.
-  bool has_strays = true;
+  bool shared_with_other_jobs = true;
 };
 
 /// An address that nobody else has, made of a token that the ranks share.
 std::string address_from(const os::Token& token);
 
 /// Collective. Returns once every rank has taken its seat.
-Assembly assemble(const Member& member, const Venue& venue);
+Connection join(const Member& member, const Endpoint& endpoint);
 
 /// Local, for ranks on several machines. Each has a `Health` of its own; the caller adds the team.
-Assembly assemble_alone(const Member& member);
+Connection join_alone(const Member& member);
 
 }  // namespace symmem::bootstrap

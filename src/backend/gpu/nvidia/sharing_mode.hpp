@@ -4,21 +4,21 @@
 #include <vector>
 
 #include "backend/gpu/nvidia/gpu.hpp"
-#include "backend/gpu/nvidia/ticket.hpp"
+#include "backend/gpu/nvidia/shareable_handle.hpp"
 #include "base/settings.hpp"
 #include "bootstrap/team.hpp"
 
 namespace symmem::gpu {
 
 /// Where a rank runs.
-struct Seat {
+struct RankLocation {
   os::Token process;
   CUuuid gpu;
 };
 
 /// How a group shares memory. All ranks derive the same terms from what each can do.
-struct Terms {
-  std::vector<Seat> seats;
+struct SharingMode {
+  std::vector<RankLocation> locations;
   bool spans_machines = false;
   Path path = Path::descriptor;  // Of the memory that the group allocates.
   bool multicast = false;
@@ -27,7 +27,7 @@ struct Terms {
 };
 
 /// Collective. Throws unless every rank can map every other's memory.
-Terms agree_on_terms(Gpu& gpu, bootstrap::Team& team, const Settings& settings);
+SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Settings& settings);
 
 CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path);
 

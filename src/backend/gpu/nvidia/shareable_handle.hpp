@@ -20,13 +20,13 @@ std::string_view to_string(Path path) noexcept;
 CUmemAllocationHandleType handle_type(Path path) noexcept;
 
 /// What lets another rank import a `Handle`.
-struct Ticket {
+struct ShareableHandle {
   Path path = Path::descriptor;
   CUmemFabricHandle fabric = {};
   std::shared_ptr<const os::Descriptor> descriptor = {};
 };
 
-Ticket export_handle(const Driver& driver, Handle handle, Path path);
+ShareableHandle export_handle(const Driver& driver, Handle handle, Path path);
 
 /// Owns a descriptor that the driver made, and keeps it from programs that this process starts.
 os::Descriptor adopt_descriptor(int number);

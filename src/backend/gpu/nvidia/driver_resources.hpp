@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/gpu/nvidia/gpu.hpp"
-#include "backend/gpu/nvidia/ticket.hpp"
+#include "backend/gpu/nvidia/shareable_handle.hpp"
 
 namespace symmem::gpu {
 
@@ -15,12 +15,12 @@ std::size_t memory_granularity(Gpu& gpu);
 /// The one owner of driver memory, handles and mappings. Each member acquires something, in the
 /// caller's `Gpu::enter` scope. The destructor has the reaper give it all back, last first, so it
 /// never waits, and a set-up that throws halfway leaves nothing behind.
-class Holdings {
+class DriverResources {
  public:
-  explicit Holdings(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
-  Holdings(const Holdings&) = delete;
-  Holdings& operator=(const Holdings&) = delete;
-  ~Holdings() { release(); }
+  explicit DriverResources(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
+  DriverResources(const DriverResources&) = delete;
+  DriverResources& operator=(const DriverResources&) = delete;
+  ~DriverResources() { release(); }
 
   void release() noexcept;
 
@@ -39,7 +39,7 @@ class Holdings {
   /// Memory that travels as a descriptor and, if asked, as a fabric handle.
   Handle create_memory(std::size_t bytes, bool fabric);
   Handle retain_handle(const void* address);
-  Handle import_handle(const Ticket& ticket);
+  Handle import_handle(const ShareableHandle& shareable);
   CUdeviceptr reserve(std::size_t bytes, std::size_t alignment);
 
   /// Maps all of `handle`, for this GPU to read and write.

@@ -15,9 +15,9 @@
 namespace symmem::bootstrap {
 
 /// Rank 0's side. Whoever is not a rank of this group is turned away, and holds nobody up.
-class Lobby {
+class BootstrapServer {
  public:
-  Lobby(const Member& member, const std::string& address, bool has_strays);
+  BootstrapServer(const Member& member, const std::string& address, bool shared_with_other_jobs);
 
   [[nodiscard]] const std::shared_ptr<Control>& control() const noexcept { return control_; }
 
@@ -34,28 +34,28 @@ class Lobby {
   [[nodiscard]] std::vector<os::Socket> take_links() noexcept { return std::move(links_); }
 
  private:
-  void answer(os::Socket& caller);
+  void answer(os::Socket& client);
   [[nodiscard]] int identify(const os::Packet& hello) const;
-  void admit(int rank, os::Socket caller);
-  void refuse(os::Socket& caller, const Error& reason) const;
+  void admit(int rank, os::Socket client);
+  void refuse(os::Socket& client, const Error& reason) const;
 
   const Member& member_;
-  bool has_strays_;
+  bool shared_with_other_jobs_;
   os::Descriptor file_;
   std::shared_ptr<Control> control_;
   os::Listener listener_;
-  std::vector<os::Socket> callers_;  // Oldest first. They have yet to say who they are.
+  std::vector<os::Socket> clients_;  // Oldest first. They have yet to say who they are.
   std::vector<os::Socket> links_;
   int admitted_ = 1;
 };
 
-struct Admission {
+struct ServerReply {
   std::shared_ptr<Control> control;
   os::Socket link;
 };
 
 /// Every other rank's side. `check` runs while it waits, and may throw to end the wait.
-Admission enter_lobby(const Member& member, const std::string& address,
-                      const std::function<void()>& check);
+ServerReply connect_to_server(const Member& member, const std::string& address,
+                              const std::function<void()>& check);
 
 }  // namespace symmem::bootstrap

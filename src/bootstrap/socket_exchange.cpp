@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "bootstrap/courier.hpp"
+#include "bootstrap/descriptor_exchange.hpp"
 #include "bootstrap/message.hpp"
 #include "bootstrap/wait.hpp"
 
@@ -17,12 +17,12 @@ constexpr std::chrono::microseconds kBackOff{200};
 
 static_assert(kMaxHostRanks <= os::Socket::kMaxDescriptors);
 
-class SocketCourier final : public Courier {
+class SocketExchange final : public DescriptorExchange {
  public:
-  SocketCourier(SharedHealth& health, std::vector<os::Socket> links)
+  SocketExchange(SharedHealth& health, std::vector<os::Socket> links)
       : health_(health), member_(health.member()), links_(std::move(links)) {}
 
-  void hand_in(std::uint64_t round, const SharedDescriptor& descriptor) override {
+  void submit(std::uint64_t round, const SharedDescriptor& descriptor) override {
     if (member_.rank == 0) {
       own_ = descriptor;
     } else {
@@ -30,7 +30,7 @@ class SocketCourier final : public Courier {
     }
   }
 
-  std::vector<SharedDescriptor> deliver(std::uint64_t round, const RankSet& senders) override {
+  std::vector<SharedDescriptor> collect(std::uint64_t round, const RankSet& senders) override {
     if (member_.rank != 0) return receive(0, round, senders.count());
 
     std::vector<SharedDescriptor> descriptors;
@@ -49,7 +49,7 @@ class SocketCourier final : public Courier {
  private:
   /// Whether `peer` is past carrying the descriptors of `round`, be it because it failed to.
   [[nodiscard]] bool moved_on(int peer, std::uint64_t round) const {
-    return health_.control().seat(peer).round.load() > round;
+    return health_.control().slot(peer).round.load() > round;
   }
 
   /// The kernel lets a user have only `ulimit -n` descriptors in flight, and 128 ranks need 16,384
@@ -105,8 +105,9 @@ class SocketCourier final : public Courier {
 
 }  // namespace
 
-std::unique_ptr<Courier> make_socket_courier(SharedHealth& health, std::vector<os::Socket> links) {
-  return std::make_unique<SocketCourier>(health, std::move(links));
+std::unique_ptr<DescriptorExchange> make_socket_exchange(SharedHealth& health,
+                                                         std::vector<os::Socket> links) {
+  return std::make_unique<SocketExchange>(health, std::move(links));
 }
 
 }  // namespace symmem::bootstrap

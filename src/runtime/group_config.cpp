@@ -1,4 +1,4 @@
-#include "runtime/charter.hpp"
+#include "runtime/group_config.hpp"
 
 #include <algorithm>
 #include <array>
@@ -18,15 +18,15 @@ namespace symmem::runtime {
 namespace {
 
 /// A rank that is bound to fail should not keep its user waiting long for the reason.
-constexpr std::chrono::nanoseconds kPatienceOfObjector = std::chrono::seconds(10);
+constexpr std::chrono::nanoseconds kTimeoutAfterError = std::chrono::seconds(10);
 
-constexpr std::array kTermNames{
+constexpr std::array kSettingNames{
     "the kind of device", "max_blocks (SYMMEM_MAX_BLOCKS)", "SYMMEM_MULTICAST",   "SYMMEM_FABRIC",
     "SYMMEM_VMM",         "SYMMEM_ONE_SHOT_LIMIT",          "SYMMEM_PACKET_LIMIT"};
 
 /// What ranks must agree on.
-struct Terms {
-  std::array<std::array<char, 24>, kTermNames.size()> values;  // As people read them.
+struct SharedSettings {
+  std::array<std::array<char, 24>, kSettingNames.size()> values;  // As people read them.
   /// Of the whole table, so that no later `split` or `shrink` can meet a difference.
   std::uint64_t table_digest;
   std::array<char, 512> table;
@@ -40,36 +40,36 @@ std::string describe_table(const Settings& settings) {
                 " entries for ", settings.hardware, ")");
 }
 
-Terms terms_of(const Charter& charter) {
+SharedSettings shared_settings_of(const GroupConfig& config) {
   const auto on_off = [](bool on) { return std::string(on ? "on" : "off"); };
   const auto size = [](std::optional<std::size_t> bytes) {
     return bytes ? concat(*bytes) : "unset";
   };
-  const Settings& settings = charter.settings;
-  const std::array<std::string, kTermNames.size()> values{
-      charter.device->kind() == DeviceKind::cpu ? "cpu" : "cuda",
+  const Settings& settings = config.settings;
+  const std::array<std::string, kSettingNames.size()> values{
+      config.device->kind() == DeviceKind::cpu ? "cpu" : "cuda",
       concat(settings.max_blocks),
       on_off(settings.multicast),
       on_off(settings.fabric),
       on_off(settings.virtual_memory),
       size(settings.one_shot_limit),
       size(settings.packet_limit)};
-  Terms terms = {};
+  SharedSettings shared = {};
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i].copy(terms.values[i].data(), terms.values[i].size() - 1);
+    values[i].copy(shared.values[i].data(), shared.values[i].size() - 1);
   }
-  terms.table_digest = digest_of(settings.tuning, settings.hardware);
-  describe_table(settings).copy(terms.table.data(), terms.table.size() - 1);
-  return terms;
+  shared.table_digest = digest_of(settings.tuning, settings.hardware);
+  describe_table(settings).copy(shared.table.data(), shared.table.size() - 1);
+  return shared;
 }
 
 }  // namespace
 
-Charter Charter::draft(backend::Device& device, const GroupOptions& options,
-                       std::string default_name) {
-  Charter charter{&device, std::move(default_name), {}};
-  if (!options.name.empty()) charter.name = options.name;
-  Settings& settings = charter.settings;
+GroupConfig GroupConfig::resolve(backend::Device& device, const GroupOptions& options,
+                                 std::string default_name) {
+  GroupConfig config{&device, std::move(default_name), {}};
+  if (!options.name.empty()) config.name = options.name;
+  Settings& settings = config.settings;
   try {
     if (options.timeout) settings.timeout = checked_timeout(*options.timeout);
     settings = Settings::read();
@@ -84,12 +84,12 @@ Charter Charter::draft(backend::Device& device, const GroupOptions& options,
       settings.load_tuning(hardware_name(device.kind(), device.properties()));
     }
   } catch (const Error&) {
-    charter.objection = std::current_exception();
+    config.error = std::current_exception();
   }
-  return charter;
+  return config;
 }
 
-bootstrap::Member Charter::member(int rank, int size) const {
+bootstrap::Member GroupConfig::member(int rank, int size) const {
   const bool host = device->kind() == DeviceKind::cpu;
   const int limit = host ? kMaxHostRanks : kMaxGpuRanks;
   require(size >= 1 && size <= limit, "a group of ", host ? "host" : "GPU", " ranks has from 1 to ",
@@ -99,31 +99,31 @@ bootstrap::Member Charter::member(int rank, int size) const {
   return {.group = name,
           .rank = rank,
           .size = size,
-          .timeout = objection ? std::min(timeout, kPatienceOfObjector) : timeout,
+          .timeout = error ? std::min(timeout, kTimeoutAfterError) : timeout,
           .log = settings.log};
 }
 
-void Charter::raise_objection() const {
-  if (objection) std::rethrow_exception(objection);
+void GroupConfig::rethrow_error() const {
+  if (error) std::rethrow_exception(error);
 }
 
-void Charter::ratify(bootstrap::Team& team, const bootstrap::Member& member) const {
-  const std::vector<Terms> all = team.gather_values("comparing settings", [&] {
-    raise_objection();
-    return terms_of(*this);
+void GroupConfig::check_consistent(bootstrap::Team& team, const bootstrap::Member& member) const {
+  const std::vector<SharedSettings> all = team.gather_values("comparing settings", [&] {
+    rethrow_error();
+    return shared_settings_of(*this);
   });
-  const Terms& mine = all[member.rank];
+  const SharedSettings& mine = all[member.rank];
   for (int rank = 0; rank < member.size; ++rank) {
-    const Terms& theirs = all[rank];
-    const auto mismatch = [&](std::string_view term, const auto& here, const auto& there) {
+    const SharedSettings& theirs = all[rank];
+    const auto mismatch = [&](std::string_view setting, const auto& here, const auto& there) {
       return Error(ErrorCode::mismatch,
-                   concat(member, ": ", term, " is ", here.data(), " here, but ", there.data(),
+                   concat(member, ": ", setting, " is ", here.data(), " here, but ", there.data(),
                           " on rank ", rank),
                    rank);
     };
-    for (std::size_t i = 0; i < kTermNames.size(); ++i) {
+    for (std::size_t i = 0; i < kSettingNames.size(); ++i) {
       if (theirs.values[i] == mine.values[i]) continue;
-      throw mismatch(kTermNames[i], mine.values[i], theirs.values[i]);
+      throw mismatch(kSettingNames[i], mine.values[i], theirs.values[i]);
     }
     if (theirs.table_digest != mine.table_digest) {
       throw mismatch("the tuning tables hold different entries: SYMMEM_TUNING", mine.table,

@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/ticket.hpp"
+#include "backend/gpu/nvidia/shareable_handle.hpp"
 
 #include <fcntl.h>
 
@@ -18,16 +18,16 @@ CUmemAllocationHandleType handle_type(Path path) noexcept {
                               : CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 }
 
-Ticket export_handle(const Driver& driver, Handle handle, Path path) {
-  Ticket ticket{.path = path};
+ShareableHandle export_handle(const Driver& driver, Handle handle, Path path) {
+  ShareableHandle shareable{.path = path};
   if (path == Path::fabric) {
-    driver.cuMemExportToShareableHandle(&ticket.fabric, handle, handle_type(path), 0);
+    driver.cuMemExportToShareableHandle(&shareable.fabric, handle, handle_type(path), 0);
   } else {
     int number = -1;
     driver.cuMemExportToShareableHandle(&number, handle, handle_type(path), 0);
-    ticket.descriptor = std::make_shared<os::Descriptor>(adopt_descriptor(number));
+    shareable.descriptor = std::make_shared<os::Descriptor>(adopt_descriptor(number));
   }
-  return ticket;
+  return shareable;
 }
 
 os::Descriptor adopt_descriptor(int number) {

@@ -1,11 +1,11 @@
-#include "bootstrap/ballot.hpp"
+#include "bootstrap/survivors.hpp"
 
 #include <algorithm>
 #include <chrono>
 
 #include "base/fail.hpp"
 #include "base/progress.hpp"
-#include "bootstrap/assembly.hpp"
+#include "bootstrap/join.hpp"
 #include "bootstrap/wait.hpp"
 #include "os/running_clock.hpp"
 
@@ -22,11 +22,11 @@ constexpr std::chrono::nanoseconds kGrace = std::chrono::milliseconds(500);
 constexpr std::uint32_t kWithdrawal = 256;
 static_assert(kMaxHostRanks < kWithdrawal);
 
-bool is_decided(std::uint32_t tally) { return tally % kWithdrawal != 0; }
+bool is_decided(std::uint32_t decision) { return decision % kWithdrawal != 0; }
 
-RankSet outcome(const Control& control, std::uint32_t ballot) {
-  const int winner = static_cast<int>(control.common().tallies[ballot].load() % kWithdrawal) - 1;
-  return control.seat(winner).proposals[ballot];
+RankSet outcome(const Control& control, std::uint32_t number) {
+  const int winner = static_cast<int>(control.common().decisions[number].load() % kWithdrawal) - 1;
+  return control.slot(winner).proposals[number];
 }
 
 void require_included(const Member& member, const RankSet& survivors) {
@@ -36,30 +36,31 @@ void require_included(const Member& member, const RankSet& survivors) {
 }
 
 /// One rank's part in one ballot. Every access to shared memory is sequentially consistent.
-class Voter {
+class SurvivorVote {
  public:
-  Voter(SharedHealth& health, std::uint32_t ballot)
+  SurvivorVote(SharedHealth& health, std::uint32_t number)
       : health_(health),
         control_(health.control()),
         member_(health.member()),
-        ballot_(ballot),
-        tally_(control_.common().tallies[ballot]),
-        electorate_(ballot == 0 ? RankSet().set() : outcome(control_, ballot - 1)) {
+        number_(number),
+        decision_(control_.common().decisions[number]),
+        eligible_(number == 0 ? RankSet().set() : outcome(control_, number - 1)) {
     // One that was merely slow when another died is worth waiting for.
     const FaultRecord& fault = *health.record();
-    if (ballot == 0 && fault.code == ErrorCode::timeout) named_ = fault.absent;
+    if (number == 0 && fault.code == ErrorCode::timeout) timed_out_ = fault.absent;
   }
 
   /// Returns once the ballot is decided.
   void vote() {
-    health_.own_seat().ballots.store(ballot_ + 1);
+    health_.own_slot().votes_entered.store(number_ + 1);
     const Clock::time_point start = Clock::now();
     Clock::time_point last_without_majority = start;
-    for (std::uint32_t tally = tally_.load(); !is_decided(tally); tally = tally_.load()) {
+    for (std::uint32_t decision = decision_.load(); !is_decided(decision);
+         decision = decision_.load()) {
       const Clock::time_point now = Clock::now();
       const bool late = now - start >= member_.timeout;
       const RankSet living =
-          control_.ranks_where([&](int rank) { return electorate_[rank] && !health_.gone(rank); });
+          control_.ranks_where([&](int rank) { return eligible_[rank] && !health_.gone(rank); });
       const RankSet present = living & control_.ranks_where([&](int rank) { return came(rank); });
       const RankSet absent = living & ~present;
 
@@ -70,32 +71,35 @@ class Voter {
       const bool graced = now - last_without_majority >= std::min(kGrace, member_.timeout);
       const bool tie = !majority && present.count() == absent.count();
 
-      if (absent.none() || (graced && (late || (absent & ~named_).none())) || (tie && late)) {
-        propose(present, tally);
+      if (absent.none() || (graced && (late || (absent & ~timed_out_).none())) || (tie && late)) {
+        propose(present, decision);
       } else if (late && !majority) {
         withdraw(absent);
       } else {
         progress::make();
-        doze(health_, [&] { return is_decided(tally_.load()) ? RankSet() : absent; });
+        sleep_while_missing(health_,
+                            [&] { return is_decided(decision_.load()) ? RankSet() : absent; });
       }
     }
   }
 
  private:
-  [[nodiscard]] bool came(int rank) const { return control_.seat(rank).ballots.load() > ballot_; }
+  [[nodiscard]] bool came(int rank) const {
+    return control_.slot(rank).votes_entered.load() > number_;
+  }
 
-  void propose(const RankSet& survivors, std::uint32_t tally) {
-    health_.own_seat().proposals[ballot_] = survivors;
+  void propose(const RankSet& survivors, std::uint32_t decision) {
+    health_.own_slot().proposals[number_] = survivors;
     // Releases the proposal to `outcome`.
-    tally_.compare_exchange_strong(tally, tally + member_.rank + 1);
+    decision_.compare_exchange_strong(decision, decision + member_.rank + 1);
     control_.common().setup_doorbell.ring();
   }
 
   /// Throws, unless the ballot has just been decided.
   void withdraw(const RankSet& absent) {
-    health_.own_seat().ballots.store(ballot_);
-    if (is_decided(tally_.fetch_add(kWithdrawal))) {
-      health_.own_seat().ballots.store(ballot_ + 1);
+    health_.own_slot().votes_entered.store(number_);
+    if (is_decided(decision_.fetch_add(kWithdrawal))) {
+      health_.own_slot().votes_entered.store(number_ + 1);
       return;
     }
     throw Error(ErrorCode::timeout,
@@ -107,26 +111,26 @@ class Voter {
   SharedHealth& health_;
   const Control& control_;
   const Member& member_;
-  std::uint32_t ballot_;
-  std::atomic<std::uint32_t>& tally_;
-  RankSet electorate_;
-  RankSet named_;  // By a timeout. A majority does not wait out the deadline for them.
+  std::uint32_t number_;
+  std::atomic<std::uint32_t>& decision_;
+  RankSet eligible_;
+  RankSet timed_out_;  // By a timeout. A majority does not wait out the deadline for them.
 };
 
 }  // namespace
 
-Survivors hold_ballot(SharedHealth& health) {
+Survivors agree_on_survivors(SharedHealth& health) {
   const Control& control = health.control();
   const Member& member = health.member();
-  const std::uint32_t ballot = health.own_seat().ballots.load();
-  if (ballot > 0) require_included(member, outcome(control, ballot - 1));
-  require(ballot < kMaxBallots, member, ": shrink: a group may be shrunk at most ", kMaxBallots,
+  const std::uint32_t number = health.own_slot().votes_entered.load();
+  if (number > 0) require_included(member, outcome(control, number - 1));
+  require(number < kMaxVotes, member, ": shrink: a group may be shrunk at most ", kMaxVotes,
           " times; shrink the new group instead");
-  Voter(health, ballot).vote();
+  SurvivorVote(health, number).vote();
 
-  const RankSet survivors = outcome(control, ballot);
+  const RankSet survivors = outcome(control, number);
   require_included(member, survivors);
-  return {survivors, concat(address_from(control.token()), "/", ballot)};
+  return {survivors, concat(address_from(control.token()), "/", number)};
 }
 
 }  // namespace symmem::bootstrap

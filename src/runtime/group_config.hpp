@@ -13,23 +13,23 @@
 namespace symmem::runtime {
 
 /// What one rank wants a new group to be.
-struct Charter {
+struct GroupConfig {
   backend::Device* device;
   std::string name;
   Settings settings;  // With the group's options applied.
   /// A mistake in the options or the environment. The rank still joins, to tell the others of it.
-  std::exception_ptr objection = {};
+  std::exception_ptr error = {};
 
-  static Charter draft(backend::Device& device, const GroupOptions& options,
-                       std::string default_name);
+  static GroupConfig resolve(backend::Device& device, const GroupOptions& options,
+                             std::string default_name);
 
   /// Throws unless the device's kind allows a group of `size`, and `rank` is in it.
   [[nodiscard]] bootstrap::Member member(int rank, int size) const;
 
-  void raise_objection() const;
+  void rethrow_error() const;
 
   /// Collective. Fails on all ranks if one objects, or if they differ in what steers a protocol.
-  void ratify(bootstrap::Team& team, const bootstrap::Member& member) const;
+  void check_consistent(bootstrap::Team& team, const bootstrap::Member& member) const;
 };
 
 }  // namespace symmem::runtime
