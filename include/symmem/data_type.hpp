@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -17,21 +18,6 @@ struct __nv_fp8_e5m2;
 
 namespace symmem {
 
-enum class DataType : std::uint8_t {
-  float64,
-  float32,
-  float16,
-  bfloat16,
-  float8_e4m3,  ///< The OCP format: no infinities, largest value 448.
-  float8_e5m2,
-  int8,
-  uint8,
-  int32,
-  uint32,
-  int64,
-  uint64,
-};
-
 // Storage for the narrow floats, for code that has no such types of its own.
 struct Float16 {
   std::uint16_t bits;
@@ -46,23 +32,50 @@ struct Float8E5M2 {
   std::uint8_t bits;
 };
 
+/// The one table of data types: `ROW(enumerator, storage type)`. Their order means nothing.
+/// `float8_e4m3` is the OCP format, with no infinities and a largest value of 448.
+#define SYMMEM_FOR_EACH_DATA_TYPE(ROW)   \
+  ROW(float64, double)                   \
+  ROW(float32, float)                    \
+  ROW(float16, ::symmem::Float16)        \
+  ROW(bfloat16, ::symmem::BFloat16)      \
+  ROW(float8_e4m3, ::symmem::Float8E4M3) \
+  ROW(float8_e5m2, ::symmem::Float8E5M2) \
+  ROW(int8, std::int8_t)                 \
+  ROW(uint8, std::uint8_t)               \
+  ROW(int32, std::int32_t)               \
+  ROW(uint32, std::uint32_t)             \
+  ROW(int64, std::int64_t)               \
+  ROW(uint64, std::uint64_t)
+
+#define SYMMEM_ROW(name, Storage) name,
+enum class DataType : std::uint8_t { SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW) };
+#undef SYMMEM_ROW
+
+/// Every data type. Their values are the indices of this array.
+#define SYMMEM_ROW(name, Storage) DataType::name,
+inline constexpr std::array kAllDataTypes{SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)};
+#undef SYMMEM_ROW
+
 /// Bytes in one element; 0 for a value that names no type.
 SYMMEM_HOST_DEVICE constexpr std::size_t size_of(DataType type) noexcept {
   switch (type) {
-    case DataType::float64:
-    case DataType::int64:
-    case DataType::uint64: return 8;
-    case DataType::float32:
-    case DataType::int32:
-    case DataType::uint32: return 4;
-    case DataType::float16:
-    case DataType::bfloat16: return 2;
-    case DataType::float8_e4m3:
-    case DataType::float8_e5m2:
-    case DataType::int8:
-    case DataType::uint8: return 1;
+#define SYMMEM_ROW(name, Storage) \
+  case DataType::name: return sizeof(Storage);
+    SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)  // NOLINT(bugprone-branch-clone)
+#undef SYMMEM_ROW
   }
   return 0;
+}
+
+SYMMEM_HOST_DEVICE constexpr bool is_integer(DataType type) noexcept {
+  switch (type) {
+#define SYMMEM_ROW(name, Storage) \
+  case DataType::name: return std::is_integral_v<Storage>;
+    SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)  // NOLINT(bugprone-branch-clone)
+#undef SYMMEM_ROW
+  }
+  return false;
 }
 
 SYMMEM_API std::string_view to_string(DataType type) noexcept;

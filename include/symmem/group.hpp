@@ -108,8 +108,22 @@ class SYMMEM_API Group {
   Algorithm all_to_all_uneven(AnyConstSpan input, AnySpan output, const DeviceCounts& counts,
                               const CopyOptions& options = {});
 
+  /// The same with counts that the host knows (all-to-allv). A count that differs between its
+  /// sender and its receiver fails the group with `mismatch`.
+  Algorithm all_to_all_uneven(AnyConstSpan input, AnySpan output, const HostCounts& counts,
+                              const CopyOptions& options = {});
+
   /// What any rank wrote before the barrier, every rank can read after it.
   void barrier(const BarrierOptions& options = {});
+
+  /// The kernels that this group has for a call, which is named as its method is: `all_reduce`,
+  /// `barrier`, `send_recv`. The list is the same on all ranks, and empty if `GroupOptions::calls`
+  /// leaves the call out. `multicast` also needs operands that have a multicast mapping.
+  [[nodiscard]] std::vector<KernelInfo> kernels(std::string_view collective) const;
+
+  /// The kernel of the last collective that this rank queued; empty before the first. The text is
+  /// valid until the process ends.
+  [[nodiscard]] std::string_view last_kernel() const noexcept;
 
   // Between two ranks.
 

@@ -4,6 +4,9 @@
 // must share, as they must the count and the type. If they differ, the group fails with `mismatch`
 // and the report shows both. Put in it what symmem cannot see: the true type of data that you have
 // converted or pass as bytes, or the length of a loop of calls. A tag never selects a message.
+//
+// A `kernel` is one of the names that `Group::kernels` lists. It forces that kernel, and with it
+// its algorithm. Empty leaves the choice to symmem. All ranks of a call must run the same kernel.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +25,11 @@ namespace symmem {
 /// The bitwise reductions take integers only.
 enum class ReduceOp : std::uint8_t { sum, avg, prod, min, max, bit_and, bit_or, bit_xor };
 
-/// A family of protocols. A collective that has no member of the family throws `unsupported`.
+constexpr bool is_bitwise(ReduceOp op) noexcept {
+  return op == ReduceOp::bit_and || op == ReduceOp::bit_or || op == ReduceOp::bit_xor;
+}
+
+/// A family of kernels. A collective that has no member of the family throws `unsupported`.
 enum class Algorithm : std::uint8_t {
   automatic,    ///< `one_shot` or `two_shot`, by size.
   one_shot,     ///< Data goes straight to the ranks that need it. Every collective has it.
@@ -42,13 +49,32 @@ enum class Drain : std::uint8_t {
   at_once,
 };
 
+/// The calls that a group sets memory aside for and loads kernels for. The other kind throws
+/// `unsupported`. Signals, barriers on a channel, `put` and `get` work in every group.
+enum class Calls : std::uint8_t {
+  all,
+  collectives,
+  messages,  ///< `send`, `recv` and `send_recv`.
+};
+
+/// One way to run a collective.
+struct KernelInfo {
+  std::string_view name;  ///< Valid until the process ends.
+  Algorithm algorithm;
+  /// The most bytes that the call's largest operand may have, with equal shares and one row.
+  /// `SIZE_MAX` if the kernel takes any size.
+  std::size_t max_bytes;
+};
+
 SYMMEM_API std::string_view to_string(ReduceOp op) noexcept;
 SYMMEM_API std::string_view to_string(Algorithm algorithm) noexcept;
+SYMMEM_API std::string_view to_string(Calls calls) noexcept;
 
 // These take the enumerators' names in any case, with `-` or `_`.
 SYMMEM_API ReduceOp parse_reduce_op(std::string_view text);
 SYMMEM_API Algorithm parse_algorithm(std::string_view text);
 SYMMEM_API Drain parse_drain(std::string_view text);
+SYMMEM_API Calls parse_calls(std::string_view text);
 
 struct GroupOptions {
   /// The deadline of each wait, set-up included: `SYMMEM_TIMEOUT`, or 10 minutes, unless set.
@@ -62,6 +88,8 @@ struct GroupOptions {
   /// How long a failed GPU call holds its stream before the process ends with the report:
   /// `SYMMEM_HOLD_TIMEOUT`, or 30 seconds, unless set.
   std::optional<Timeout> hold_timeout = {};
+  /// The same on all ranks. The groups that `split` and `shrink` make inherit it.
+  Calls calls = Calls::all;
 };
 
 struct BufferOptions {
@@ -80,6 +108,7 @@ struct CopyOptions {
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
   std::uint32_t tag = 0;
+  std::string_view kernel = {};
 };
 
 struct ReduceOptions {
@@ -88,6 +117,7 @@ struct ReduceOptions {
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
   std::uint32_t tag = 0;
+  std::string_view kernel = {};
 };
 
 struct ReduceScatterOptions {
@@ -100,6 +130,7 @@ struct ReduceScatterOptions {
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
   std::uint32_t tag = 0;
+  std::string_view kernel = {};
 };
 
 struct AllGatherOptions {
@@ -109,6 +140,7 @@ struct AllGatherOptions {
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
   std::uint32_t tag = 0;
+  std::string_view kernel = {};
 };
 
 struct BarrierOptions {
@@ -117,7 +149,8 @@ struct BarrierOptions {
   std::optional<int> channel = {};
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
-  std::uint32_t tag = 0;  ///< Only without a channel.
+  std::uint32_t tag = 0;         ///< Only without a channel.
+  std::string_view kernel = {};  ///< Only without a channel.
 };
 
 struct SignalOptions {
@@ -140,6 +173,12 @@ struct GetOptions {
 struct DeviceCounts {
   AnyConstSpan send;
   AnySpan received;
+};
+
+/// Element counts of an uneven all-to-all: one a rank, in the host's memory, read during the call.
+struct HostCounts {
+  std::span<const std::size_t> send;
+  std::span<const std::size_t> receive;
 };
 
 struct Send {
@@ -175,6 +214,7 @@ struct RmsNormOptions {
   Algorithm algorithm = Algorithm::automatic;
   StreamView stream = {};
   std::optional<Timeout> timeout = {};
+  std::string_view kernel = {};
 };
 
 }  // namespace symmem

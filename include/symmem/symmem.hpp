@@ -4,6 +4,7 @@
 #include <symmem/buffer.hpp>
 #include <symmem/data_type.hpp>
 #include <symmem/device.hpp>
+#include <symmem/dispatch.hpp>
 #include <symmem/error.hpp>
 #include <symmem/group.hpp>
 #include <symmem/handle.hpp>

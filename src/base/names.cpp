@@ -7,48 +7,39 @@
 namespace symmem {
 namespace {
 
+#define SYMMEM_ROW(name, Storage) {#name, DataType::name},
 constexpr Name<DataType> kDataTypes[] = {
-    {"float64", DataType::float64},
+    SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)  // Then their other names.
     {"fp64", DataType::float64},
     {"f64", DataType::float64},
     {"double", DataType::float64},
-    {"float32", DataType::float32},
     {"fp32", DataType::float32},
     {"f32", DataType::float32},
     {"float", DataType::float32},
-    {"float16", DataType::float16},
     {"fp16", DataType::float16},
     {"f16", DataType::float16},
     {"half", DataType::float16},
-    {"bfloat16", DataType::bfloat16},
     {"bf16", DataType::bfloat16},
-    {"float8_e4m3", DataType::float8_e4m3},
     {"float8_e4m3fn", DataType::float8_e4m3},
     {"fp8_e4m3", DataType::float8_e4m3},
     {"fp8e4m3", DataType::float8_e4m3},
     {"f8e4m3", DataType::float8_e4m3},
     {"e4m3", DataType::float8_e4m3},
-    {"float8_e5m2", DataType::float8_e5m2},
     {"fp8_e5m2", DataType::float8_e5m2},
     {"fp8e5m2", DataType::float8_e5m2},
     {"f8e5m2", DataType::float8_e5m2},
     {"e5m2", DataType::float8_e5m2},
-    {"int8", DataType::int8},
     {"i8", DataType::int8},
-    {"uint8", DataType::uint8},
     {"u8", DataType::uint8},
     {"byte", DataType::uint8},
-    {"int32", DataType::int32},
     {"i32", DataType::int32},
     {"int", DataType::int32},
-    {"uint32", DataType::uint32},
     {"u32", DataType::uint32},
-    {"int64", DataType::int64},
     {"i64", DataType::int64},
     {"long", DataType::int64},
-    {"uint64", DataType::uint64},
     {"u64", DataType::uint64},
 };
+#undef SYMMEM_ROW
 
 constexpr Name<ReduceOp> kReductions[] = {
     {"sum", ReduceOp::sum},      {"avg", ReduceOp::avg},         {"mean", ReduceOp::avg},
@@ -72,6 +63,12 @@ constexpr Name<Drain> kDrains[] = {
     {"at_once", Drain::at_once},
 };
 
+constexpr Name<Calls> kCalls[] = {
+    {"all", Calls::all},
+    {"collectives", Calls::collectives},
+    {"messages", Calls::messages},
+};
+
 constexpr Name<ErrorCode> kErrorCodes[] = {
     {"invalid_argument", ErrorCode::invalid_argument},
     {"unsupported", ErrorCode::unsupported},
@@ -88,6 +85,7 @@ constexpr Name<ErrorCode> kErrorCodes[] = {
 std::string_view to_string(DataType type) noexcept { return name_of(type, kDataTypes); }
 std::string_view to_string(ReduceOp op) noexcept { return name_of(op, kReductions); }
 std::string_view to_string(Algorithm algorithm) noexcept { return name_of(algorithm, kAlgorithms); }
+std::string_view to_string(Calls calls) noexcept { return name_of(calls, kCalls); }
 std::string_view to_string(ErrorCode code) noexcept { return name_of(code, kErrorCodes); }
 
 DataType parse_data_type(std::string_view text) {
@@ -103,5 +101,7 @@ Algorithm parse_algorithm(std::string_view text) {
 }
 
 Drain parse_drain(std::string_view text) { return value_of(text, kDrains, "a drain rule"); }
+
+Calls parse_calls(std::string_view text) { return value_of(text, kCalls, "a kind of calls"); }
 
 }  // namespace symmem

@@ -37,6 +37,8 @@ struct Settings {
   std::uint32_t jitter = 0;                         // SYMMEM_JITTER
   std::optional<std::string> tuning_path;           // SYMMEM_TUNING
 
+  Calls calls = Calls::all;  // Only an option sets it.
+
   // What `load_tuning` found.
   std::string hardware;
   std::vector<TuningEntry> tuning;

@@ -1,5 +1,9 @@
-foreach(collective exchange reduction rms_norm send_recv)
+# Every folder is a collective. list.hpp names them for the code.
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${lists})
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
   if(SYMMEM_CUDA)
-    add_subdirectory(${collective}/gpu)
+    add_subdirectory(${folder}/gpu)
   endif()
 endforeach()

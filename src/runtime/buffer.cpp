@@ -63,9 +63,9 @@ Buffer::~Buffer() {
 }
 
 int Buffer::place_of(int rank, std::string_view what) const {
-  const int size = atlas_ ? atlas_->size() : handle_.group.size;
+  const int size = island_map_ ? island_map_->size() : handle_.group.size;
   require(rank >= 0 && rank < size, what, ": ", rank, " is not a rank of this group of ", size);
-  return atlas_ ? atlas_->place_of_neighbour(rank) : rank;
+  return island_map_ ? island_map_->place_of_neighbour(rank) : rank;
 }
 
 }  // namespace runtime

@@ -12,7 +12,7 @@
 #include "backend/device.hpp"
 #include "backend/window.hpp"
 #include "os/fork.hpp"
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 
 namespace symmem::runtime {
 
@@ -65,8 +65,8 @@ class Buffer {
   [[nodiscard]] const BufferHandle& handle() const noexcept { return handle_; }
 
   /// Makes an island's buffer that of the whole group. Call it before anyone else has the buffer.
-  void number_ranks_by(const std::shared_ptr<const plan::Atlas>& atlas) {
-    if (!atlas_) atlas_ = atlas;
+  void number_ranks_by(const std::shared_ptr<const plan::IslandMap>& island_map) {
+    if (!island_map_) island_map_ = island_map;
   }
 
   /// Where a rank of the group is among the copies. Throws, naming `what`, if it is not.
@@ -84,7 +84,7 @@ class Buffer {
   std::shared_ptr<BufferIndex> index_;
   Parts parts_;
   BufferHandle handle_;
-  std::shared_ptr<const plan::Atlas> atlas_;
+  std::shared_ptr<const plan::IslandMap> island_map_;
 };
 
 }  // namespace symmem::runtime

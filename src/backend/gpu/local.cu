@@ -6,7 +6,7 @@
 
 #include <symmem/device/accumulator.cuh>
 
-#include "base/dispatch.hpp"
+#include <symmem/dispatch.hpp>
 
 namespace symmem::gpu {
 namespace {

@@ -1,8 +1,1 @@
-target_sources(symmem_objects PRIVATE
-  exchanges.cpp
-  norm.cpp
-  reductions.cpp
-  request.cpp
-  shares.cpp
-  signals.cpp
-  transfers.cpp)
+target_sources(symmem_objects PRIVATE builder.cpp one_sided.cpp shares.cpp signals.cpp)

@@ -7,8 +7,8 @@
 #include <symmem/limits.hpp>
 
 #include "plan/partition.hpp"
+#include "runtime/calls/builder.hpp"
 #include "runtime/calls/region.hpp"
-#include "runtime/calls/request.hpp"
 
 namespace symmem::runtime {
 
@@ -16,7 +16,7 @@ namespace symmem::runtime {
 class Shares {
  public:
   /// Empty `counts` mean equal shares. Ranks must agree on the layout, so it joins the signature.
-  Shares(Request& request, const Region& whole, std::span<const std::size_t> counts = {},
+  Shares(CallBuilder& builder, const Region& whole, std::span<const std::size_t> counts = {},
          std::size_t rows = 1);
   Shares(const Shares&) = delete;
   Shares& operator=(const Shares&) = delete;
@@ -29,7 +29,7 @@ class Shares {
   void require_part(const Region& part, int rank) const;
 
  private:
-  void follow(Request& request, std::span<const std::size_t> counts, std::size_t row_count);
+  void follow(CallBuilder& builder, std::span<const std::size_t> counts, std::size_t row_count);
 
   const Region& whole_;
   std::size_t rows_;

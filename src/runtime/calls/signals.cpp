@@ -2,40 +2,40 @@
 #include <symmem/group.hpp>
 
 #include "base/fail.hpp"
-#include "runtime/calls/request.hpp"
+#include "runtime/calls/builder.hpp"
 
 namespace symmem {
 
 using plan::Operation;
-using runtime::Request;
+using runtime::CallBuilder;
 
 void Group::barrier(const BarrierOptions& options) {
   const Operation operation = options.channel ? Operation::channel_barrier : Operation::barrier;
-  Request::perform(*this, operation, options, [&](Request& request) {
+  CallBuilder::perform(*this, operation, options, [&](CallBuilder& builder) {
     if (options.channel) {
       require(options.tag == 0, "a barrier on a channel takes no tag");
-      request.channel(*options.channel);
-      request.submit().channel_barrier(request.call, *options.channel);
+      builder.channel(*options.channel);
+      builder.submit().channel_barrier(builder.call, *options.channel);
     } else {
-      request.call.signature.algorithm = Algorithm::one_shot;
-      request.submit().barrier(request.call);
+      builder.call.signature.algorithm = Algorithm::one_shot;
+      builder.submit().barrier(builder.call);
     }
   });
 }
 
 void Group::put_signal(int peer, const SignalOptions& options) {
-  Request::perform(*this, Operation::put_signal, options, [&](Request& request) {
-    request.require_peer(peer);
-    request.channel(options.channel);
-    request.submit().put_signal(request.call, peer, options.channel);
+  CallBuilder::perform(*this, Operation::put_signal, options, [&](CallBuilder& builder) {
+    builder.require_peer(peer);
+    builder.channel(options.channel);
+    builder.submit().put_signal(builder.call, peer, options.channel);
   });
 }
 
 void Group::wait_signal(int peer, const SignalOptions& options) {
-  Request::perform(*this, Operation::wait_signal, options, [&](Request& request) {
-    request.require_peer(peer);
-    request.channel(options.channel);
-    request.submit().wait_signal(request.call, peer, options.channel);
+  CallBuilder::perform(*this, Operation::wait_signal, options, [&](CallBuilder& builder) {
+    builder.require_peer(peer);
+    builder.channel(options.channel);
+    builder.submit().wait_signal(builder.call, peer, options.channel);
   });
 }
 

@@ -23,7 +23,7 @@ struct Agreement::Note {
 
 Agreement::Agreement(const Context& context, backend::Engine& island, const Relay& relay)
     : context_(context),
-      atlas_(context.atlas),
+      map_(context.map),
       island_(island),
       relay_(relay),
       signatures_(context.island.device().allocate(context.island.size() * sizeof(Signature),
@@ -55,11 +55,11 @@ void Agreement::lead(const Call& call) const {
 
 void Agreement::compare_with_neighbours(const Call& call) const {
   const auto* theirs = static_cast<const Signature*>(signatures_.data());
-  for (const int peer : atlas_.members(atlas_.home())) {
-    const Signature& signature = theirs[atlas_.place_of(peer)];
+  for (const int peer : map_.members(map_.home())) {
+    const Signature& signature = theirs[map_.place_of(peer)];
     if (signature == call.signature) continue;
     throw Error(ErrorCode::mismatch,
-                concat("rank ", peer, " called ", describe(signature), ", and rank ", atlas_.rank(),
+                concat("rank ", peer, " called ", describe(signature), ", and rank ", map_.rank(),
                        " ", describe(call.signature)),
                 peer);
   }
@@ -67,9 +67,9 @@ void Agreement::compare_with_neighbours(const Call& call) const {
 
 void Agreement::compare_with_other_islands(const Call& call) const {
   const std::vector<Note> notes = swap_notes({call.signature}, call.timeout);
-  for (const int island : atlas_.abroad()) {
+  for (const int island : map_.remote_islands()) {
     const Note& note = notes[island];
-    const int peer = atlas_.members(island).front();
+    const int peer = map_.members(island).front();
     if (note.failed) {
       throw Error(note.code, concat("on rank ", peer, "'s island: ", note.report.data()),
                   note.blamed >= 0 ? note.blamed : peer);
@@ -99,11 +99,11 @@ void Agreement::warn_other_islands(const Error& fault) const {
 
 std::vector<Agreement::Note> Agreement::swap_notes(const Note& own, Timeout timeout,
                                                    const std::function<void()>& check) const {
-  std::vector notes(atlas_.islands(), own);
+  std::vector notes(map_.islands(), own);
   Batch batch;
-  for (const int island : atlas_.abroad()) {
-    batch.send(&own, sizeof(Note), atlas_.members(island).front());
-    batch.receive(&notes[island], sizeof(Note), atlas_.members(island).front());
+  for (const int island : map_.remote_islands()) {
+    batch.send(&own, sizeof(Note), map_.members(island).front());
+    batch.receive(&notes[island], sizeof(Note), map_.members(island).front());
   }
   context_.link.exchange_on_host(Tag::collective, timeout, batch, check);
   return notes;

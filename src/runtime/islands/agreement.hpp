@@ -36,7 +36,7 @@ class Agreement {
                                const std::function<void()>& check = {}) const;
 
   const Context& context_;
-  const plan::Atlas& atlas_;
+  const plan::IslandMap& map_;
   backend::Engine& island_;
   const Relay& relay_;
   Memory signatures_;  // By place. Both the host and the device can address it.

@@ -11,7 +11,7 @@
 #include "backend/device.hpp"
 #include "backend/engine.hpp"
 #include "backend/local.hpp"
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 #include "runtime/islands/link.hpp"
 
 namespace symmem::islands {
@@ -39,7 +39,7 @@ inline std::size_t growth(const backend::Call& call) {
 
 /// What the collectives work with. The three pointers divide `Link::scratch`.
 struct Context {
-  const plan::Atlas& atlas;
+  const plan::IslandMap& map;
   Group& island;
   Link& link;
   backend::Device& device;
@@ -51,7 +51,7 @@ struct Context {
   /// Islands of one size each take their own mean of floats, unless those are widened.
   [[nodiscard]] bool takes_mean_of_means(const backend::Call& call) const {
     return call.signature.type < DataType::int8 && growth(call) == 1 &&
-           atlas.smallest() == atlas.largest();
+           map.smallest() == map.largest();
   }
 
   /// The island's part of a reduction.
@@ -64,9 +64,9 @@ struct Context {
   void fold(const backend::Call& call, std::byte* own, const std::byte* others, std::size_t stride,
             std::size_t bytes) const {
     if (bytes == 0) return;
-    const int divisor = takes_mean_of_means(call) ? atlas.islands() : atlas.size();
-    local.fold({own, others, stride, bytes, atlas.islands(), atlas.home(), divisor,
-                partial_type(call), call.signature.op},
+    const int divisor = takes_mean_of_means(call) ? map.islands() : map.size();
+    local.fold({own, others, stride, bytes, map.islands(), map.home(), divisor, partial_type(call),
+                call.signature.op},
                call.stream);
   }
 
@@ -88,8 +88,8 @@ struct Context {
 };
 
 /// The inbox also holds a two-shot's duties: at most a slice and two stripes, each part rounded up.
-inline std::size_t scratch_bytes(const plan::Atlas& atlas) {
-  const auto parts = static_cast<std::size_t>(atlas.islands()) * (atlas.largest() + 1);
+inline std::size_t scratch_bytes(const plan::IslandMap& map) {
+  const auto parts = static_cast<std::size_t>(map.islands()) * (map.largest() + 1);
   return kSliceBytes + 2 * kPackBytes + parts * kLineBytes;
 }
 

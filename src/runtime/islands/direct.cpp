@@ -31,10 +31,10 @@ template <class Source, class Destination>
 void swap_pieces(const Context& context, const Collective& call, const Source& source,
                  const Destination& destination) {
   Batch batch;
-  for (int peer = 0; peer < context.atlas.size(); ++peer) {
+  for (int peer = 0; peer < context.map.size(); ++peer) {
     const Range from = source(peer);
     const Range to = destination(peer);
-    if (peer == context.atlas.rank()) {
+    if (peer == context.map.rank()) {
       context.copy(call, call.output.data + to.offset, call.input.data + from.offset, to.bytes);
     } else {
       batch.send(call.input.data + from.offset, from.bytes, peer);
@@ -48,7 +48,7 @@ void swap_pieces(const Context& context, const Collective& call, const Source& s
 
 void exchange_directly(const Context& context, const Collective& call,
                        const plan::Exchange& exchange) {
-  const int rank = context.atlas.rank();
+  const int rank = context.map.rank();
   swap_pieces(
       context, call, [&](int peer) { return exchange.source(rank, peer); },
       [&](int peer) { return exchange.destination(peer, rank); });
@@ -56,7 +56,7 @@ void exchange_directly(const Context& context, const Collective& call,
 
 // Ranks that work in place send from a copy, so all go in rounds that fit the scratch.
 void all_to_all(const Context& context, const Collective& call, const plan::Partition& shares) {
-  const std::size_t step = round_down(kPackBytes / context.atlas.size(), kLineBytes);
+  const std::size_t step = round_down(kPackBytes / context.map.size(), kLineBytes);
   const bool in_place = call.input.data == call.output.data;
   Collective round = call;
   if (in_place) round.input.data = context.pack;
@@ -66,7 +66,7 @@ void all_to_all(const Context& context, const Collective& call, const plan::Part
     const auto source = [&](int peer) {
       return in_place ? Range{peer * step, piece(peer).bytes} : piece(peer);
     };
-    for (int peer = 0; peer < context.atlas.size(); ++peer) {
+    for (int peer = 0; peer < context.map.size(); ++peer) {
       context.copy(call, round.input.data + source(peer).offset,
                    call.input.data + piece(peer).offset, piece(peer).bytes);
     }
@@ -76,7 +76,7 @@ void all_to_all(const Context& context, const Collective& call, const plan::Part
 
 void all_to_all_uneven(const Context& context, const Collective& call,
                        const backend::UnevenExchange& exchange) {
-  const int size = context.atlas.size();
+  const int size = context.map.size();
   const std::size_t element = size_of(call.signature.type);
   std::vector<std::int64_t> sent(size);
   const std::size_t bytes = sent.size() * sizeof(std::int64_t);
@@ -86,7 +86,7 @@ void all_to_all_uneven(const Context& context, const Collective& call,
   std::vector<std::int64_t> received = sent;
   Batch counts;
   for (int peer = 0; peer < size; ++peer) {
-    if (peer == context.atlas.rank()) continue;
+    if (peer == context.map.rank()) continue;
     counts.send(&sent[peer], sizeof(std::int64_t), peer);
     counts.receive(&received[peer], sizeof(std::int64_t), peer);
   }

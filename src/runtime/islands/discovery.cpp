@@ -14,7 +14,7 @@
 #include "base/progress.hpp"
 #include "bootstrap/gather_team.hpp"
 #include "os/machine.hpp"
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 #include "runtime/islands/spanning_group.hpp"
 
 namespace symmem::islands {
@@ -120,7 +120,7 @@ Strangers find_strangers(backend::Device& device, const Introductions& all) {
   return strangers;
 }
 
-plan::Atlas survey(const GroupConfig& config, bootstrap::Team& team, const Introductions& all) {
+plan::IslandMap survey(const GroupConfig& config, bootstrap::Team& team, const Introductions& all) {
   const bool host = all[0].device == DeviceKind::cpu;
   const std::vector<Strangers> strangers =
       host ? std::vector<Strangers>(all.size()) : team.gather_values("finding islands", [&] {
@@ -176,20 +176,20 @@ std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network netwo
   require_one_kind(member, all);
   if (auto group = try_fabric(config, network, all)) return group;
 
-  auto atlas = std::make_shared<const plan::Atlas>(survey(config, *team, all));
-  if (atlas->islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
+  auto map = std::make_shared<const plan::IslandMap>(survey(config, *team, all));
+  if (map->islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
 
   // The whole group reports the faults.
   GroupConfig local = config;
-  local.name = concat(config.name, "/island-", atlas->home());
+  local.name = concat(config.name, "/island-", map->home());
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
-  const std::span neighbours = atlas->members(atlas->home());
+  const std::span neighbours = map->members(map->home());
   std::shared_ptr<runtime::Group> group;
   team->agree("forming the islands", [&] {
-    auto island = form_on_machine(local, atlas->place_of(member.rank),
-                                  atlas->size_of(atlas->home()), all[neighbours.front()]);
-    group = std::make_shared<SpanningGroup>(config, member, atlas, std::move(island),
-                                            std::move(network));
+    auto island = form_on_machine(local, map->place_of(member.rank), map->size_of(map->home()),
+                                  all[neighbours.front()]);
+    group =
+        std::make_shared<SpanningGroup>(config, member, map, std::move(island), std::move(network));
   });
   return group;
 }

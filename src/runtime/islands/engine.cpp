@@ -14,17 +14,17 @@ using plan::Operation;
 
 /// Between two islands a one-shot moves no more than a two-shot. Among more, it is worth its extra
 /// bytes while those take less than a crossing.
-plan::Thresholds thresholds_between(const plan::Atlas& atlas) {
-  const std::size_t limit = atlas.islands() == 2
+plan::Thresholds thresholds_between(const plan::IslandMap& map) {
+  const std::size_t limit = map.islands() == 2
                                 ? std::numeric_limits<std::size_t>::max()
-                                : 32 * kKiB * atlas.smallest() / atlas.abroad().size();
+                                : 32 * kKiB * map.smallest() / map.remote_islands().size();
   return {.one_shot = limit, .one_shot_norm = limit, .one_shot_packets = 0, .sliced_packets = 0};
 }
 
-Context make_context(const plan::Atlas& atlas, Group& island, Link& link) {
+Context make_context(const plan::IslandMap& map, Group& island, Link& link) {
   std::byte* scratch = link.scratch();
   const runtime::Group& group = runtime::Group::of(island);
-  return {.atlas = atlas,
+  return {.map = map,
           .island = island,
           .link = link,
           .device = group.device(),
@@ -38,12 +38,12 @@ int root_of(const Call& call) { return static_cast<int>(call.signature.detail); 
 
 }  // namespace
 
-Engine::Engine(const plan::Atlas& atlas, Group& island, Link& link, Relay& relay)
+Engine::Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay)
     : inner_(runtime::Group::of(island).engine()),
       relay_(relay),
-      context_(make_context(atlas, island, link)),
+      context_(make_context(map, island, link)),
       agreement_(context_, inner_, relay),
-      thresholds_(thresholds_between(atlas)) {}
+      thresholds_(thresholds_between(map)) {}
 
 template <class Body>
 void Engine::guard(const Call& call, std::uint64_t number, const Body& body) {
@@ -116,12 +116,12 @@ void Engine::channel_barrier(const Call& /*call*/, int /*channel*/) {
 }
 
 void Engine::put_signal(const Call& call, int peer, int channel) {
-  const int place = context_.atlas.place_of_neighbour(peer);
+  const int place = context_.map.place_of_neighbour(peer);
   guard(call, 0, [&] { inner_.put_signal(call, place, channel); });
 }
 
 void Engine::wait_signal(const Call& call, int peer, int channel) {
-  const int place = context_.atlas.place_of_neighbour(peer);
+  const int place = context_.map.place_of_neighbour(peer);
   guard(call, 0, [&] { inner_.wait_signal(call, place, channel); });
 }
 

@@ -14,7 +14,7 @@ namespace symmem::islands {
 /// The engine of a group of several islands, made of the island's own group and the network.
 class Engine final : public backend::Engine {
  public:
-  Engine(const plan::Atlas& atlas, Group& island, Link& link, Relay& relay);
+  Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay);
 
   [[nodiscard]] const plan::Thresholds& thresholds() const noexcept override { return thresholds_; }
   [[nodiscard]] GroupHandle handle() const noexcept override { return inner_.handle(); }

@@ -30,23 +30,23 @@ struct Packing {
 template <class Visit>
 void for_each_round(const Context& context, const Collective& call, const plan::Partition& shares,
                     std::size_t rows, const Visit& visit) {
-  const plan::Atlas& atlas = context.atlas;
-  const std::size_t step = round_down(kPackBytes / atlas.size(), kLineBytes) / growth(call);
+  const plan::IslandMap& map = context.map;
+  const std::size_t step = round_down(kPackBytes / map.size(), kLineBytes) / growth(call);
   for (std::size_t done = 0; done < shares.longest * rows; done += step) {
-    Packing packing{std::vector<Packing::Cell>(atlas.size()), {}, {}, {}, {}};
+    Packing packing{std::vector<Packing::Cell>(map.size()), {}, {}, {}, {}};
     std::byte* next = context.pack;
-    for (const int proxy : atlas.members(atlas.home())) {
+    for (const int proxy : map.members(map.home())) {
       std::byte* first = next;
-      for (int rank = 0; rank < atlas.size(); ++rank) {
-        if (atlas.proxy(atlas.home(), rank) != proxy) continue;
+      for (int rank = 0; rank < map.size(); ++rank) {
+        if (map.proxy(map.home(), rank) != proxy) continue;
         const Range part = Range{0, shares[rank].bytes * rows}.part(done, step);
         packing.cells[rank] = {part, next, part.bytes * growth(call)};
         next += round_up(packing.cells[rank].bytes, kLineBytes);
-        if (proxy == atlas.rank() && rank != proxy) packing.clients.push_back(rank);
+        if (proxy == map.rank() && rank != proxy) packing.clients.push_back(rank);
       }
       const AnySpan cells = partials(call, first, next - first);
       packing.counts.push_back(cells.count);
-      if (proxy == atlas.rank()) packing.mine = cells;
+      if (proxy == map.rank()) packing.mine = cells;
     }
     packing.all = partials(call, context.pack, next - context.pack);
     visit(packing);
@@ -58,7 +58,7 @@ void pack_input(const Context& context, const Collective& call, const plan::Part
                 const Packing& packing) {
   const std::size_t factor = growth(call);
   std::byte* image = factor == 1 ? context.pack : context.inbox;
-  for (int rank = 0; rank < context.atlas.size(); ++rank) {
+  for (int rank = 0; rank < context.map.size(); ++rank) {
     const Packing::Cell& cell = packing.cells[rank];
     if (cell.bytes == 0) continue;
     const auto [offset, width] = shares[rank];
@@ -75,7 +75,7 @@ void pack_input(const Context& context, const Collective& call, const plan::Part
 
 void reduce_scatter(const Context& context, const Collective& call, const plan::Partition& shares,
                     std::size_t rows) {
-  const plan::Atlas& atlas = context.atlas;
+  const plan::IslandMap& map = context.map;
   for_each_round(context, call, shares, rows, [&](const Packing& packing) {
     pack_input(context, call, shares, packing);
     context.island.reduce_scatter(
@@ -87,10 +87,10 @@ void reduce_scatter(const Context& context, const Collective& call, const plan::
     for (const int client : packing.clients) {
       batch.send(packing.cells[client].data, packing.cells[client].bytes, client);
     }
-    const auto [part, cell, bytes] = packing.cells[atlas.rank()];
+    const auto [part, cell, bytes] = packing.cells[map.rank()];
     const std::size_t stride = round_up(bytes, kLineBytes);
-    for (std::byte* inbox = context.inbox; const int island : atlas.abroad()) {
-      batch.receive(inbox, bytes, atlas.proxy(island, atlas.rank()));
+    for (std::byte* inbox = context.inbox; const int island : map.remote_islands()) {
+      batch.receive(inbox, bytes, map.proxy(island, map.rank()));
       inbox += stride;
     }
     context.link.exchange(call, batch);
@@ -102,14 +102,14 @@ void reduce_scatter(const Context& context, const Collective& call, const plan::
 }
 
 void all_gather(const Context& context, const Collective& call, const plan::Partition& shares) {
-  const plan::Atlas& atlas = context.atlas;
+  const plan::IslandMap& map = context.map;
   for_each_round(context, call, shares, 1, [&](const Packing& packing) {
-    const Packing::Cell& own = packing.cells[atlas.rank()];
+    const Packing::Cell& own = packing.cells[map.rank()];
     context.copy(call, own.data, call.input.data + own.part.offset, own.bytes);
 
     Batch batch;
-    for (const int island : atlas.abroad()) {
-      batch.send(own.data, own.bytes, atlas.proxy(island, atlas.rank()));
+    for (const int island : map.remote_islands()) {
+      batch.send(own.data, own.bytes, map.proxy(island, map.rank()));
     }
     for (const int client : packing.clients) {
       batch.receive(packing.cells[client].data, packing.cells[client].bytes, client);
@@ -118,7 +118,7 @@ void all_gather(const Context& context, const Collective& call, const plan::Part
 
     context.island.all_gather(packing.mine, packing.all,
                               on_island(call, AllGatherOptions{.counts = packing.counts}));
-    for (int rank = 0; rank < atlas.size(); ++rank) {
+    for (int rank = 0; rank < map.size(); ++rank) {
       const auto [part, cell, bytes] = packing.cells[rank];
       context.copy(call, call.output.data + shares[rank].offset + part.offset, cell, bytes);
     }

@@ -49,7 +49,7 @@ void Relay::fail(const bootstrap::Fault& fault) const {
 bootstrap::Fault Relay::island_fault() const {
   const bootstrap::SharedHealth& health = island_.health();
   const bootstrap::FaultRecord& record = *health.record();
-  const auto rank_at = [&](int place) { return atlas_.members(atlas_.home())[place]; };
+  const auto rank_at = [&](int place) { return map_.members(map_.home())[place]; };
   const auto is_relayed = [](int peer) { return peer >= kRelayed - 1; };
 
   const Error seen = *health.error();  // NOLINT(bugprone-unchecked-optional-access): it has failed.
@@ -57,7 +57,7 @@ bootstrap::Fault Relay::island_fault() const {
   blamed = is_relayed(blamed) ? blamed - kRelayed : rank_at(blamed);
 
   const int reporter = rank_at(health.publisher());
-  std::string text = reporter == atlas_.rank() ? "" : concat("rank ", reporter, " reports: ");
+  std::string text = reporter == map_.rank() ? "" : concat("rank ", reporter, " reports: ");
   if (!is_relayed(record.peer)) {
     if (const std::scoped_lock lock(mutex_); collective_) text += describe(*collective_) + ": ";
     text += record.peer < 0 ? "on this island: "

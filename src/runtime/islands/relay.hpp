@@ -6,7 +6,7 @@
 
 #include "base/concat.hpp"
 #include "bootstrap/shared_health.hpp"
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 #include "runtime/group.hpp"
 
 namespace symmem::islands {
@@ -16,8 +16,8 @@ namespace symmem::islands {
 /// thread.
 class Relay {
  public:
-  Relay(const plan::Atlas& atlas, bootstrap::SharedHealth& whole, runtime::Group& island)
-      : atlas_(atlas), whole_(whole), island_(island) {}
+  Relay(const plan::IslandMap& map, bootstrap::SharedHealth& whole, runtime::Group& island)
+      : map_(map), whole_(whole), island_(island) {}
 
   void poll() const;
 
@@ -50,7 +50,7 @@ class Relay {
   [[noreturn]] void fail(const bootstrap::Fault& fault) const;
   [[nodiscard]] bootstrap::Fault island_fault() const;
 
-  const plan::Atlas& atlas_;
+  const plan::IslandMap& map_;
   bootstrap::SharedHealth& whole_;
   runtime::Group& island_;
   mutable std::mutex mutex_;

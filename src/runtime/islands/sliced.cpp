@@ -33,21 +33,21 @@ class Chunk {
  public:
   Chunk(const Context& context, const Call& call, std::size_t bytes)
       : context_(context),
-        atlas_(context.atlas),
+        map_(context.map),
         call_(call),
         growth_(growth(call)),
         bytes_(bytes * growth_),
-        mine_(slices(atlas_.home())[atlas_.place_of(atlas_.rank())]) {
-    for (int place = 0; place < atlas_.size_of(atlas_.home()); ++place) {
-      counts_.push_back(slices(atlas_.home())[place].bytes / size_of(partial_type(call)));
+        mine_(slices(map_.home())[map_.place_of(map_.rank())]) {
+    for (int place = 0; place < map_.size_of(map_.home()); ++place) {
+      counts_.push_back(slices(map_.home())[place].bytes / size_of(partial_type(call)));
     }
   }
 
   [[nodiscard]] Range slice_at(int place) const {
-    const Range slice = slices(atlas_.home())[place];
+    const Range slice = slices(map_.home())[place];
     return {slice.offset / growth_, slice.bytes / growth_};
   }
-  [[nodiscard]] Range mine() const { return slice_at(atlas_.place_of(atlas_.rank())); }
+  [[nodiscard]] Range mine() const { return slice_at(map_.place_of(map_.rank())); }
 
   /// Steps 1 and 2. Returns where this rank's slice of the result is, on all islands or on `only`
   /// one.
@@ -78,16 +78,16 @@ class Chunk {
   /// this class, it is for calls whose data does not grow.
   template <class Visit>
   void for_each_holder(int island, Range range, const Visit& visit) const {
-    for (int place = 0; place < atlas_.size_of(island); ++place) {
+    for (int place = 0; place < map_.size_of(island); ++place) {
       const Range piece = intersection(slices(island)[place], range);
-      if (piece.bytes != 0) visit(atlas_.members(island)[place], piece);
+      if (piece.bytes != 0) visit(map_.members(island)[place], piece);
     }
   }
 
  private:
   [[nodiscard]] bool two_shot() const { return call_.signature.algorithm == Algorithm::two_shot; }
   [[nodiscard]] Partition slices(int island) const {
-    return Partition::balanced(bytes_, atlas_.size_of(island));
+    return Partition::balanced(bytes_, map_.size_of(island));
   }
   [[nodiscard]] std::byte* at(Range piece) const {
     return context_.slice + (piece.offset - mine_.offset);
@@ -99,9 +99,9 @@ class Chunk {
     if (!two_shot())
       return only.value_or(island) == island ? std::vector{mine_} : std::vector<Range>();
     std::vector<Range> duties;
-    for (int index = 0; index < atlas_.largest(); ++index) {
-      const Range stripe = Partition::balanced(bytes_, atlas_.largest())[index];
-      const Range part = Partition::balanced(stripe.bytes, atlas_.islands())[island];
+    for (int index = 0; index < map_.largest(); ++index) {
+      const Range stripe = Partition::balanced(bytes_, map_.largest())[index];
+      const Range part = Partition::balanced(stripe.bytes, map_.islands())[island];
       const Range duty = intersection({stripe.offset + part.offset, part.bytes}, mine_);
       if (duty.bytes != 0) duties.push_back(duty);
     }
@@ -110,16 +110,16 @@ class Chunk {
 
   void fold_duties(std::optional<int> only) const {
     Batch batch;
-    for (const int island : atlas_.abroad()) {
+    for (const int island : map_.remote_islands()) {
       for (const Range duty : duties(island, only)) {
         for_each_holder(island, duty,
                         [&](int peer, Range piece) { batch.send(at(piece), piece.bytes, peer); });
       }
     }
-    const std::vector<Range> own = duties(atlas_.home(), only);
+    const std::vector<Range> own = duties(map_.home(), only);
     std::byte* inbox = context_.inbox;
     for (const Range duty : own) {
-      for (const int island : atlas_.abroad()) {
+      for (const int island : map_.remote_islands()) {
         for_each_holder(island, duty, [&](int peer, Range piece) {
           batch.receive(inbox + (piece.offset - duty.offset), piece.bytes, peer);
         });
@@ -132,21 +132,21 @@ class Chunk {
     for (const Range duty : own) {
       const std::size_t stride = round_up(duty.bytes, kLineBytes);
       context_.fold(call_, at(duty), inbox, stride, duty.bytes);
-      inbox += stride * atlas_.abroad().size();
+      inbox += stride * map_.remote_islands().size();
     }
   }
 
   void share_duties(std::optional<int> only) const {
     Batch batch;
-    const std::vector<Range> own = duties(atlas_.home(), only);
-    for (const int island : atlas_.abroad()) {
+    const std::vector<Range> own = duties(map_.home(), only);
+    for (const int island : map_.remote_islands()) {
       if (only.value_or(island) == island) {
         for (const Range duty : own) {
           for_each_holder(island, duty,
                           [&](int peer, Range piece) { batch.send(at(piece), piece.bytes, peer); });
         }
       }
-      if (only.value_or(atlas_.home()) != atlas_.home()) continue;
+      if (only.value_or(map_.home()) != map_.home()) continue;
       for (const Range duty : duties(island, only)) {
         for_each_holder(island, duty, [&](int peer, Range piece) {
           batch.receive(at(piece), piece.bytes, peer);
@@ -157,7 +157,7 @@ class Chunk {
   }
 
   const Context& context_;
-  const plan::Atlas& atlas_;
+  const plan::IslandMap& map_;
   const Call& call_;
   std::size_t growth_;
   std::size_t bytes_;
@@ -170,11 +170,12 @@ class Chunk {
 template <class Visit>
 void for_each_chunk(const Context& context, const Call& call, std::size_t bytes,
                     const Visit& visit) {
-  const std::size_t one_shot = round_down(kPackBytes / context.atlas.abroad().size(), kLineBytes);
+  const std::size_t one_shot =
+      round_down(kPackBytes / context.map.remote_islands().size(), kLineBytes);
   const std::size_t slice = call.signature.algorithm == Algorithm::one_shot
                                 ? smaller(one_shot, kSliceBytes)
                                 : kSliceBytes;
-  std::size_t step = slice * static_cast<std::size_t>(context.atlas.smallest());
+  std::size_t step = slice * static_cast<std::size_t>(context.map.smallest());
   if (growth(call) != 1) step = smaller(step, kPackBytes) / growth(call);
   for (std::size_t offset = 0; offset < bytes; offset += step) {
     visit(Chunk(context, call, smaller(step, bytes - offset)), offset);
@@ -190,21 +191,21 @@ void all_reduce(const Context& context, const Collective& call, std::size_t byte
 }
 
 void reduce(const Context& context, const Collective& call, std::size_t bytes, int root) {
-  const plan::Atlas& atlas = context.atlas;
+  const plan::IslandMap& map = context.map;
   const auto options = on_island<CallOptions>(call);
   for_each_chunk(context, call, bytes, [&](const Chunk& chunk, std::size_t offset) {
-    std::byte* result = chunk.reduce(call.input.data + offset, atlas.island_of(root));
-    if (atlas.island_of(root) != atlas.home()) return;
+    std::byte* result = chunk.reduce(call.input.data + offset, map.island_of(root));
+    if (map.island_of(root) != map.home()) return;
     const AnySpan mine = elements(call, result, chunk.mine().bytes);
-    if (atlas.rank() != root) {
-      if (mine.count != 0) context.island.send(mine, atlas.place_of(root), options);
+    if (map.rank() != root) {
+      if (mine.count != 0) context.island.send(mine, map.place_of(root), options);
       return;
     }
     std::vector<Recv> slices;
-    for (int place = 0; place < atlas.size_of(atlas.home()); ++place) {
+    for (int place = 0; place < map.size_of(map.home()); ++place) {
       const Range piece = chunk.slice_at(place);
       std::byte* to = call.output.data + offset + piece.offset;
-      if (place == atlas.place_of(root)) {
+      if (place == map.place_of(root)) {
         context.copy(call, to, result, piece.bytes);
       } else if (piece.bytes != 0) {
         slices.push_back({elements(call, to, piece.bytes), place});
@@ -246,11 +247,11 @@ void reduce_and_normalize(const Context& context, const Collective& call,
 
 // The slices spread from the root's island in a binomial tree.
 void broadcast(const Context& context, const Collective& call, std::size_t bytes, int root) {
-  const plan::Atlas& atlas = context.atlas;
-  const int islands = atlas.islands();
-  const int distance = (atlas.home() - atlas.island_of(root) + islands) % islands;
+  const plan::IslandMap& map = context.map;
+  const int islands = map.islands();
+  const int distance = (map.home() - map.island_of(root) + islands) % islands;
   if (distance == 0) {
-    context.island.broadcast(elements(call, call.output.data, bytes), atlas.place_of(root),
+    context.island.broadcast(elements(call, call.output.data, bytes), map.place_of(root),
                              on_island<CopyOptions>(call));
   }
   for_each_chunk(context, call, bytes, [&](const Chunk& chunk, std::size_t offset) {
@@ -259,11 +260,11 @@ void broadcast(const Context& context, const Collective& call, std::size_t bytes
       Batch batch;
       if (distance < reached && distance + reached < islands) {
         chunk.for_each_holder(
-            (atlas.home() + reached) % islands, chunk.mine(),
+            (map.home() + reached) % islands, chunk.mine(),
             [&](int peer, Range piece) { batch.send(data + piece.offset, piece.bytes, peer); });
       } else if (distance >= reached && distance < 2 * reached) {
         chunk.for_each_holder(
-            (atlas.home() - reached + islands) % islands, chunk.mine(),
+            (map.home() - reached + islands) % islands, chunk.mine(),
             [&](int peer, Range piece) { batch.receive(data + piece.offset, piece.bytes, peer); });
       }
       context.link.exchange(call, batch);

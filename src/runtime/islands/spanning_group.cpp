@@ -13,25 +13,25 @@
 namespace symmem::islands {
 
 SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap::Member& member,
-                             std::shared_ptr<const plan::Atlas> atlas,
+                             std::shared_ptr<const plan::IslandMap> map,
                              std::shared_ptr<runtime::Group> island, Network network)
     : Group(config, member, *island),
-      atlas_(std::move(atlas)),
+      map_(std::move(map)),
       island_(publish(std::move(island))),
-      relay_(*atlas_, health(), of(island_)),
-      link_(std::move(network), island_.allocate(scratch_bytes(*atlas_), {.multicast = false}),
+      relay_(*map_, health(), of(island_)),
+      link_(std::move(network), island_.allocate(scratch_bytes(*map_), {.multicast = false}),
             relay_),
-      engine_(*atlas_, island_, link_, relay_),
+      engine_(*map_, island_, link_, relay_),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
   start(engine_);
-  log(settings(), LogLevel::setup, member, ": on island ", atlas_->home(), " of ",
-      atlas_->islands(), ", which has ", island_.size(), " ranks");
+  log(settings(), LogLevel::setup, member, ": on island ", map_->home(), " of ", map_->islands(),
+      ", which has ", island_.size(), " ranks");
 }
 
 SpanningGroup::~SpanningGroup() { stop(); }
 
 std::vector<int> SpanningGroup::island() const {
-  const std::span members = atlas_->members(atlas_->home());
+  const std::span members = map_->members(map_->home());
   return {members.begin(), members.end()};
 }
 
@@ -61,7 +61,7 @@ std::shared_ptr<runtime::Buffer> SpanningGroup::make_buffer(const std::string& c
   std::shared_ptr<runtime::Buffer> buffer;
   team_->agree(call, [] {});
   team_->agree(call, [&] { buffer = make(of(island_)); });
-  buffer->number_ranks_by(atlas_);
+  buffer->number_ranks_by(map_);
   return buffer;
 }
 

@@ -8,7 +8,7 @@
 #include <symmem/group.hpp>
 #include <symmem/network.hpp>
 
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 #include "runtime/group.hpp"
 #include "runtime/islands/engine.hpp"
 #include "runtime/islands/link.hpp"
@@ -21,16 +21,16 @@ class SpanningGroup final : public runtime::Group {
  public:
   /// Collective on the island.
   SpanningGroup(const runtime::GroupConfig& config, const bootstrap::Member& member,
-                std::shared_ptr<const plan::Atlas> atlas, std::shared_ptr<runtime::Group> island,
+                std::shared_ptr<const plan::IslandMap> map, std::shared_ptr<runtime::Group> island,
                 Network network);
   SpanningGroup(const SpanningGroup&) = delete;
   SpanningGroup& operator=(const SpanningGroup&) = delete;
   ~SpanningGroup() override;
 
   [[nodiscard]] std::vector<int> island() const override;
-  [[nodiscard]] int place_of(int peer) const override { return atlas_->place_of_neighbour(peer); }
+  [[nodiscard]] int place_of(int peer) const override { return map_->place_of_neighbour(peer); }
   [[nodiscard]] bool has_left(int rank) const override {
-    return atlas_->island_of(rank) == atlas_->home() && island_.has_left(atlas_->place_of(rank));
+    return map_->island_of(rank) == map_->home() && island_.has_left(map_->place_of(rank));
   }
 
   std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
@@ -51,7 +51,7 @@ class SpanningGroup final : public runtime::Group {
   /// For set-up. Unlike the caller's, it has a deadline.
   void all_gather(std::span<const std::byte> mine, std::span<std::byte> all);
 
-  std::shared_ptr<const plan::Atlas> atlas_;
+  std::shared_ptr<const plan::IslandMap> map_;
   symmem::Group island_;
   Relay relay_;
   Link link_;

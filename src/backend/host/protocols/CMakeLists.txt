@@ -1,11 +1,7 @@
 target_sources(symmem_objects PRIVATE
   engine.cpp
-  exchange.cpp
   lockstep.cpp
-  norm.cpp
   posts.cpp
-  reduction.cpp
-  rings.cpp
   signals.cpp
   waiter.cpp
   simd/baseline.cpp

@@ -12,12 +12,12 @@
 
 #include "backend/host/protocols/collectives.hpp"
 #include "backend/host/protocols/lockstep.hpp"
-#include "backend/host/protocols/rings.hpp"
 #include "backend/host/protocols/signals.hpp"
 #include "backend/host/protocols/simd/float_mode.hpp"
 #include "backend/host/protocols/simd/loops.hpp"
 #include "backend/host/protocols/waiter.hpp"
 #include "base/log.hpp"
+#include "collectives/send_recv/rings.hpp"
 
 namespace symmem::host {
 namespace {

@@ -9,7 +9,7 @@
 #include <symmem/device/reduce.cuh>
 
 #include "backend/gpu/launcher.hpp"
-#include "base/dispatch.hpp"
+#include <symmem/dispatch.hpp>
 
 namespace symmem::gpu {
 

@@ -34,8 +34,8 @@ class Transfer {
  public:
   Transfer(const Context& context, const Call& call, Messages sends, Messages receives)
       : context_(context), call_(call), all_receives_(receives) {
-    const int rank = context.atlas.rank();
-    const int place = context.atlas.place_of(rank);
+    const int rank = context.map.rank();
+    const int place = context.map.place_of(rank);
     const auto sort = [&](Messages messages, std::vector<Message>& remote, auto& own) {
       for (const Message& message : messages) {
         const AnySpan data{message.data, message.bytes / size_of(message.type), message.type};

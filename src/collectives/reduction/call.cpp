@@ -3,7 +3,7 @@
 
 #include "base/fail.hpp"
 #include "plan/reduction.hpp"
-#include "runtime/calls/request.hpp"
+#include "runtime/calls/builder.hpp"
 #include "runtime/calls/shares.hpp"
 
 namespace symmem {
@@ -11,21 +11,21 @@ namespace {
 
 using plan::Operation;
 using plan::Partition;
+using runtime::CallBuilder;
 using runtime::Region;
-using runtime::Request;
 
 /// Leaves the reduction of all inputs in the outputs of `receivers`.
-void reduce_to(Request& request, plan::Ranks receivers, std::size_t bytes, bool two_shot) {
-  const plan::Signature& signature = request.call.signature;
-  const plan::Ranks all = request.everyone();
-  request.submit().reduce(
-      request.call,
+void reduce_to(CallBuilder& builder, plan::Ranks receivers, std::size_t bytes, bool two_shot) {
+  const plan::Signature& signature = builder.call.signature;
+  const plan::Ranks all = builder.everyone();
+  builder.submit().reduce(
+      builder.call,
       {.type = signature.type,
        .op = signature.op,
        .sources = all,
        .owners = two_shot ? all : receivers,
        .destinations = two_shot ? receivers : plan::Ranks{},
-       .slices = two_shot ? Partition::balanced(bytes, request.size) : Partition::whole(bytes)});
+       .slices = two_shot ? Partition::balanced(bytes, builder.size) : Partition::whole(bytes)});
 }
 
 void require_switch_can_reduce(DataType type, ReduceOp op) {
@@ -40,68 +40,68 @@ void require_switch_can_reduce(DataType type, ReduceOp op) {
 }  // namespace
 
 Algorithm Group::all_reduce(AnyConstSpan input, AnySpan output, const ReduceOptions& options) {
-  return Request::perform(*this, Operation::all_reduce, options, [&](Request& request) {
+  return CallBuilder::perform(*this, Operation::all_reduce, options, [&](CallBuilder& builder) {
     const Region in = Region::checked(input, "input");
     const Region out = Region::checked(output, "output");
     require_alike(in, out);
     const bool overwrites = in_place(out, in);
-    request.elements(in.count, in.type);
-    request.reduce_with(options.op, in.type);
+    builder.elements(in.count, in.type);
+    builder.reduce_with(options.op, in.type);
     const Algorithm algorithm =
-        request.choose(options.algorithm, in.bytes, {Algorithm::two_shot, Algorithm::multicast});
+        builder.choose(options.algorithm, in.bytes, {Algorithm::two_shot, Algorithm::multicast});
 
-    backend::Collective& call = request.call;
-    call.input = request.locate(in);
-    call.output = overwrites ? call.input : request.locate(out);
+    backend::Collective& call = builder.call;
+    call.input = builder.locate(in);
+    call.output = overwrites ? call.input : builder.locate(out);
     if (algorithm == Algorithm::multicast) {
       require_switch_can_reduce(in.type, options.op);
-      request.require_multicast(call.input, in, in.bytes);
-      request.digest(overwrites ? 1 : 0);
+      builder.require_multicast(call.input, in, in.bytes);
+      builder.digest(overwrites ? 1 : 0);
     } else if (algorithm == Algorithm::one_shot && overwrites) {
       call.input = runtime::as_ordinary(call.input);
     }
     const bool two_shot =
         algorithm == Algorithm::two_shot || (algorithm == Algorithm::multicast && overwrites);
-    reduce_to(request, request.everyone(), in.bytes, two_shot);
+    reduce_to(builder, builder.everyone(), in.bytes, two_shot);
   });
 }
 
 Algorithm Group::reduce(AnyConstSpan input, AnySpan output, int root,
                         const ReduceOptions& options) {
-  return Request::perform(*this, Operation::reduce, options, [&](Request& request) {
-    const plan::Ranks receiver = request.root(root);
+  return CallBuilder::perform(*this, Operation::reduce, options, [&](CallBuilder& builder) {
+    const plan::Ranks receiver = builder.root(root);
     const Region in = Region::checked(input, "input");
-    request.elements(in.count, in.type);
-    request.reduce_with(options.op, in.type);
-    const Algorithm algorithm = request.choose(options.algorithm, in.bytes, {Algorithm::two_shot});
+    builder.elements(in.count, in.type);
+    builder.reduce_with(options.op, in.type);
+    const Algorithm algorithm = builder.choose(options.algorithm, in.bytes, {Algorithm::two_shot});
 
-    request.call.input = request.locate(in);
-    if (request.rank == root) {
+    builder.call.input = builder.locate(in);
+    if (builder.rank == root) {
       const Region out = Region::checked(output, "output");
       require_alike(in, out);
-      request.call.output = in_place(out, in) ? request.call.input : request.locate(out);
+      builder.call.output = in_place(out, in) ? builder.call.input : builder.locate(out);
     }
-    reduce_to(request, receiver, in.bytes, algorithm == Algorithm::two_shot);
+    reduce_to(builder, receiver, in.bytes, algorithm == Algorithm::two_shot);
   });
 }
 
 Algorithm Group::reduce_scatter(AnyConstSpan input, AnySpan output,
                                 const ReduceScatterOptions& options) {
-  return Request::perform(*this, Operation::reduce_scatter, options, [&](Request& request) {
+  return CallBuilder::perform(*this, Operation::reduce_scatter, options, [&](CallBuilder& builder) {
     const Region in = Region::checked(input, "input");
     const Region out = Region::checked(output, "output");
-    const runtime::Shares shares(request, in, options.counts, options.rows);
-    shares.require_part(out, request.rank);
-    request.elements(in.count, in.type);
-    request.reduce_with(options.op, in.type);
-    request.choose(options.algorithm, in.bytes);
+    const runtime::Shares shares(builder, in, options.counts, options.rows);
+    shares.require_part(out, builder.rank);
+    builder.elements(in.count, in.type);
+    builder.reduce_with(options.op, in.type);
+    builder.choose(options.algorithm, in.bytes);
 
-    request.call.input = request.locate(in);
-    request.call.output = request.locate(out);
-    request.submit().reduce(request.call, {.type = in.type,
+    builder.call.input = builder.locate(in);
+    builder.call.output = builder.locate(out);
+    builder.submit().reduce(builder.call, {.type = in.type,
                                            .op = options.op,
-                                           .sources = request.everyone(),
-                                           .owners = request.everyone(),
+                                           .sources = builder.everyone(),
+                                           .owners = builder.everyone(),
                                            .destinations = {},
                                            .slices = shares.partition(),
                                            .rows = in.count == 0 ? 1 : options.rows});

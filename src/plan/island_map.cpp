@@ -1,4 +1,4 @@
-#include "plan/atlas.hpp"
+#include "plan/island_map.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace symmem::plan {
 
-Atlas::Atlas(int rank, int size, int limit, const std::function<bool(int, int)>& shares)
+IslandMap::IslandMap(int rank, int size, int limit, const std::function<bool(int, int)>& shares)
     : rank_(rank), positions_(size), smallest_(size) {
   for (int newcomer = 0; newcomer < size; ++newcomer) {
     const auto island = std::ranges::find_if(members_, [&](const std::vector<int>& members) {
@@ -24,16 +24,16 @@ Atlas::Atlas(int rank, int size, int limit, const std::function<bool(int, int)>&
     largest_ = std::max(largest_, size_of(island));
   }
   for (int island = 0; island < islands(); ++island) {
-    if (island != home()) abroad_.push_back(island);
+    if (island != home()) remote_islands_.push_back(island);
   }
 }
 
-int Atlas::proxy(int island, int rank) const {
+int IslandMap::proxy(int island, int rank) const {
   return island_of(rank) == island ? rank
                                    : members(island)[positions_[rank].turn % size_of(island)];
 }
 
-int Atlas::place_of_neighbour(int rank) const {
+int IslandMap::place_of_neighbour(int rank) const {
   if (island_of(rank) == home()) return place_of(rank);
   fail(ErrorCode::unsupported, "rank ", rank, " is on another island, so rank ", rank_,
        " shares no memory with it; Group::island lists the ranks that do");

@@ -7,13 +7,13 @@
 #include <symmem/limits.hpp>
 
 #include "base/fail.hpp"
-#include "runtime/calls/request.hpp"
+#include "runtime/calls/builder.hpp"
 
 namespace symmem {
 namespace {
 
+using runtime::CallBuilder;
 using runtime::Region;
-using runtime::Request;
 
 struct Regions {
   explicit Regions(const RmsNormOperands& operands)
@@ -72,7 +72,7 @@ bool check_overlaps(const Regions& regions) {
 Algorithm Group::all_reduce_rms_norm(const RmsNormOperands& operands,
                                      const RmsNormOptions& options) {
   const auto operation = plan::Operation::all_reduce_rms_norm;
-  return Request::perform(*this, operation, options, [&](Request& request) {
+  return CallBuilder::perform(*this, operation, options, [&](CallBuilder& builder) {
     const Regions regions(operands);
     check_types(regions);
     check_shapes(regions);
@@ -80,31 +80,31 @@ Algorithm Group::all_reduce_rms_norm(const RmsNormOperands& operands,
     require(std::isfinite(options.epsilon) && options.epsilon >= 0,
             "epsilon must be finite and not negative");
 
-    backend::Collective& call = request.call;
-    request.elements(regions.input.count, regions.input.type);
+    backend::Collective& call = builder.call;
+    builder.elements(regions.input.count, regions.input.type);
     const plan::NormDetail detail{.row_length = static_cast<std::uint32_t>(regions.weight.count),
                                   .output_type = regions.output.type,
                                   .scaled = regions.scale.count != 0};
     call.signature.detail = detail.pack();
     call.signature.tag = std::bit_cast<std::uint32_t>(std::abs(options.epsilon));  // -0 is 0.
     const Algorithm algorithm =
-        request.choose(options.algorithm, regions.input.bytes, {Algorithm::two_shot});
+        builder.choose(options.algorithm, regions.input.bytes, {Algorithm::two_shot});
 
-    call.input = request.locate(regions.input);
-    call.output = request.locate(regions.output);
+    call.input = builder.locate(regions.input);
+    call.output = builder.locate(regions.output);
     if (algorithm == Algorithm::one_shot && overwrites) {
       call.input = runtime::as_ordinary(call.input);
     }
-    const std::byte* scale = regions.scale.count != 0 ? request.address(regions.scale) : nullptr;
-    const backend::Norm norm{.residual = request.address(regions.residual),
-                             .weight = request.address(regions.weight),
-                             .residual_out = request.address(regions.residual_out),
+    const std::byte* scale = regions.scale.count != 0 ? builder.address(regions.scale) : nullptr;
+    const backend::Norm norm{.residual = builder.address(regions.residual),
+                             .weight = builder.address(regions.weight),
+                             .residual_out = builder.address(regions.residual_out),
                              .scale = reinterpret_cast<const float*>(scale),
                              .tokens = regions.input.count / regions.weight.count,
                              .hidden = regions.weight.count,
                              .epsilon = options.epsilon,
                              .output_type = regions.output.type};
-    request.submit().reduce_and_normalize(call, norm);
+    builder.submit().reduce_and_normalize(call, norm);
   });
 }
 

@@ -1,4 +1,4 @@
-#include "backend/host/protocols/rings.hpp"
+#include "collectives/send_recv/rings.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "runtime/calls/request.hpp"
+#include "runtime/calls/builder.hpp"
 
 #include <algorithm>
 #include <string>
@@ -13,35 +13,33 @@ namespace {
 
 constexpr std::size_t kMulticastAlignment = 16;
 
-bool is_integer(DataType type) { return type >= DataType::int8; }
-
 }  // namespace
 
-plan::Ranks Request::root(int root_rank) {
+plan::Ranks CallBuilder::root(int root_rank) {
   require(everyone().contains(root_rank), "root ", root_rank, " is not a rank of this group of ",
           size);
   call.signature.detail = static_cast<std::uint32_t>(root_rank);
   return {root_rank, 1};
 }
 
-void Request::channel(int number) {
+void CallBuilder::channel(int number) {
   require(number >= 0 && number < kMaxChannels, "channel ", number,
           " is out of range: a group has ", kMaxChannels, " channels");
   call.signature.count = static_cast<std::uint64_t>(number);
 }
 
-void Request::reduce_with(ReduceOp op, DataType type) {
+void CallBuilder::reduce_with(ReduceOp op, DataType type) {
   require(op <= ReduceOp::bit_xor, "unknown reduction ", static_cast<int>(op));
-  require(op < ReduceOp::bit_and || is_integer(type), op, " takes integers, not ", type);
+  require(!is_bitwise(op) || is_integer(type), op, " takes integers, not ", type);
   call.signature.op = op;
 }
 
-void Request::require_peer(int peer) const {
+void CallBuilder::require_peer(int peer) const {
   require(everyone().contains(peer), "peer ", peer, " is not a rank of this group of ", size);
 }
 
-Algorithm Request::choose(Algorithm wanted, std::size_t bytes,
-                          std::initializer_list<Algorithm> offered) {
+Algorithm CallBuilder::choose(Algorithm wanted, std::size_t bytes,
+                              std::initializer_list<Algorithm> offered) {
   const auto has = [&](Algorithm algorithm) {
     return algorithm == Algorithm::one_shot ||
            std::ranges::find(offered, algorithm) != offered.end();
@@ -61,13 +59,13 @@ Algorithm Request::choose(Algorithm wanted, std::size_t bytes,
   return call.signature.algorithm = wanted;
 }
 
-Location Request::hold(const Region& region) const {
+Location CallBuilder::hold(const Region& region) const {
   Location location = group.locate(region.data, region.bytes);
   if (location.pin) held_[held_[0] ? 1 : 0] = std::move(location.pin);
   return location;
 }
 
-std::byte* Request::address(const Region& region) const {
+std::byte* CallBuilder::address(const Region& region) const {
   if (region.bytes == 0 || on_host()) return region.data;
   if (group.locate(region.data, region.bytes).operand.buffer == 0) {
     group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
@@ -75,7 +73,7 @@ std::byte* Request::address(const Region& region) const {
   return region.data;
 }
 
-Operand Request::locate(const Region& region) const {
+Operand CallBuilder::locate(const Region& region) const {
   if (region.bytes == 0) return {region.data};
   if (!staged_) {  // The look-up would be a third of a small call's own time.
     const Operand operand = hold(region).operand;
@@ -85,7 +83,8 @@ Operand Request::locate(const Region& region) const {
   return {region.data};
 }
 
-void Request::require_multicast(const Operand& operand, const Region& region, std::size_t piece) {
+void CallBuilder::require_multicast(const Operand& operand, const Region& region,
+                                    std::size_t piece) {
   if (region.bytes == 0) return;
   if (operand.buffer == 0) {
     fail(ErrorCode::unsupported, "multicast needs ", region.name, " in a symmetric buffer");
@@ -103,7 +102,7 @@ void Request::require_multicast(const Operand& operand, const Region& region, st
   digest(operand.offset);
 }
 
-void Request::digest(std::uint64_t value) {
+void CallBuilder::digest(std::uint64_t value) {
   constexpr std::uint64_t kOddMultiplier = 0x9E37'79B9'7F4A'7C15;
   std::uint64_t mixed = (call.signature.detail + std::uint64_t{1}) * kOddMultiplier + value;
   mixed = (mixed ^ mixed >> 32) * kOddMultiplier;
@@ -111,13 +110,13 @@ void Request::digest(std::uint64_t value) {
   call.signature.detail = larger<std::uint64_t>(mixed >> (64 - plan::Signature::kDetailBits), 1);
 }
 
-backend::Engine& Request::submit() {
+backend::Engine& CallBuilder::submit() {
   submitted_ = true;
   group.admit(call);
   return group.engine();
 }
 
-void Request::reject(const Error& error) const {
+void CallBuilder::reject(const Error& error) const {
   if (submitted_ && group.health().failed()) {
     group.tell();
     throw;

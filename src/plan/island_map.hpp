@@ -8,11 +8,11 @@ namespace symmem::plan {
 
 /// The ranks of a group as islands that share memory, seen from one of them. Islands are in the
 /// order of their first ranks, and a rank's place is its number within its island.
-class Atlas {
+class IslandMap {
  public:
   /// Each rank joins the first island that has fewer than `limit` ranks, all of which it `shares`
   /// memory with.
-  Atlas(int rank, int size, int limit, const std::function<bool(int, int)>& shares);
+  IslandMap(int rank, int size, int limit, const std::function<bool(int, int)>& shares);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(positions_.size()); }
@@ -27,7 +27,7 @@ class Atlas {
   [[nodiscard]] int size_of(int island) const { return static_cast<int>(members_[island].size()); }
 
   /// All islands but this rank's, in order.
-  [[nodiscard]] std::span<const int> abroad() const { return abroad_; }
+  [[nodiscard]] std::span<const int> remote_islands() const { return remote_islands_; }
 
   /// The member of `island` that stands for `rank` there: itself at home, and else each in turn.
   [[nodiscard]] int proxy(int island, int rank) const;
@@ -45,7 +45,7 @@ class Atlas {
   int rank_;
   std::vector<Position> positions_;
   std::vector<std::vector<int>> members_;
-  std::vector<int> abroad_;
+  std::vector<int> remote_islands_;
   int smallest_;
   int largest_ = 0;
 };

@@ -19,24 +19,24 @@
 
 namespace symmem::runtime {
 
-class Request {
+class CallBuilder {
  public:
   /// Runs `body`, which checks the arguments, fills in `call` and submits it. Errors come out with
   /// the operation's name. A collective's also fail the group, since peers would wait for it.
   template <class Options, class Body>
   static Algorithm perform(symmem::Group& group, plan::Operation operation, const Options& options,
                            const Body& body) {
-    Request request(Group::of(group), operation, options.stream);
+    CallBuilder builder(Group::of(group), operation, options.stream);
     try {
       if constexpr (requires { options.timeout; }) {
-        if (options.timeout) request.call.timeout = checked_timeout(*options.timeout);
+        if (options.timeout) builder.call.timeout = checked_timeout(*options.timeout);
       }
-      if constexpr (requires { options.tag; }) request.call.signature.tag = options.tag;
-      body(request);
+      if constexpr (requires { options.tag; }) builder.call.signature.tag = options.tag;
+      body(builder);
     } catch (const Error& error) {
-      request.reject(error);
+      builder.reject(error);
     }
-    return request.call.signature.algorithm;
+    return builder.call.signature.algorithm;
   }
 
   [[nodiscard]] plan::Ranks everyone() const { return {0, size}; }
@@ -86,7 +86,7 @@ class Request {
  private:
   static constexpr std::size_t kMaxCount = (std::size_t{1} << plan::Signature::kCountBits) - 1;
 
-  Request(Group& owner, plan::Operation operation, StreamView stream)
+  CallBuilder(Group& owner, plan::Operation operation, StreamView stream)
       : group(owner),
         rank(owner.rank()),
         size(owner.size()),

@@ -1,0 +1,1 @@
+target_sources(symmem_objects PRIVATE call.cpp islands.cpp rings.cpp)
