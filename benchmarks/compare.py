@@ -1,10 +1,10 @@
-"""Runs the whole comparison with PyTorch and MPI, and writes JSON, a summary and plots.
+"""Times symmem beside PyTorch, MPI and itself, and writes JSON, a summary and plots.
 
     python benchmarks/compare.py                                 all that this machine can run
     python benchmarks/compare.py --parts gpu.pytorch --ranks 8   a subset
     python benchmarks/compare.py --load a/results.json b/results.json --out both
 
-The exit status is 1 if a program failed or gave a wrong value. A missed target is no failure.
+The exit status is 1 if a program failed or gave a wrong value.
 """
 
 import argparse
@@ -16,12 +16,10 @@ from pathlib import Path
 
 from comparison import outputs, runs, summary
 from comparison.figures import figures_of
-from comparison.machine import examine
+from comparison.machine import DEFAULT_BUILD, examine
 from comparison.parts import PARTS, PARTS_WITH_MPI, Plan
 from comparison.races import races_of
 from pytorch_comparison.arguments import positive, size
-
-DEFAULT_BUILD = Path(__file__).resolve().parents[1] / "build" / "default"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -69,12 +67,12 @@ def plan_commands(arguments: argparse.Namespace) -> tuple[Plan, list[tuple[str, 
 
 
 def publish(done: list[runs.Run], folder: Path) -> list[str]:
-    """Returns the lines that state the targets."""
+    """Returns the lines that state the figures."""
     races = races_of(done)
     figures = figures_of(done, races)
     runs.save(folder / "results.json", done, list(map(asdict, figures)))
     outputs.replace(folder / "summary.md", summary.markdown(done, races, figures).encode())
-    return summary.targets(figures)
+    return summary.figure_tables(figures)
 
 
 def compare(arguments: argparse.Namespace) -> int:

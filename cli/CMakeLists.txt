@@ -11,6 +11,7 @@ add_executable(symmem_cli
   output.cpp
   bench/binding.cpp
   bench/exchanges.cpp
+  bench/footprint.cpp
   bench/measure.cpp
   bench/operations.cpp
   bench/pattern.cpp
@@ -53,10 +54,10 @@ target_link_libraries(symmem_cli PRIVATE
   symmem CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 if(SYMMEM_CUDA)
-  target_sources(symmem_cli PRIVATE bench/graph_cuda.cpp)
+  target_sources(symmem_cli PRIVATE bench/cuda.cpp)
   target_link_libraries(symmem_cli PRIVATE CUDA::cudart_static)
 else()
-  target_sources(symmem_cli PRIVATE bench/graph_none.cpp)
+  target_sources(symmem_cli PRIVATE bench/no_cuda.cpp)
 endif()
 
 # These run once, and optimising them would double the time that the command takes to compile.

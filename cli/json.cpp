@@ -11,6 +11,7 @@ using Json = nlohmann::ordered_json;
 
 // A version changes when a field is removed or changes its meaning, not when one is added.
 constexpr int kBenchVersion = 1;
+constexpr int kCasesVersion = 1;
 constexpr int kDoctorVersion = 1;
 constexpr int kTuneVersion = 1;
 
@@ -89,12 +90,11 @@ Json describe(const Row& row, bool has_algorithm) {
           {"calls_per_sample", row.calls},
           {"algbw_gb_s", row.algorithm_bandwidth},
           {"busbw_gb_s", row.bus_bandwidth},
-          {"wrong", row.wrong}};
+          {"wrong", row.wrong},
+          {"group_bytes", row.group_bytes ? Json(*row.group_bytes) : Json()}};
 }
 
-}  // namespace
-
-std::string to_json(const Report& report) {
+Json describe(const Report& report) {
   const Request& request = report.request;
   const Operation& operation = *request.operation;
   Json json = header("symmem-bench", kBenchVersion);
@@ -105,6 +105,8 @@ std::string to_json(const Report& report) {
   json["ranks"] = report.ranks;
   set_if(kData, "dtype", to_string(request.type));
   set_if(kData, "memory", request.symmetric ? "symmetric" : "ordinary");
+  set_if(kData, "input_offset", request.input_offset);
+  set_if(kData, "output_offset", request.output_offset);
   set_if(kOp, "op", to_string(request.op));
   set_if(kInPlace, "in_place", request.in_place);
   set_if(kRoot, "root", request.root);
@@ -122,6 +124,17 @@ std::string to_json(const Report& report) {
   for (const Row& row : report.rows) {
     json["results"].push_back(describe(row, operation.takes(kAlgorithm)));
   }
+  if (request.name) json["case"] = *request.name;
+  return json;
+}
+
+}  // namespace
+
+std::string to_json(const Report& report) { return dump(describe(report)); }
+
+std::string to_json(std::span<const Report> cases) {
+  Json json = header("symmem-bench-cases", kCasesVersion);
+  for (const Report& report : cases) json["cases"].push_back(describe(report));
   return dump(json);
 }
 

@@ -1,6 +1,7 @@
 // The commands' JSON formats. docs/cli.md describes them.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "bench/report.hpp"
@@ -10,6 +11,7 @@
 namespace symmem::cli {
 
 std::string to_json(const Report& report);
+std::string to_json(std::span<const Report> cases);
 std::string to_json(const Findings& findings);
 std::string to_json(const Survey& survey);
 

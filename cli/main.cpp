@@ -12,6 +12,7 @@
 #include "base/fail.hpp"
 #include "base/names.hpp"
 #include "base/parse.hpp"
+#include "base/text.hpp"
 #include "bench/operations.hpp"
 #include "bench/sweep.hpp"
 #include "console.hpp"
@@ -64,17 +65,21 @@ CLI::App& add_run(CLI::App& app, Job& job) {
   return run;
 }
 
-/// Those of both `bench` and `tune`.
-void add_shared_options(CLI::App& command, Request& request) {
-  option(command, "--device", "DEVICE", "cpu, cuda or cuda:N (cuda if there is a GPU)",
-         [&](Text text) { request.device = text; });
-  add_mps_option(command, request.mps);
+// The options of both `bench` and `tune`.
+
+void add_operand_options(CLI::App& command, Request& request) {
   option(command, "--memory", "KIND", "symmetric or ordinary (symmetric)",
          [&](Text text) { request.symmetric = value_of(text, kSymmetric, "a kind of memory"); });
   command.add_flag_callback(
       "--in-place", [&] { request.in_place = true; }, "Let the output overwrite the input");
   option(command, "--hidden", "N", "Elements in a row of the fused norm (8192)",
          [&](Text text) { request.hidden = parse_int(text, 1, kMaxNormRowBytes / 2); });
+}
+
+void add_job_options(CLI::App& command, Request& request) {
+  option(command, "--device", "DEVICE", "cpu, cuda or cuda:N (cuda if there is a GPU)",
+         [&](Text text) { request.device = text; });
+  add_mps_option(command, request.mps);
   option(command, "--max-blocks", "N", "GPU thread blocks a rank (24)",
          [&](Text text) { request.group.max_blocks = parse_int(text, 1, 1 << 20); });
   option(command, "--timeout", "TIME", "The deadline of each wait (10min)",
@@ -103,6 +108,13 @@ void add_workload_options(CLI::App& bench, Request& request) {
              request.algorithms.push_back(parse_algorithm(name));
            }
          });
+  option(bench, "--offset", "N|IN,OUT", "Elements by which the operands miss alignment (0)",
+         [&](Text text) {
+           const auto offsets = split(text, ',');
+           require(offsets.size() <= 2, in_quotes(text), " is not N or INPUT,OUTPUT");
+           request.input_offset = parse_integer(offsets.front(), 0, 1 << 20);
+           request.output_offset = parse_integer(offsets.back(), 0, 1 << 20);
+         });
   option(bench, "--root", "RANK", "The root of a rooted collective (0)",
          [&](Text text) { request.root = parse_int(text, 0, kMaxHostRanks - 1); });
   option(bench, "--rows", "N", "Reduce-scatter a matrix of N rows along its last dimension (1)",
@@ -118,18 +130,52 @@ void add_method_options(CLI::App& bench, Request& request) {
          [&](Text text) { request.calls = parse_int(text, 1, 100'000); });
   option(bench, "--samples", "N", "Samples at each size (GPU 15; host by duration, 7 to 5000)",
          [&](Text text) { request.samples = parse_int(text, 1, 1'000'000); });
+  bench.add_flag_callback(
+      "--footprint", [&] { request.footprint = true; },
+      "Also measure the memory that a new group takes for the call");
 }
 
-CLI::App& add_bench(CLI::App& app, Request& request) {
-  CLI::App& bench = *app.add_subcommand("bench", "Check and time an operation over many sizes");
-  option(bench, "collective", "NAME", list_operations(), [&](Text text) {
-    request.operation = &parse_operation(text);
-  })->required();
-  option(bench, "-n,--ranks", "N", "How many ranks (the launcher's; else one a GPU, at least 2)",
-         [&](Text text) { request.ranks = parse_int(text, 1, kMaxHostRanks); });
-  add_shared_options(bench, request);
+/// All that a `--case` may set.
+void add_case_options(CLI::App& bench, Request& request) {
+  option(bench, "collective", "NAME", list_operations(),
+         [&](Text text) { request.operation = &parse_operation(text); });
+  add_operand_options(bench, request);
   add_workload_options(bench, request);
   add_method_options(bench, request);
+}
+
+Request completed(Request request) {
+  require(request.operation != nullptr, "name an operation: ", list_operations());
+  if (request.sizes.empty()) {
+    request.sizes = parse_sizes(request.operation->takes(kData) ? "1K:64M" : "0");
+  }
+  validate(request);
+  return request;
+}
+
+/// `request` holds the options of the command line, which the case's words override.
+Request parse_case(Request request, Text words) {
+  request.name = words;
+  CLI::App parser;
+  parser.set_help_flag();
+  add_case_options(parser, request);
+  try {
+    parser.parse(words);
+    return completed(request);
+  } catch (const std::runtime_error& error) {
+    fail(ErrorCode::invalid_argument, "--case ", in_quotes(words), ": ", error.what());
+  }
+}
+
+CLI::App& add_bench(CLI::App& app, Request& request, std::vector<std::string>& cases) {
+  CLI::App& bench = *app.add_subcommand("bench", "Check and time an operation over many sizes");
+  option(bench, "-n,--ranks", "N", "How many ranks (the launcher's; else one a GPU, at least 2)",
+         [&](Text text) { request.ranks = parse_int(text, 1, kMaxHostRanks); });
+  add_job_options(bench, request);
+  add_case_options(bench, request);
+  bench.add_option("--case", cases, "One of several sweeps in one job: 'all-reduce --op avg'")
+      ->type_name("WORDS")
+      ->allow_extra_args(false);
   return bench;
 }
 
@@ -151,7 +197,8 @@ CLI::App& add_tune(CLI::App& app, TuneRequest& request) {
   tune.add_flag_callback(
       "--verify", [&] { request.verify = true; },
       "Write no table; only time the automatic choice beside every forced one");
-  add_shared_options(tune, request.bench);
+  add_job_options(tune, request.bench);
+  add_operand_options(tune, request.bench);
   option(tune, "--sizes", "SIZES", "4K,1M or 1K:64M[:FACTOR] (GPU 1K:16M; host 64:1M)",
          [&](Text text) { request.bench.sizes = parse_sizes(text); });
   option(tune, "--dtype", "TYPE", "fp32, fp16 or bf16 (GPU bf16; host fp32)",
@@ -177,10 +224,11 @@ int run_command_line(const std::vector<std::string>& words) {
 
   Job job;
   Request request;
+  std::vector<std::string> cases;
   TuneRequest tune_request;
   bool json = false;
   const CLI::App& run = add_run(app, job);
-  const CLI::App& benchmark = add_bench(app, request);
+  const CLI::App& benchmark = add_bench(app, request, cases);
   const CLI::App& tuner = add_tune(app, tune_request);
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Say what works here, and why the rest does not");
@@ -206,10 +254,10 @@ int run_command_line(const std::vector<std::string>& words) {
   }
   require(job.command.empty(), "only run takes a program after --");
   if (benchmark.parsed()) {
-    if (request.sizes.empty()) {
-      request.sizes = parse_sizes(request.operation->takes(kData) ? "1K:64M" : "0");
-    }
-    return bench(request, words);
+    std::vector<Request> requests;
+    if (cases.empty()) requests.push_back(completed(request));
+    for (Text text : cases) requests.push_back(parse_case(request, text));
+    return bench(requests, words);
   }
   if (tuner.parsed()) return tune(tune_request, words);
   if (doctor.parsed()) {

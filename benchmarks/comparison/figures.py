@@ -1,4 +1,4 @@
-"""The figures that the targets are stated in."""
+"""The figures that sum up the times: means and extremes over a grid."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from statistics import geometric_mean
+from typing import Any
 
 from comparison.races import Point, Race, gpu_hardware
 from comparison.runs import Run
@@ -17,12 +18,12 @@ from comparison.sizes import (
     HOST_RANKS,
     HOST_SIZES,
     KIB,
+    SIBLING_SIZES,
 )
 
 GPU_GRID = set(product(GPU_RANKS, GPU_SIZES))
 HOST_GRID = set(product(HOST_RANKS, HOST_SIZES))
 ALLOCATION_GRID = {(ALLOCATION_RANKS, ALLOCATION_SIZE)}
-COPY_SHARES = {"all-reduce": 0.92, "all-gather": 0.85, "reduce-scatter": 0.85}
 
 Statistic = Callable[[Iterable[float]], float]
 
@@ -33,10 +34,8 @@ class Figure:
     setting: str
     value: float
     unit: str
-    target: float | None  # The least that will do, but the most for a time.
-    met: bool | None
     points: int
-    whole_grid: bool  # Whether the points are exactly those that the target is stated on.
+    whole_grid: bool  # Whether the points are exactly those of the standard grid.
 
 
 def figure(
@@ -44,16 +43,13 @@ def figure(
     setting: str,
     series: list[dict[Point, float]],
     statistic: Statistic,
-    target: float | None,
     grid: set[Point] | None,
     unit: str = "x",
 ) -> Iterator[Figure]:
     """One figure over all the series, or none if they are empty."""
     if values := [value for points in series for value in points.values()]:
-        value = statistic(values)
-        met = None if target is None else value < target if unit == "ms" else value >= target
         whole = grid is None or all(points.keys() == grid for points in series)
-        yield Figure(name, setting, value, unit, target, met, len(values), whole)
+        yield Figure(name, setting, statistic(values), unit, len(values), whole)
 
 
 def speedup(
@@ -61,7 +57,6 @@ def speedup(
     name: str,
     contenders: list[str],
     statistic: Statistic,
-    target: float | None,
     grid: set[Point] | None,
     up_to: float = math.inf,
 ) -> Iterator[Figure]:
@@ -71,30 +66,30 @@ def speedup(
     ]
     name += ": least speed-up" if statistic is min else ": speed-up, geometric mean"
     grid = grid and {point for point in grid if point[1] <= up_to}
-    return figure(name, f"{race.hardware}; beside {race.peer}", series, statistic, target, grid)
+    return figure(name, f"{race.hardware}; beside {race.peer}", series, statistic, grid)
 
 
 def gpu_figures(race: Race) -> Iterator[Figure]:
     mean = geometric_mean
     if race.section == "symmetric":
         name, both = "GPU all-reduce, symmetric memory", ["in place", "out of place"]
-        yield from speedup(race, name, both, mean, 1.5, GPU_GRID)
-        yield from speedup(race, f"{name}, to 16 KiB", both, mean, 1.7, GPU_GRID, 16 * KIB)
-        yield from speedup(race, f"{name}, to 512 KiB (aim)", both, mean, 2, GPU_GRID, 512 * KIB)
-        yield from speedup(race, name, both, min, 1.05, GPU_GRID)
+        yield from speedup(race, name, both, mean, GPU_GRID)
+        yield from speedup(race, f"{name}, to 16 KiB", both, mean, GPU_GRID, 16 * KIB)
+        yield from speedup(race, f"{name}, to 512 KiB", both, mean, GPU_GRID, 512 * KIB)
+        yield from speedup(race, name, both, min, GPU_GRID)
     elif race.section == "ordinary":
         name = "GPU all-reduce, ordinary memory"
-        yield from speedup(race, name, ["out of place"], mean, 1.6, GPU_GRID)
-        yield from speedup(race, name, ["out of place"], min, None, GPU_GRID)
+        yield from speedup(race, name, ["out of place"], mean, GPU_GRID)
+        yield from speedup(race, name, ["out of place"], min, GPU_GRID)
     elif race.section == "reduce-scatter":
-        yield from speedup(race, "GPU reduce-scatter", ["reduce_scatter"], mean, None, GPU_GRID)
+        yield from speedup(race, "GPU reduce-scatter", ["reduce_scatter"], mean, GPU_GRID)
     elif race.section == "norm":
         both = ["symmetric results", "ordinary results"]
-        yield from speedup(race, "GPU all-reduce + add + RMSNorm", both, mean, None, None)
+        yield from speedup(race, "GPU all-reduce + add + RMSNorm", both, mean, None)
     elif race.section == "allocate":
         times = {p: r.median for p, r in race.speedups("allocate").items() if p in ALLOCATION_GRID}
         name = "GPU allocate and map, 8 ranks: speed-up over rendezvous"
-        yield from figure(name, f"{race.hardware}; beside {race.peer}", [times], min, 1, None)
+        yield from figure(name, f"{race.hardware}; beside {race.peer}", [times], min, None)
 
 
 def host_figures(race: Race) -> Iterator[Figure]:
@@ -102,15 +97,15 @@ def host_figures(race: Race) -> Iterator[Figure]:
     if race.part == "host.allocate":
         times = {point: t.median / 1000 for point, t in race.ours.get("allocate", {}).items()}
         name = "Host allocate and map 1 MiB, 8 ranks"
-        yield from figure(name, race.hardware, [times], max, 2, ALLOCATION_GRID, "ms")
+        yield from figure(name, race.hardware, [times], max, ALLOCATION_GRID, "ms")
     elif race.part == "host.crowded":
         grid = set(product({ranks for ranks, _ in race.theirs}, HOST_SIZES))
-        yield from speedup(race, "Host all-reduce, 4 ranks a core", both, min, 1, grid)
+        yield from speedup(race, "Host all-reduce, 4 ranks a core", both, min, grid)
     else:
-        for memory, target in zip(both, (5, 2.5), strict=True):
+        for memory in both:
             name = f"Host all-reduce, {memory} memory"
-            yield from speedup(race, name, [memory], geometric_mean, target, HOST_GRID)
-        yield from speedup(race, "Host all-reduce", both, min, 1, HOST_GRID)
+            yield from speedup(race, name, [memory], geometric_mean, HOST_GRID)
+        yield from speedup(race, "Host all-reduce", both, min, HOST_GRID)
         rates = [
             {
                 point: 100 * race.ours[memory][point].median / time.median
@@ -120,9 +115,7 @@ def host_figures(race: Race) -> Iterator[Figure]:
             for memory in both
         ]
         name = "Host all-reduce in bf16: least share of fp32's byte rate"
-        yield from figure(
-            name, f"{race.hardware}; under {race.peer}", rates, min, 80, HOST_GRID, "%"
-        )
+        yield from figure(name, f"{race.hardware}; under {race.peer}", rates, min, HOST_GRID, "%")
 
 
 def copy_shares(runs: list[Run]) -> dict[tuple[str, str], dict[Point, float]]:
@@ -149,10 +142,8 @@ def copy_shares(runs: list[Run]) -> dict[tuple[str, str], dict[Point, float]]:
 def bandwidth_figures(runs: list[Run]) -> Iterator[Figure]:
     grid = set(product(GPU_RANKS, GPU_SIZES[-1:]))
     for (collective, hardware), shares in copy_shares(runs).items():
-        # Between GPUs the limit is the links', and memory's rate is no target.
-        target = 100 * COPY_SHARES[collective] if hardware.endswith("by the ranks") else None
         name = f"GPU {collective} on all SMs: least share of the copy rate"
-        yield from figure(name, hardware, [shares], min, target, grid, "%")
+        yield from figure(name, hardware, [shares], min, grid, "%")
 
 
 def choice_figures(runs: list[Run]) -> Iterator[Figure]:
@@ -167,7 +158,28 @@ def choice_figures(runs: list[Run]) -> Iterator[Figure]:
     for (device, hardware), holds in verdicts.items():
         name = f"{device} automatic choice: points within 5%, or the spread, of the best"
         share = 100 * sum(holds.values()) / len(holds)
-        yield Figure(name, hardware, share, "%", 100, all(holds.values()), len(holds), True)
+        yield Figure(name, hardware, share, "%", len(holds), True)
+
+
+def siblings_reports(runs: list[Run]) -> list[dict[str, Any]]:
+    reports = (run.report for run in runs if run.part.endswith(".siblings") and run.report)
+    return [report for report in reports if "device" in report]
+
+
+def sibling_figures(runs: list[Run]) -> Iterator[Figure]:
+    ratios: dict[tuple[str, str], dict[tuple[object, ...], float]] = defaultdict(dict)
+    for report in siblings_reports(runs):
+        device, hardware = "Host", report["device"]["name"]
+        if report["device"]["device"] != "cpu":
+            device, hardware = "GPU", gpu_hardware(hardware, report["shared_gpu"])
+        for result in report["results"]:
+            if result["ratio"] is not None:
+                point = (result["call"]["name"], result["memory"], result["size"])
+                name = f"{device}, {result['title']}: largest ratio of times"
+                ratios[name, hardware][point] = result["ratio"]
+    for (name, hardware), points in ratios.items():
+        standard = {size for _, _, size in points} == set(SIBLING_SIZES)
+        yield Figure(name, hardware, max(points.values()), "x", len(points), standard)
 
 
 def figures_of(runs: list[Run], races: list[Race]) -> list[Figure]:
@@ -176,5 +188,5 @@ def figures_of(runs: list[Run], races: list[Race]) -> list[Figure]:
         for race in races
         for found in (gpu_figures if race.part.startswith("gpu") else host_figures)(race)
     ]
-    figures += [*bandwidth_figures(runs), *choice_figures(runs)]
+    figures += [*bandwidth_figures(runs), *choice_figures(runs), *sibling_figures(runs)]
     return sorted(figures, key=lambda found: found.name.startswith("Host"))

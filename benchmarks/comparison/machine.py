@@ -7,6 +7,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+DEFAULT_BUILD = Path(__file__).resolve().parents[2] / "build" / "default"
+
 
 @dataclass
 class Mpi:

@@ -13,9 +13,11 @@ from comparison.sizes import (
     GPU_SIZES,
     HOST_RANKS,
     HOST_SIZES,
+    SIBLING_RANKS,
 )
 
 VERSUS_PYTORCH = Path(__file__).resolve().parents[1] / "versus_pytorch.py"
+SIBLINGS = VERSUS_PYTORCH.with_name("siblings.py")
 BANDWIDTH_COLLECTIVES = ["all-reduce", "all-gather", "reduce-scatter"]
 ALL_BLOCKS = 1024  # A group takes no more than each rank's share of the SMs.
 CROWDING = 4
@@ -54,6 +56,14 @@ class Plan:
         for ranks in rank_counts:
             yield [self.machine.symmem, "tune", "--verify", "--device", device, "-n", ranks, *sizes]
 
+    def siblings(self, device: str, rank_counts: list[int]) -> list[object]:
+        """Groups are compared up to the largest of `rank_counts`, or 8."""
+        most = max(rank_counts)
+        command: list[object] = [sys.executable, SIBLINGS, "--build", self.machine.build]
+        command += ["--device", device, "--ranks", *(self.ranks or [min(SIBLING_RANKS, most)])]
+        command += ["--group-sizes", *range(1, min(most, 8) + 1)]
+        return [*command, "--sizes", *self.sizes] if self.sizes else command
+
 
 def gpu_pytorch(plan: Plan) -> Commands:
     program = [sys.executable, VERSUS_PYTORCH, "--sizes", *(plan.sizes or GPU_SIZES)]
@@ -75,6 +85,10 @@ def gpu_bandwidth(plan: Plan) -> Commands:
 def gpu_choice(plan: Plan) -> Commands:
     for command in plan.verify("cuda", plan.gpu_ranks()):
         yield [*command, "--rounds", 3, "--timeout", "20s"]
+
+
+def gpu_siblings(plan: Plan) -> Commands:
+    yield [*plan.siblings("cuda", plan.gpu_ranks()), "--rows", "all"]
 
 
 def host_mpi(plan: Plan) -> Commands:
@@ -101,13 +115,19 @@ def host_choice(plan: Plan) -> Commands:
     return plan.verify("cpu", plan.host_ranks())
 
 
+def host_siblings(plan: Plan) -> Commands:
+    yield plan.siblings("cpu", plan.host_ranks())
+
+
 PARTS: dict[str, Callable[[Plan], Commands]] = {
     "gpu.pytorch": gpu_pytorch,
     "gpu.bandwidth": gpu_bandwidth,
     "gpu.choice": gpu_choice,
+    "gpu.siblings": gpu_siblings,
     "host.mpi": host_mpi,
     "host.crowded": host_crowded,
     "host.allocate": host_allocate,
     "host.choice": host_choice,
+    "host.siblings": host_siblings,
 }
 PARTS_WITH_MPI = {"host.mpi", "host.crowded", "host.allocate"}

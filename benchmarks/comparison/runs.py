@@ -14,9 +14,9 @@ from typing import Any
 from comparison import outputs
 
 FORMAT = "symmem-comparison"
-VERSION = 1  # Changes when a field is removed or changes its meaning.
+VERSION = 2  # Changes when a field is removed or changes its meaning.
 REPORT_VERSION = 1  # The newest that is understood of the programs' own reports.
-TOO_SLOW = 3  # How `symmem tune --verify` ends a sound measurement that misses its target.
+TOO_SLOW = 3  # How `symmem tune --verify` ends a sound measurement if a forced kernel wins.
 
 
 @dataclass

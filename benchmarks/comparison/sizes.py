@@ -1,4 +1,4 @@
-"""The grids that the targets are stated on, and sizes as people read them."""
+"""The standard grids, and sizes as people read them."""
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -6,6 +6,9 @@ GPU_RANKS = [2, 4, 8]
 GPU_SIZES = [KIB, 16 * KIB, 128 * KIB, 512 * KIB, 4 * MIB, 32 * MIB, 256 * MIB]
 HOST_RANKS = [2, 4, 8, 16]
 HOST_SIZES = [8, KIB, 16 * KIB, 256 * KIB, 4 * MIB, 64 * MIB]
+SIBLING_RANKS = 4
+SIBLING_GROUP_SIZES = [3, 4, 5, 6, 7, 8]
+SIBLING_SIZES = [16 * KIB, 512 * KIB, 32 * MIB]
 ALLOCATION_RANKS = 8
 ALLOCATION_SIZE = MIB
 

@@ -2,10 +2,11 @@
 
 import re
 
-from comparison.figures import Figure, copy_shares
+from comparison.figures import Figure, copy_shares, siblings_reports
 from comparison.races import Race, Time
 from comparison.runs import Run, as_text
 from comparison.sizes import size_label
+from sibling_comparison import report as siblings
 
 SHARED_GPU = "Where ranks share a GPU, figures rank protocols and are not NVLink figures."
 
@@ -22,22 +23,18 @@ def table(heading: list[str], rows: list[list[str]], text_columns: int) -> list[
 
 
 def figure_row(figure: Figure) -> list[str]:
-    def amount(number: str) -> str:
-        return number + {"x": "\N{MULTIPLICATION SIGN}", "%": "%", "ms": " ms"}[figure.unit]
-
-    value = amount(f"{figure.value:.{1 if figure.unit == '%' else 2}f}")
-    target = "" if figure.target is None else amount(f"{figure.target:g}")
-    verdict = {True: "met", False: "MISSED", None: ""}[figure.met]
+    unit = {"x": "\N{MULTIPLICATION SIGN}", "%": "%", "ms": " ms"}[figure.unit]
+    value = f"{figure.value:.{1 if figure.unit == '%' else 2}f}{unit}"
     points = f"{figure.points}{'' if figure.whole_grid else ', not the standard grid'}"
-    return [figure.name, value, target, verdict, points]
+    return [figure.name, value, points]
 
 
-def targets(figures: list[Figure]) -> list[str]:
+def figure_tables(figures: list[Figure]) -> list[str]:
     lines = []
     for setting in dict.fromkeys(figure.setting for figure in figures):
         rows = [figure_row(figure) for figure in figures if figure.setting == setting]
         lines += [f"### {plain(setting)}", ""]
-        lines += table(["Figure", "Measured", "Target", "", "Points"], rows, 1)
+        lines += table(["Figure", "Measured", "Points"], rows, 1)
     return lines
 
 
@@ -73,7 +70,7 @@ def markdown(runs: list[Run], races: list[Race], figures: list[Figure]) -> str:
         lines += [SHARED_GPU, ""]
     if failed := failures(runs):
         lines += ["## Runs that failed", "", *failed, ""]
-    lines += ["## Targets", "", *targets(figures), "## Times", ""]
+    lines += ["## Figures", "", *figure_tables(figures), "## Times", ""]
     lines += ["Microseconds a call, ± half the interquartile range, and the speed-up.", ""]
     for race in races:
         lines += times(race)
@@ -85,4 +82,8 @@ def markdown(runs: list[Run], races: list[Race], figures: list[Figure]) -> str:
         ]
         lines += ["### gpu.bandwidth", ""]
         lines += table(["GPU", "Collective", "Ranks", "Size", "Of the copy rate"], rows, 2)
+    for report in siblings_reports(runs):
+        # Indented lines are a code block, whatever they hold.
+        text = siblings.text(report).splitlines()
+        lines += ["### Calls beside their siblings", "", *(f"    {line}" for line in text), ""]
     return "\n".join(lines)

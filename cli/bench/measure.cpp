@@ -4,7 +4,7 @@
 #include <chrono>
 #include <functional>
 
-#include "bench/graph.hpp"
+#include "bench/cuda.hpp"
 
 namespace symmem::cli {
 namespace {

@@ -26,6 +26,7 @@ constexpr std::array kOperations{
     Operation{"all-to-all", kCollective, 1, all_to_all},
     Operation{"all-to-all-uneven", kData | kAlgorithm, 1, all_to_all_uneven},
     Operation{"send-recv", kData, 0, send_recv},
+    Operation{"send", kData, 0, send},
     Operation{"put", kData, 0, put},
     Operation{"get", kData, 0, get},
     Operation{"copy", kData, 0, copy},

@@ -29,6 +29,7 @@ class Pattern {
 
   [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] std::size_t step() const noexcept { return shape_.step; }
+  [[nodiscard]] std::size_t period_bytes() const noexcept { return bytes_.size(); }
   [[nodiscard]] Bits operator[](std::size_t index) const;
 
   /// Writes the elements from index `first` on.

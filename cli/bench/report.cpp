@@ -39,6 +39,9 @@ std::string format_heading(const Report& report) {
     title += request.symmetric ? ", symmetric memory" : ", ordinary memory";
   }
   if (request.in_place) title += ", in place";
+  if (request.input_offset + request.output_offset != 0) {
+    title += fmt::format(", offsets {} and {}", request.input_offset, request.output_offset);
+  }
   return fmt::format("# symmem {}: {}\n# {}\n# {}\n#\n", SYMMEM_VERSION, title,
                      describe_device(report), report.method.description) +
          fmt::format(kColumns, "#", "size", "count", "type", "redop", "algorithm", "time", "spread",
@@ -53,12 +56,17 @@ std::string format_row(const Report& report, const Row& row) {
     return (request.operation->options & options) != 0 ? text : "-";
   };
   const double spread = row.time.interquartile_range() / row.time.median;
+  const std::string footprint =
+      row.group_bytes ? fmt::format("# A new group takes {:.1f} MiB a rank for that call.\n",
+                                    static_cast<double>(*row.group_bytes) / (1 << 20))
+                      : "";
   return fmt::format(kColumns, " ", row.bytes, row.count, shown(kData, to_string(request.type)),
                      shown(kOp | kNorm, to_string(request.op)),
                      shown(kAlgorithm, to_string(row.algorithm)),
                      fmt::format("{:.2f}", row.time.median), fmt::format("{:.1f}%", 100 * spread),
                      fmt::format("{:.2f}", row.algorithm_bandwidth),
-                     fmt::format("{:.2f}", row.bus_bandwidth), row.wrong);
+                     fmt::format("{:.2f}", row.bus_bandwidth), row.wrong) +
+         footprint;
 }
 
 std::string format_summary(const Report& report) {

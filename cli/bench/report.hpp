@@ -46,6 +46,7 @@ struct Row {
   double algorithm_bandwidth;  ///< GB/s.
   double bus_bandwidth;
   std::size_t wrong;
+  std::optional<std::size_t> group_bytes = {};  ///< With `--footprint`.
 };
 
 struct Method {

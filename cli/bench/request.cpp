@@ -47,11 +47,14 @@ void validate(const Request& request) {
   allow(request.algorithms != defaults.algorithms, kAlgorithm, "--algorithm");
   allow(request.op != defaults.op, kOp, "--op");
   allow(request.in_place, kInPlace, "--in-place");
+  allow(request.input_offset + request.output_offset != 0, kData, "--offset");
   allow(request.root != defaults.root, kRoot, "--root");
   allow(request.rows != defaults.rows, kRows, "--rows");
   allow(request.hidden != defaults.hidden, kNorm, "--hidden");
   allow(request.output_type.has_value(), kNorm, "--output-dtype");
 
+  require(!request.in_place || request.input_offset == request.output_offset,
+          "--in-place needs one --offset for both operands");
   require(!request.in_place || request.rows == 1, "--in-place needs --rows 1");
   require(!request.in_place || request.output_type.value_or(request.type) == request.type,
           "--in-place needs an output of the input's type");

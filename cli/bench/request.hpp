@@ -30,18 +30,22 @@ struct Request {
   ReduceOp op = ReduceOp::sum;
   bool symmetric = true;
   bool in_place = false;
+  std::size_t input_offset = 0;  ///< Elements from an aligned address to the operand.
+  std::size_t output_offset = 0;
   int root = 0;
   std::size_t rows = 1;
   std::size_t hidden = 8192;
   std::optional<DataType> output_type;
 
   bool eager = false;
+  bool footprint = false;
   bool bind = true;
   std::optional<int> calls;
   std::optional<int> samples;
   double host_seconds = 0.1;  ///< How long the host samples one size, unless `samples` is set.
   std::uint64_t seed = 1;
   std::optional<std::string> json;
+  std::optional<std::string> name;  ///< The words of its `--case`, if it is one.
 };
 
 std::vector<std::string_view> split(std::string_view text, char separator);

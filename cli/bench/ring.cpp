@@ -45,6 +45,17 @@ Workload send_recv(Testbed& testbed, std::size_t count) {
   });
 }
 
+Workload send(Testbed& testbed, std::size_t count) {
+  Group& group = testbed.group();
+  if (group.size() == 1) return send_recv(testbed, count);
+  Workload workload = ring(testbed, count, {}, [&group](const Hop& hop, StreamView stream) {
+    if (group.rank() == 0) group.send(hop.input, hop.next, {.stream = stream});
+    if (group.rank() == 1) group.recv(hop.output, hop.previous, {.stream = stream});
+  });
+  if (group.rank() != 1) workload.outputs.clear();
+  return workload;
+}
+
 Workload put(Testbed& testbed, std::size_t count) {
   return ring(testbed, count, Region::output,
               [&group = testbed.group()](const Hop& hop, StreamView stream) {

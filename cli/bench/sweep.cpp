@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/settings.hpp"
 #include "bench/binding.hpp"
+#include "bench/footprint.hpp"
 #include "bench/measure.hpp"
 #include "bench/operations.hpp"
 #include "bench/placement.hpp"
@@ -30,22 +31,20 @@ constexpr Method kEager{"eager",
                         "Median over samples of the slowest rank; a sample is calls queued one by "
                         "one, timed with events."};
 
-Report start_report(Testbed& testbed) {
+Report start_report(Testbed& testbed, bool bound) {
   const Request& request = testbed.request();
   Report report{.request = request,
                 .ranks = testbed.group().size(),
                 .device = testbed.group().device(),
                 .shared_gpu = ranks_share_a_gpu(testbed),
                 .mps = false,
-                .bound = false,
+                .bound = bound,
                 .max_blocks = {},
                 .method = kHost};
   if (testbed.on_gpu()) {
     report.mps = report.device.supports(Feature::mps).available;
     report.max_blocks = request.group.max_blocks.value_or(Settings::read().max_blocks);
     report.method = request.eager ? kEager : kGraph;
-  } else if (request.bind) {
-    report.bound = bind_to_processor(testbed.group().rank(), report.ranks);
   }
   return report;
 }
@@ -68,39 +67,56 @@ Row make_row(const Report& report, std::size_t count, Algorithm asked, const Mea
           .wrong = result.wrong};
 }
 
-int sweep(const Request& request) {
-  const Device device = device_for(request);
-  device.select();
-  Testbed testbed(request, Group::from_environment(device, request.group));
-  require(request.root < testbed.group().size(), "--root ", request.root, " is not one of the ",
-          testbed.group().size(), " ranks");
-
-  const Output output(testbed.group().rank(), request.json);
-  Report report = start_report(testbed);
+Report sweep(Testbed& testbed, bool bound, const Output& output) {
+  const Request& request = testbed.request();
+  Report report = start_report(testbed, bound);
   output.show(format_heading(report));
   for (const std::size_t size : request.sizes) {
-    const Workload workload = request.operation->prepare(testbed, size / size_of(request.type));
+    const std::size_t count = size / size_of(request.type);
+    const Workload workload = request.operation->prepare(testbed, count);
     for (const Algorithm algorithm : request.algorithms) {
-      report.rows.push_back(
-          make_row(report, workload.count, algorithm, measure(testbed, workload, algorithm)));
-      output.show(format_row(report, report.rows.back()));
+      Row row = make_row(report, workload.count, algorithm, measure(testbed, workload, algorithm));
+      if (request.footprint) row.group_bytes = measure_footprint(testbed, count, algorithm);
+      output.show(format_row(report, row));
+      report.rows.push_back(row);
     }
   }
   output.show(format_summary(report));
-  output.save(to_json(report));
+  return report;
+}
+
+int bench_as_rank(std::span<const Request> requests) {
+  const Request& job = requests.front();
+  const Device device = device_for(job);
+  device.select();
+  Testbed testbed(requests, Group::from_environment(device, job.group));
+  const Group& group = testbed.group();
+  for (const Request& request : requests) {
+    require(request.root < group.size(), "--root ", request.root, " is not one of the ",
+            group.size(), " ranks");
+  }
+
+  const Output output(group.rank(), job.json);
+  const bool bound = !testbed.on_gpu() && job.bind && bind_to_processor(group.rank(), group.size());
+  std::vector<Report> reports;
+  for (const Request& request : requests) {
+    testbed.use(request);
+    reports.push_back(sweep(testbed, bound, output));
+  }
+  if (group.rank() == 0) output.save(job.name ? to_json(reports) : to_json(reports.front()));
 
   // A launcher may end every rank once one has failed, so none leaves before the results are out.
   testbed.barrier();
   testbed.synchronize();
-  return report.wrong() == 0 ? 0 : kFailure;
+  return std::ranges::any_of(reports, &Report::wrong) ? kFailure : 0;
 }
 
 }  // namespace
 
-int bench(const Request& request, std::vector<std::string> command) {
-  validate(request);
+int bench(std::span<const Request> requests, std::vector<std::string> command) {
+  const Request& request = requests.front();
   const std::optional<int> launched = launched_size();
-  if (launched && request.ranks.value_or(*launched) == *launched) return sweep(request);
+  if (launched && request.ranks.value_or(*launched) == *launched) return bench_as_rank(requests);
   require(launched.value_or(1) == 1, "-n ", request.ranks.value_or(0),
           " contradicts the launcher, ", "which started ", launched.value_or(0), " ranks");
   require_writable(request.json);

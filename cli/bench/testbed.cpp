@@ -12,72 +12,93 @@ constexpr std::size_t kStagingBytes = 16 * kMiB;
 constexpr std::size_t kFigures = 4096;
 constexpr std::uint8_t kPoison = 0xa5;
 
-std::size_t bytes_of(AnySpan span) { return span.count * size_of(span.type); }
+std::span<std::byte> bytes_of(AnySpan span) {
+  return {static_cast<std::byte*>(span.data), span.count * size_of(span.type)};
+}
+
+std::size_t first_index(const Piece& piece, std::size_t round) {
+  return piece.first + round * piece.pattern->step();
+}
+
+std::size_t offset_in(Region region, const Request& request) {
+  if (region == Region::input || region == Region::residual) return request.input_offset;
+  return region == Region::output || region == Region::residual_out ? request.output_offset : 0;
+}
 
 }  // namespace
 
-Testbed::Testbed(const Request& request, Group group)
-    : request_(request),
+Testbed::Testbed(std::span<const Request> requests, Group group)
+    : request_(&requests.front()),
       group_(std::move(group)),
       stream_(group_.device().create_stream()),
       staging_(on_gpu() ? group_.device().allocate(kStagingBytes, MemoryKind::pinned_host)
                         : group_.device().allocate(1)),
-      figures_(group_.device().allocate(kFigures * sizeof(double))) {}
+      figures_(group_.device().allocate(kFigures * sizeof(double))) {
+  for (const Request& request : requests) {
+    const std::size_t offset = std::max(request.input_offset, request.output_offset);
+    const std::size_t largest = std::ranges::max(request.sizes);
+    // The second term keeps the sum from wrapping. Allocating that much then fails.
+    capacity_ = std::max({capacity_, largest, largest + offset * size_of(request.type)});
+  }
+}
 
 AnySpan Testbed::memory(Region region, std::size_t count, DataType type, bool symmetric) {
-  std::byte*& data = regions_[region];
+  std::byte*& data = regions_[{region, symmetric}];
   if (data == nullptr) {
     // No operand is larger than the size asked for. Counts and weights have limits of their own.
-    const std::size_t largest = region < Region::weight ? std::ranges::max(request_.sizes) : 0;
+    const std::size_t largest = region < Region::weight ? capacity_ : 0;
     const std::size_t bytes = std::max({largest, kMaxNormRowBytes, count * size_of(type)});
     data =
         symmetric
             ? buffers_.emplace_back(group_.allocate(bytes)).local().data()
             : allocations_.emplace_back(group_.device().allocate(bytes)).span<std::byte>().data();
   }
-  return {data, count, type};
-}
-
-template <class Visit>
-void Testbed::for_each_part(const Piece& piece, std::size_t round, const Visit& visit) const {
-  const std::span whole(static_cast<std::byte*>(piece.memory.data), bytes_of(piece.memory));
-  const std::size_t first = piece.first + round * piece.pattern->step();
-  for (std::size_t offset = 0; offset < whole.size(); offset += kStagingBytes) {
-    visit(first + offset / size_of(piece.memory.type),
-          whole.subspan(offset, std::min(kStagingBytes, whole.size() - offset)));
-  }
+  return {data + offset_in(region, request()) * size_of(type), count, type};
 }
 
 void Testbed::poison(const Workload& workload) {
   for (const Piece& piece : workload.outputs) {
-    group_.device().fill(piece.memory.data, kPoison, bytes_of(piece.memory), stream_);
+    group_.device().fill(piece.memory.data, kPoison, bytes_of(piece.memory).size(), stream_);
   }
+}
+
+/// One period crosses to the GPU, which doubles it until the destination is full.
+void Testbed::upload(const Pattern& pattern, std::size_t first, std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  const std::size_t period = std::min(pattern.period_bytes(), destination.size());
+  pattern.write(first, staging_.span<std::byte>().subspan(0, period).host());
+  group_.device().copy(destination.data(), staging_.data(), period, stream_);
+  for (std::size_t done = period; done < destination.size(); done *= 2) {
+    group_.device().copy(&destination[done], destination.data(),
+                         std::min(done, destination.size() - done), stream_);
+  }
+  synchronize();
 }
 
 void Testbed::write_inputs(const Workload& workload, std::size_t round) {
   for (const Piece& piece : workload.inputs) {
-    for_each_part(piece, round, [&](std::size_t first, std::span<std::byte> part) {
-      piece.pattern->write(first,
-                           on_gpu() ? staging_.span<std::byte>().host().first(part.size()) : part);
-      if (on_gpu()) {
-        group_.device().copy(part.data(), staging_.data(), part.size(), stream_);
-        synchronize();
-      }
-    });
+    if (on_gpu()) {
+      upload(*piece.pattern, first_index(piece, round), bytes_of(piece.memory));
+    } else {
+      piece.pattern->write(first_index(piece, round), bytes_of(piece.memory));
+    }
   }
 }
 
 std::size_t Testbed::count_wrong(const Workload& workload, std::size_t round) {
   std::size_t wrong = 0;
   for (const Piece& piece : workload.outputs) {
-    for_each_part(piece, round, [&](std::size_t first, std::span<std::byte> part) {
+    const std::span whole = bytes_of(piece.memory);
+    for (std::size_t offset = 0; offset < whole.size(); offset += kStagingBytes) {
+      std::span part = whole.subspan(offset, std::min(kStagingBytes, whole.size() - offset));
       if (on_gpu()) {
         group_.device().copy(staging_.data(), part.data(), part.size(), stream_);
         synchronize();
         part = staging_.span<std::byte>().host().first(part.size());
       }
+      const std::size_t first = first_index(piece, round) + offset / size_of(piece.memory.type);
       wrong += piece.pattern->count_wrong(first, part);
-    });
+    }
   }
   return wrong;
 }

@@ -2,8 +2,9 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <symmem/symmem.hpp>
@@ -15,18 +16,23 @@ namespace symmem::cli {
 
 enum class Region { input, output, residual, residual_out, weight, send_counts, received_counts };
 
-/// A rank's group, stream and memory for a whole sweep. Memory is allocated once, at the largest
+/// A rank's group, stream and memory for a whole job. Memory is allocated once, at the largest
 /// size, so that nothing is being released while a later size is timed.
 class Testbed {
  public:
-  Testbed(const Request& request, Group group);
+  /// Has room for each of `requests`, which outlive it. The first is current.
+  Testbed(std::span<const Request> requests, Group group);
 
-  [[nodiscard]] const Request& request() const noexcept { return request_; }
+  /// Makes another of the requests current.
+  void use(const Request& request) noexcept { request_ = &request; }
+
+  [[nodiscard]] const Request& request() const noexcept { return *request_; }
   [[nodiscard]] Group& group() noexcept { return group_; }
   [[nodiscard]] StreamView stream() const noexcept { return stream_; }
   [[nodiscard]] bool on_gpu() const noexcept { return group_.device().kind() != DeviceKind::cpu; }
 
-  /// The start of a region. The first use of one allocates it, which is collective if `symmetric`.
+  /// A region, from the request's offset on. Its first use allocates it, which is collective if
+  /// `symmetric`.
   [[nodiscard]] AnySpan memory(Region region, std::size_t count, DataType type, bool symmetric);
 
   void poison(const Workload& workload);
@@ -39,19 +45,22 @@ class Testbed {
   /// Reduces figures across the ranks, in place.
   void combine(std::span<double> values, ReduceOp op);
 
- private:
-  /// Calls `visit(first, bytes)` for successive parts of `piece` that fit the staging memory.
-  template <class Visit>
-  void for_each_part(const Piece& piece, std::size_t round, const Visit& visit) const;
+  /// Keeps another testbed's group and memory for as long as this one's.
+  void keep(std::shared_ptr<Testbed> other) { kept_.push_back(std::move(other)); }
 
-  const Request& request_;
+ private:
+  void upload(const Pattern& pattern, std::size_t first, std::span<std::byte> destination);
+
+  const Request* request_;
+  std::size_t capacity_ = 0;  // Bytes in the largest operand, with its offset.
   Group group_;
   Stream stream_;
   Memory staging_;  // Between the CPU and a GPU.
   Memory figures_;
-  std::map<Region, std::byte*> regions_;
+  std::map<std::pair<Region, bool>, std::byte*> regions_;  // By whether it is symmetric.
   std::vector<Buffer> buffers_;
   std::vector<Memory> allocations_;
+  std::vector<std::shared_ptr<Testbed>> kept_;
 };
 
 }  // namespace symmem::cli

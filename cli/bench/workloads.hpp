@@ -29,6 +29,9 @@ Workload send_recv(Testbed& testbed, std::size_t count);
 Workload put(Testbed& testbed, std::size_t count);
 Workload get(Testbed& testbed, std::size_t count);
 
+/// From rank 0 to rank 1, while the others are idle.
+Workload send(Testbed& testbed, std::size_t count);
+
 /// Within each rank: the rate of the memory itself.
 Workload copy(Testbed& testbed, std::size_t count);
 

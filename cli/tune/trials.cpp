@@ -71,7 +71,8 @@ Trials::Trials(const TuneRequest& request)
 }
 
 void Trials::join() {
-  testbeds_.emplace_back(request_.bench, Group::from_environment(device_, request_.bench.group));
+  testbeds_.emplace_back(std::span(&request_.bench, 1),
+                         Group::from_environment(device_, request_.bench.group));
 }
 
 Testbed& Trials::testbed_for(Way way) {

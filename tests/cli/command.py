@@ -21,7 +21,7 @@ COPIES = [
 ]
 REDUCTIONS = ["all-reduce", "reduce", "reduce-scatter", "reduce-scatter-uneven"]
 IN_PLACE = [*REDUCTIONS, "all-reduce-rms-norm", *COPIES]
-WITH_DATA = [*IN_PLACE, "all-to-all-uneven", "send-recv", "put", "get", "copy"]
+WITH_DATA = [*IN_PLACE, "all-to-all-uneven", "send-recv", "send", "put", "get", "copy"]
 
 Result = subprocess.CompletedProcess[str]
 

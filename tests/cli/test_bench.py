@@ -39,6 +39,9 @@ def test_in_place(name: str) -> None:
         "gather --root 2",
         "scatter --root 1",
         "reduce-scatter --rows 5",
+        "all-reduce --offset 3 --in-place",
+        "all-gather --offset 1,2",
+        "all-reduce-rms-norm --offset 1",
         "reduce-scatter-uneven --rows 5",
         "all-reduce-rms-norm --dtype fp16 --hidden 1000 --output-dtype e4m3",
     ],
@@ -93,6 +96,38 @@ def test_a_wrong_value_fails_the_run(dtype: str) -> None:
     assert json.loads(result.stdout)["wrong"] > 0
 
 
+def test_cases_share_a_job_and_override_its_options() -> None:
+    cases = ["--op avg --sizes 2K,300K", "all-gather --memory ordinary --dtype int8", ""]
+    words = f"bench all-reduce -n 2 {QUICK} --dtype bf16 --sizes 1K --json -".split()
+    result = symmem(*words, *(word for case in cases for word in ("--case", case)))
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert (report["format"], report["version"]) == ("symmem-bench-cases", 1)
+    fields = ("case", "collective", "op", "dtype", "memory")
+    assert [
+        (*(case[field] for field in fields), [row["bytes"] for row in case["results"]])
+        for case in report["cases"]
+    ] == [
+        (cases[0], "all-reduce", "avg", "bfloat16", "symmetric", [2 << 10, 300 << 10]),
+        (cases[1], "all-gather", None, "int8", "ordinary", [1 << 10]),
+        (cases[2], "all-reduce", "sum", "bfloat16", "symmetric", [1 << 10]),
+    ]
+
+
+@pytest.mark.parametrize(("offset", "wrong"), [("0", False), ("1,0", True), ("0,1", False)])
+def test_an_offset_moves_its_operand(offset: str, wrong: bool) -> None:
+    """The stand-in gets an fp16 sum wrong if the input is misaligned."""
+    arguments = f"bench all-reduce -n 2 {QUICK} --sizes 1K --dtype fp16 --offset {offset}"
+    result = symmem(*arguments.split(), LD_PRELOAD=stand_in("wrong_all_reduce"))
+    assert result.returncode == wrong, result.stderr
+
+
+def test_a_footprint_leaves_out_the_operands() -> None:
+    small, large = bench(f"copy -n 2 {QUICK} --sizes 1K,16M --footprint")["results"]
+    assert small["group_bytes"] > 0
+    assert large["group_bytes"] == pytest.approx(small["group_bytes"], abs=1 << 20)
+
+
 def test_joins_the_ranks_of_a_launcher() -> None:
     arguments = f"bench all-gather {QUICK} --sizes 3K --json -".split()
     result = symmem("run", "-n", 3, "--mps", "off", "--", SYMMEM, *arguments)
@@ -115,6 +150,11 @@ def test_joins_the_ranks_of_a_launcher() -> None:
         ("all-reduce --device tpu", "tpu"),
         ("all-reduce --op xor", "takes integers"),
         ("all-gather --op max", "--op does not apply to all-gather"),
+        ("-n 2", "name an operation"),
+        ("all-reduce --offset 1,2,3", "INPUT,OUTPUT"),
+        ("all-reduce --offset 1,2 --in-place", "one --offset for both"),
+        ("all-gather --case --op=max", '--case "--op=max": --op does not apply'),
+        ("all-gather --case --ranks=3", "--ranks=3"),
         ("put --in-place", "--in-place does not apply to put"),
         ("barrier --sizes 1K", "--sizes does not apply to barrier"),
         ("reduce --device cpu -n 2 --root 2", "not one of the 2 ranks"),

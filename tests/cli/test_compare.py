@@ -1,6 +1,7 @@
 """benchmarks/compare.py. The times in comparison-v1.json are invented, to give round figures."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,8 @@ def results(out: Path, *words: object, code: int = 0) -> dict[str, Any]:
     return json.loads((out / "results.json").read_text())
 
 
-def figures(record: dict[str, Any]) -> dict[str, tuple[float, bool | None]]:
-    return {f["name"]: (round(f["value"], 6), f["met"]) for f in record["summary"]}
+def figures(record: dict[str, Any]) -> dict[str, float]:
+    return {f["name"]: round(f["value"], 6) for f in record["summary"]}
 
 
 def build_with(folder: Path, script: str) -> Path:
@@ -46,22 +47,23 @@ def test_version_1_still_gives_its_figures(tmp_path: Path) -> None:
     record = results(tmp_path, "--load", SAMPLE)
     mean, least = ": speed-up, geometric mean", ": least speed-up"
     assert figures(record) == {
-        f"GPU all-reduce, symmetric memory{mean}": (2, True),
-        f"GPU all-reduce, symmetric memory, to 16 KiB{mean}": (4, True),
-        f"GPU all-reduce, symmetric memory, to 512 KiB (aim){mean}": (4, True),
-        f"GPU all-reduce, symmetric memory{least}": (1, False),
-        "GPU allocate and map, 8 ranks: speed-up over rendezvous": (3, True),
-        "GPU all-reduce on all SMs: least share of the copy rate": (80, False),
-        "GPU all-gather on all SMs: least share of the copy rate": (90, True),
-        f"Host all-reduce, symmetric memory{mean}": (6, True),
-        f"Host all-reduce, ordinary memory{mean}": (2, False),
-        f"Host all-reduce{least}": (2, True),
-        "Host all-reduce in bf16: least share of fp32's byte rate": (50, False),
-        "Host allocate and map 1 MiB, 8 ranks": (2.5, False),
-        "Host automatic choice: points within 5%, or the spread, of the best": (50, False),
+        f"GPU all-reduce, symmetric memory{mean}": 2,
+        f"GPU all-reduce, symmetric memory, to 16 KiB{mean}": 4,
+        f"GPU all-reduce, symmetric memory, to 512 KiB{mean}": 4,
+        f"GPU all-reduce, symmetric memory{least}": 1,
+        "GPU allocate and map, 8 ranks: speed-up over rendezvous": 3,
+        "GPU all-reduce on all SMs: least share of the copy rate": 80,
+        "GPU all-gather on all SMs: least share of the copy rate": 90,
+        f"Host all-reduce, symmetric memory{mean}": 6,
+        f"Host all-reduce, ordinary memory{mean}": 2,
+        f"Host all-reduce{least}": 2,
+        "Host all-reduce in bf16: least share of fp32's byte rate": 50,
+        "Host allocate and map 1 MiB, 8 ranks": 2.5,
+        "Host automatic choice: points within 5%, or the spread, of the best": 50,
     }
     assert not record["summary"][0]["whole_grid"]
     summary = (tmp_path / "summary.md").read_text()
+    assert not re.search("target|missed", summary + json.dumps(record["summary"]), re.IGNORECASE)
     assert r"A \<b\>\|$x\_$ processor" in summary
     assert "| 8 | PyTorch 2.11.0 | 8.00 ±10% | 20.0 ±10% |" in summary
 
@@ -81,13 +83,13 @@ def test_measures_the_host(tmp_path: Path) -> None:
     record = results(tmp_path, "--parts", "host.mpi", "--ranks", 1, "--sizes", "1k")
     (only,) = record["runs"]
     times = {result["contender"]: result["time_us"] for result in only["report"]["results"]}
-    speedup, _ = figures(record)["Host all-reduce, ordinary memory: speed-up, geometric mean"]
+    speedup = figures(record)["Host all-reduce, ordinary memory: speed-up, geometric mean"]
     assert speedup == pytest.approx(times["MPI"] / times["ordinary"], abs=1e-6)
 
     earlier = ["--load", tmp_path / "results.json"]
     record = results(tmp_path, *earlier, "--parts", "host.allocate")
     assert record["runs"][0] == only
-    assert figures(record)["Host allocate and map 1 MiB, 8 ranks"][0] > 0
+    assert figures(record)["Host allocate and map 1 MiB, 8 ranks"] > 0
 
 
 def test_the_gpu_commands_are_sound_on_the_host(tmp_path: Path) -> None:
@@ -95,6 +97,16 @@ def test_the_gpu_commands_are_sound_on_the_host(tmp_path: Path) -> None:
     parts = ["--parts", "gpu.bandwidth", "gpu.choice"]
     record = results(tmp_path, "--build", build, *parts, "--ranks", 2, "--sizes", "4k")
     assert [figure["points"] for figure in record["summary"]] == [1, 1, 1, 2]
+
+
+def test_siblings_are_a_part(tmp_path: Path) -> None:
+    build = build_with(tmp_path, f'exec "{SYMMEM}" "$@" --samples 2')
+    words = ["--build", build, "--parts", "host.siblings", "--ranks", 2, "--sizes", "1k"]
+    record = results(tmp_path, *words)
+    (only,) = record["runs"]
+    largest = max(r["ratio"] for r in only["report"]["results"] if r["row"] == "avg")
+    assert figures(record)["Host, avg beside sum: largest ratio of times"] == round(largest, 6)
+    assert "      all-reduce --op avg, 2 ranks " in (tmp_path / "summary.md").read_text()
 
 
 def test_a_failure_is_recorded_and_the_rest_goes_on(tmp_path: Path) -> None:
@@ -114,7 +126,7 @@ def test_results_are_never_overwritten(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"symmem-comparison", "version": 1', '"symmem-comparison", "version": 2', "newer symmem"),
+        ('"symmem-comparison", "version": 1', '"symmem-comparison", "version": 3', "newer symmem"),
         ('"symmem-bench", "version": 1', '"symmem-bench", "version": 2', "2 of symmem-bench"),
         ("symmem-comparison", "other", "is not a results.json"),
         ('"runs": [', '"runs": [,', "line 2"),

@@ -1,6 +1,8 @@
 // Preloaded, this replaces the library's all-reduce with a faulty one. On rank 1, an fp32 result
-// has the lowest bit of its last element flipped, and an int32 result is written only once.
+// has the lowest bit of its last element flipped, as has an fp16 result if the input is misaligned.
+// An int32 result is written only once.
 
+#include <cstdint>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -18,8 +20,10 @@ symmem::Algorithm symmem::Group::all_reduce(AnyConstSpan input, AnySpan output,
   if (rank() == 1 && output.type == DataType::int32 && std::exchange(written, true)) {
     return algorithm;
   }
-  if (rank() == 1 && output.type == DataType::float32) {
-    bytes[bytes.size() - sizeof(float)] ^= std::byte{1};
+  const bool misaligned = reinterpret_cast<std::uintptr_t>(input.data) % 16 != 0;
+  if (rank() == 1 &&
+      (output.type == DataType::float32 || (output.type == DataType::float16 && misaligned))) {
+    bytes[bytes.size() - size_of(output.type)] ^= std::byte{1};
   }
   std::memcpy(output.data, bytes.data(), bytes.size());
   return algorithm;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/fail.hpp"
-#include "bench/graph.hpp"
+#include "bench/cuda.hpp"
 
 namespace symmem::cli {
 namespace {
@@ -34,6 +34,13 @@ std::function<void()> capture(StreamView stream, const std::function<void()>& ca
   return [stream, owned = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
     require_success(cudaGraphLaunch(owned.get(), stream.native()), "cudaGraphLaunch");
   };
+}
+
+std::size_t gpu_memory_in_use() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  require_success(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  return total - free;
 }
 
 }  // namespace symmem::cli
