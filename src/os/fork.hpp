@@ -32,7 +32,7 @@ T& per_process() {
     T value;
     const Instance* parents = nullptr;  // Leak checkers can still reach it.
   };
-  static constinit std::atomic<Instance*> current = nullptr;
+  static constinit std::atomic<Instance*> current{nullptr};
 
   Instance* seen = current.load();
   while (seen == nullptr || seen->mark.inherited()) {

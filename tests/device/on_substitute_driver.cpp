@@ -3,13 +3,15 @@
 #include "backend/gpu/nvidia/process.hpp"
 #include "device/raw_driver.hpp"
 #include "driver/substitute/world.hpp"
+#include "harness/worker.hpp"
 
 namespace symmem::test {
 namespace {
 
 [[maybe_unused]] const bool kInstalled = [] {
   substitute::reset({.multicast = true, .fabric_permitted = true}, {{.gpus = {0, 1}}});
-  gpu::Process::current(substitute::lookup);
+  // As with the real driver, a process that has started CUDA cannot hand it to a forked child.
+  install_driver = [] { gpu::Process::current(substitute::lookup); };
   return true;
 }();
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "backend/gpu/legacy_stream.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -62,6 +63,8 @@ TEST(Gpu, LoadsAKernelOnceAndLaunchesItInSixCalls) {
   gpu.select();
   const gpu::Kernel kernel = gpu.load(&gpu);
   EXPECT_EQ(kernel.architecture, 90);
+  EXPECT_EQ(kernel.max_threads, 1024);
+  EXPECT_EQ(kernel.parameter_bytes, 8U);
   gpu.launch(kernel, {1, 512}, &kernel, {});
 
   std::vector<std::string_view> made;
@@ -91,6 +94,12 @@ TEST(Gpu, PinnedPagesAreDistinctZeroedAndReused) {
   }
   EXPECT_EQ(calls("cuMemHostRegister"), 2);
   EXPECT_EQ(calls("cuMemFreeHost"), 0);
+}
+
+TEST(LegacyStream, HasTheHandlesThatCudaGivesIt) {
+  EXPECT_TRUE(gpu::is_legacy_stream({}));
+  EXPECT_TRUE(gpu::is_legacy_stream(CU_STREAM_LEGACY));
+  EXPECT_FALSE(gpu::is_legacy_stream(CU_STREAM_PER_THREAD));
 }
 
 TEST(Process, SaysWhyItHasNoGpu) {

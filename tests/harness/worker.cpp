@@ -80,6 +80,7 @@ void prepare_cuda(const Layout& layout) {
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(std::clamp(64 / processes, 2, 32)).c_str(),
            0);
   ::setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", std::to_string(100 / processes).c_str(), 0);
+  if (install_driver != nullptr) install_driver();
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

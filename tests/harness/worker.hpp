@@ -36,4 +36,7 @@ void announce_death();
 /// Sets what CUDA reads once, as it starts, unless the user has.
 void prepare_cuda(const Layout& layout);
 
+/// `prepare_cuda` calls this, if a suite has set it. It runs in the process of the ranks.
+inline void (*install_driver)() = nullptr;
+
 }  // namespace symmem::test

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cuda.h>
-
 #include <cstddef>
 #include <memory>
 
@@ -14,25 +12,38 @@ namespace symmem::gpu {
 
 /// A kernel that is ready to launch.
 struct Kernel {
-  CUfunction function = nullptr;
-  int architecture = 0;    // That its source was compiled for, such as 90.
-  bool dependent = false;  // May start before the kernel ahead of it ends, and waits by itself.
+  void* function = nullptr;         // The driver's handle.
+  int architecture = 0;             // That its source was compiled for, such as 90.
+  int max_threads = 0;              // The largest block that its registers and launch bounds allow.
+  int max_shared_bytes = 0;         // The most dynamic shared memory that a block may have.
+  std::size_t parameter_bytes = 0;  // The size of its one parameter.
+  bool dependent = false;           // Uses programmatic dependent launch (PDL).
 };
 
 struct Grid {
   int blocks;
   int threads;
+  int shared_bytes = 0;  // Dynamic shared memory, for each block.
 };
 
 /// What an engine needs of its GPU. Every member leaves the thread's current context as it was.
 class Context : public backend::Device {
  public:
-  /// Loads a `__global__` function in full. Loading it lazily could deadlock behind a spin.
+  /// Loads one of the library's `__global__` functions in full. Lazy loading, at the first launch,
+  /// waits for the device, and so could deadlock with a kernel that spins.
   virtual Kernel load(const void* symbol) = 0;
 
-  /// Launches a kernel of one parameter. Unless the stream is capturing, `retire` waits for it,
-  /// and so does `retire_behind` for the group whose `internal.state` is `owner`. Returns false if
-  /// it was captured.
+  /// The same for a kernel of the user's, whose symbol only the user's own CUDA runtime knows.
+  /// `handle` is what `cudaGetKernel` gives there. The kernel may then use all the shared memory
+  /// that a block can have. Throws `invalid_argument` unless it takes exactly one parameter.
+  ///
+  /// Nothing is cached, since the user may unload the kernel's library and the driver may reuse the
+  /// handle. Loading a kernel again takes a dozen driver calls, none of which waits for the device.
+  virtual Kernel load_user_kernel(void* handle) = 0;
+
+  /// Launches a kernel of one parameter, in a grid that is within the kernel's limits. Returns
+  /// false if a graph captured it. Otherwise `retire` waits for the kernel, and so does
+  /// `retire_behind` for the group whose `internal.state` is `owner`.
   virtual bool launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
                       const void* owner = nullptr) = 0;
 
@@ -43,7 +54,7 @@ class Context : public backend::Device {
   /// waits for every kernel on the device.
   virtual std::shared_ptr<void> pinned_page() = 0;
 
-  /// Where kernels find a place in such a page.
+  /// The address at which kernels reach `pinned`, which lies in such a page.
   virtual void* device_address(void* pinned) = 0;
 
   [[nodiscard]] virtual Watchdog& watchdog() noexcept = 0;

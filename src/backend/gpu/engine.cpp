@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <symmem/device/detail/workspace.hpp>
+#include "backend/gpu/legacy_stream.hpp"
 #include "backend/gpu/monitor.hpp"
 #include "backend/gpu/protocols.hpp"
 #include "backend/gpu/sm_budget.hpp"
@@ -127,7 +128,7 @@ class Engine final : public backend::Engine {
 
   void catch_up(const backend::Call& call) override {
     // A kernel on the legacy stream would queue every blocking stream behind any that spins.
-    const bool legacy = call.stream.native() == nullptr || call.stream.native() == CU_STREAM_LEGACY;
+    const bool legacy = is_legacy_stream(call.stream);
     const StreamView stream = legacy ? launcher_.context->private_stream() : call.stream;
     signals_.catch_up({call.signature, stream, call.timeout});
     launcher_.context->borrow_stream(stream)->synchronize();

@@ -1,13 +1,11 @@
 #include "backend/gpu/watchdog.hpp"
 
-#include <cuda.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <utility>
 
+#include "backend/gpu/legacy_stream.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "os/thread.hpp"
@@ -42,7 +40,6 @@ Watchdog::Watch::Watch(Watchdog& watchdog, detail::HostLink& link, const Setting
 
   const std::scoped_lock lock(watchdog.mutex_);
   if (!watchdog.thread_.joinable()) {
-    watchdog.process_ = ::getpid();
     watchdog.thread_ = os::start_thread("symmem-watchdog", [&watchdog] { watchdog.run(); });
   }
   watchdog.watches_.push_back(this);
@@ -50,7 +47,7 @@ Watchdog::Watch::Watch(Watchdog& watchdog, detail::HostLink& link, const Setting
 }
 
 Watchdog::Watch::~Watch() {
-  if (watchdog_.inherited()) return;
+  if (watchdog_.mark_.inherited()) return;
   const std::scoped_lock lock(watchdog_.mutex_);
   watchdog_.watches_.remove(this);
 }
@@ -119,17 +116,14 @@ void Watchdog::throw_if_held(StreamView stream) {
 }
 
 void Watchdog::stop_holding() noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   const std::scoped_lock lock(mutex_);
   for (Watch* watch : watches_) store(watch->link_.fault_action, detail::FaultAction::drain);
 }
 
 const void* Watchdog::key_of(StreamView stream) noexcept {
-  return stream.native() != nullptr ? stream.native() : CU_STREAM_LEGACY;
+  return is_legacy_stream(stream) ? nullptr : stream.native();
 }
-
-// A forked child has no such thread, shares the links with its parent, and may find the mutex held.
-bool Watchdog::inherited() const noexcept { return process_ != ::getpid(); }
 
 void Watchdog::run() {
   std::unique_lock lock(mutex_);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -17,6 +15,7 @@
 #include <symmem/stream.hpp>
 
 #include "base/settings.hpp"
+#include "os/fork.hpp"
 #include "os/running_clock.hpp"
 
 namespace symmem::gpu {
@@ -67,7 +66,7 @@ class Watchdog {
     Source& source_;
     Timeout hold_timeout_;
     bool tells_waiters_;
-    std::atomic<const void*> latest_stream_ = nullptr;
+    std::atomic<const void*> latest_stream_ = this;  // At first, no stream's key.
     std::vector<const void*> streams_;
     std::optional<os::RunningClock::time_point> held_since_;
   };
@@ -94,12 +93,12 @@ class Watchdog {
   };
 
   static const void* key_of(StreamView stream) noexcept;
-  [[nodiscard]] bool inherited() const noexcept;
   void run();
   void inspect(Watch& watch, os::RunningClock::time_point now);
   [[noreturn]] void end_process(const Error& fault, Timeout held);
 
-  std::atomic<pid_t> process_ = 0;  // That the thread runs in.
+  // A forked child lacks the thread, shares the links with its parent, and may find the mutex held.
+  os::ProcessMark mark_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Watch*> watches_;

@@ -43,9 +43,15 @@ struct CUevent_st {
   std::chrono::steady_clock::time_point time;
 };
 
+struct CUkern_st {
+  symmem::substitute::KernelCode code;
+};
+
 struct CUfunc_st {
   CUcontext context = nullptr;
-  const void* symbol = nullptr;
+  const void* symbol = nullptr;  // Or the `CUkernel`.
+  symmem::substitute::KernelCode code;
+  int max_dynamic_shared_bytes = 0;
   bool loaded = false;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -123,6 +129,8 @@ struct State {
   std::list<CUstream_st> streams;
   std::list<CUevent_st> events;
   std::map<std::pair<CUcontext, const void*>, CUfunc_st> functions;
+  std::list<CUkern_st> kernels;
+  Launch last_launch;
 
   std::map<std::uint64_t, std::weak_ptr<Physical>> physicals;  // By inode.
   std::map<CUmemGenericAllocationHandle, HandleState> handles;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "backend/gpu/nvidia/kernels.hpp"
 #include "driver/substitute/state.hpp"
@@ -121,41 +122,31 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   });
 }
 
-CUresult cudaGetFuncBySymbol(CUfunction* function, const void* symbol) {
-  CUctx_st& context = current_context();
-  *function = &state().functions[{&context, symbol}];
-  (*function)->context = &context;
-  (*function)->symbol = symbol;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncLoad(CUfunction function) {
-  if (!function->loaded) may_wait_for_the_device();
-  function->loaded = true;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
-  rule(attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION, "the substitute does not know this attribute");
-  *value = 90;
-  return CUDA_SUCCESS;
-}
-
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*/,
                         unsigned /*grid_z*/, unsigned threads, unsigned /*block_y*/,
-                        unsigned /*block_z*/, unsigned /*shared*/, CUstream stream,
+                        unsigned /*block_z*/, unsigned shared_bytes, CUstream stream,
                         void** parameters, void** extra) {
   rule(is_usable_here(function->context), "the function must be the current context's");
   rule(function->loaded, "loading a kernel lazily may wait for one that is spinning");
-  rule(blocks != 0 && threads != 0 && threads <= 1024, "the grid must be possible");
+  rule(blocks != 0 && threads != 0 && std::cmp_less_equal(threads, function->code.max_threads),
+       "the grid must be possible");
+  rule(std::cmp_less_equal(shared_bytes, function->max_dynamic_shared_bytes),
+       "the function must allow that much shared memory");
   rule(parameters != nullptr && extra == nullptr, "it takes parameters in one way");
+  state().last_launch = {function->symbol, static_cast<int>(blocks), static_cast<int>(threads),
+                         static_cast<int>(shared_bytes)};
   return enqueue(stream, emulate(function->symbol, parameters[0]));
+}
+
+Launch last_launch() {
+  const std::scoped_lock lock(state_mutex());
+  return state().last_launch;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
                           void** extra) {
-  return substitute::cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1, 0,
-                                    config->hStream, parameters, extra);
+  return substitute::cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1,
+                                    config->sharedMemBytes, config->hStream, parameters, extra);
 }
 
 }  // namespace symmem::substitute

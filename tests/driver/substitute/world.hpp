@@ -36,6 +36,26 @@ struct ProcessPlan {
   int machine = 0;
 };
 
+/// What the compiler fixed about a kernel.
+struct KernelCode {
+  std::vector<std::size_t> parameters = {8};  // The size of each.
+  int architecture = 90;
+  int max_threads = 1024;
+  int static_shared_bytes = 0;
+};
+
+struct Launch {
+  const void* kernel = nullptr;  // Its symbol or its `CUkernel`.
+  int blocks = 0;
+  int threads = 0;
+  int shared_bytes = 0;
+
+  friend bool operator==(const Launch&, const Launch&) = default;
+};
+
+/// The shared memory that a block may have if its kernel opts in, as on an H100.
+inline constexpr int kMaxSharedBytes = 227 << 10;
+
 /// What fresh memory holds.
 inline constexpr std::byte kPoison{0xA5};
 
@@ -50,6 +70,11 @@ void enter_process(int process);
 
 /// As `cuCtxFromGreenCtx` or `cuCtxCreate` gives one.
 CUcontext make_context(CUdevice device, bool green);
+
+/// As `cudaGetKernel` gives one. It does nothing when it runs.
+CUkernel make_kernel(const KernelCode& code = {});
+
+Launch last_launch();
 
 /// `cudaDeviceReset`, as far as streams and events go.
 void reset_device(CUdevice device);

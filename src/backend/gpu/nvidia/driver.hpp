@@ -81,8 +81,11 @@
   X(cuEventQuery)                           \
   X(cuEventSynchronize)                     \
   X(cuEventElapsedTime)                     \
+  X(cuKernelGetFunction)                    \
   X(cuFuncLoad)                             \
   X(cuFuncGetAttribute)                     \
+  X(cuFuncSetAttribute)                     \
+  X(cuFuncGetParamInfo)                     \
   X(cuLaunchKernel)                         \
   X(cuLaunchKernelEx)                       \
   X(cuLaunchHostFunc)

@@ -108,44 +108,6 @@ backend::LocalWork Gpu::load_local_work(const Settings& settings) {
   return make_local_work(*this, settings.max_blocks);
 }
 
-Kernel Gpu::load(const void* symbol) {
-  {
-    const std::scoped_lock lock(kernels_mutex_);
-    if (const auto known = kernels_.find(symbol); known != kernels_.end()) return known->second;
-  }
-
-  // Loading may wait for the device, so it must not keep others from the kernels they have.
-  Kernel kernel;
-  const auto scope = enter();
-  driver_.cudaGetFuncBySymbol(&kernel.function, symbol);
-  driver_.cuFuncLoad(kernel.function);
-  driver_.cuFuncGetAttribute(&kernel.architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel.function);
-  const std::scoped_lock lock(kernels_mutex_);
-  return kernels_[symbol] = kernel;
-}
-
-bool Gpu::launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
-                 const void* owner) {
-  void* parameters[] = {const_cast<void*>(parameter)};
-  CUlaunchAttribute dependent{};
-  dependent.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  dependent.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(grid.blocks),
-                              .gridDimY = 1,
-                              .gridDimZ = 1,
-                              .blockDimX = static_cast<unsigned>(grid.threads),
-                              .blockDimY = 1,
-                              .blockDimZ = 1,
-                              .sharedMemBytes = 0,
-                              .hStream = stream.native(),
-                              .attrs = &dependent,
-                              .numAttrs = kernel.dependent ? 1U : 0U};
-  const auto enqueue = [&] {
-    driver_.cuLaunchKernelEx(&config, kernel.function, parameters, nullptr);
-  };
-  return submit(stream, enqueue, owner);
-}
-
 StreamView Gpu::private_stream() {
   context();  // Makes it.
   return private_stream_;

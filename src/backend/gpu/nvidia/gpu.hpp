@@ -39,13 +39,16 @@ class Gpu final : public Context {
   backend::Membership join(bootstrap::Team& team, bootstrap::Health& health,
                            const Settings& settings) override;
   backend::LocalWork load_local_work(const Settings& settings) override;
-  Kernel load(const void* symbol) override;
-  bool launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
-              const void* owner = nullptr) override;
   StreamView private_stream() override;
   std::shared_ptr<void> pinned_page() override;
   void* device_address(void* pinned) override;
   [[nodiscard]] Watchdog& watchdog() noexcept override { return watchdog_; }
+
+  // launch.cpp
+  Kernel load(const void* symbol) override;
+  Kernel load_user_kernel(void* handle) override;
+  bool launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
+              const void* owner = nullptr) override;
 
   // features.cpp
   const DeviceProperties& properties() override;

@@ -93,8 +93,8 @@ class Builder {
     void* parameters[] = {&parameter};
     const Kernel kernel = gpu_.load(known_sum_kernel());
     gpu_.run_now([&](CUstream stream) {
-      gpu_.driver().cuLaunchKernel(kernel.function, 1, 1, 1, 1, 1, 1, 0, stream, parameters,
-                                   nullptr);
+      gpu_.driver().cuLaunchKernel(static_cast<CUfunction>(kernel.function), 1, 1, 1, 1, 1, 1, 0,
+                                   stream, parameters, nullptr);
     });
 
     float expected = 0;

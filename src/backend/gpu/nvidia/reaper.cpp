@@ -1,7 +1,5 @@
 #include "backend/gpu/nvidia/reaper.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -35,12 +33,11 @@ Reaper::~Reaper() {
 void Reaper::start() {
   const std::scoped_lock lock(mutex_);
   if (stopped_ || thread_.joinable()) return;
-  starter_ = ::getpid();
   thread_ = os::start_thread("symmem-reaper", [this] { run(); });
 }
 
 void Reaper::stop() noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   std::unique_lock lock(mutex_);
   stopped_ = true;
   changed_.notify_all();
@@ -70,7 +67,7 @@ void Reaper::follow(const void* owner, CUstream stream) {
 }
 
 void Reaper::retire(std::shared_ptr<void> resource, const void* owner) noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   std::unique_lock lock(mutex_);
   if (!stopped_) backlog_.poll();
   if (owner != nullptr ? !backlog_.has_work_of(owner) : backlog_.empty() && retired_.empty()) {
@@ -83,7 +80,7 @@ void Reaper::retire(std::shared_ptr<void> resource, const void* owner) noexcept 
 }
 
 void Reaper::dispose(Release release) noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   const std::scoped_lock lock(mutex_);
   if (release.stalls) untrimmed_bytes_ += larger(release.bytes, kLeastReleaseBytes);
   (release.stalls ? stalling_ : releases_).push_back(std::move(release));
@@ -91,7 +88,7 @@ void Reaper::dispose(Release release) noexcept {
 }
 
 void Reaper::flush(std::chrono::milliseconds patience) noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   const auto began = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
   const auto ask = [&] {
@@ -114,14 +111,12 @@ void Reaper::flush(std::chrono::milliseconds patience) noexcept {
 }
 
 void Reaper::trim() noexcept {
-  if (inherited()) return;
+  if (mark_.inherited()) return;
   std::unique_lock lock(mutex_);
   if (untrimmed_bytes_ <= kTrimBytes) return;
   lock.unlock();
   flush(kFlushPatience);
 }
-
-bool Reaper::inherited() const noexcept { return starter_ != 0 && starter_ != ::getpid(); }
 
 bool Reaper::drained() const noexcept {
   return retired_.empty() && releases_.empty() && stalling_.empty() && activity_ == Activity::none;

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -16,6 +13,7 @@
 #include "backend/gpu/nvidia/backlog.hpp"
 #include "backend/gpu/nvidia/driver.hpp"
 #include "backend/gpu/nvidia/scope.hpp"
+#include "os/fork.hpp"
 
 namespace symmem::gpu {
 
@@ -102,14 +100,14 @@ class Reaper {
   Backlog::Marker& begin_recording(const PrimaryContext& context, CUstream stream,
                                    const void* owner);
 
-  /// A forked child has neither the thread nor the use of CUDA, and the mutex may be held for good.
-  [[nodiscard]] bool inherited() const noexcept;
   [[nodiscard]] bool drained() const noexcept;
   [[nodiscard]] bool is_due(const Retired& retired) const noexcept;
   void run();
   void destroy(const std::deque<Retired>::iterator& retired, std::unique_lock<std::mutex>& lock);
   void release_next(std::deque<Release>& releases, std::unique_lock<std::mutex>& lock);
 
+  // A forked child lacks the thread, cannot use CUDA, and may find the mutex held.
+  os::ProcessMark mark_;
   const Driver& driver_;
   std::mutex mutex_;  // Never held across a call that may wait for the GPU.
   std::condition_variable changed_;
@@ -122,7 +120,6 @@ class Reaper {
   bool flushing_ = false;  // Set until `stalling_` is empty.
   bool stopped_ = false;
   bool reported_failure_ = false;
-  std::atomic<pid_t> starter_ = 0;
   std::thread thread_;
 };
 
