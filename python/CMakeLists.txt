@@ -12,7 +12,6 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/symmem)
 nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/arguments.cpp
   src/buffer.cpp
-  src/call.cpp
   src/callback.cpp
   src/collectives.cpp
   src/device.cpp
@@ -20,6 +19,7 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/gil.cpp
   src/group.cpp
   src/interrupt.cpp
+  src/invocation.cpp
   src/membership.cpp
   src/module.cpp
   src/network.cpp

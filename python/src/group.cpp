@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "buffer.hpp"
-#include "call.hpp"
 #include "dlpack.hpp"
+#include "invocation.hpp"
 #include "network.hpp"
 
 namespace symmem::python {
@@ -18,11 +18,12 @@ namespace {
 using Object = nb::handle;
 
 GroupOptions group_options(Object timeout, Object max_blocks, Object name, Object drain,
-                           Object hold_timeout) {
+                           Object hold_timeout, Object calls) {
   GroupOptions options{.timeout = to_timeout(timeout),
                        .max_blocks = to_optional_int(max_blocks, "max_blocks"),
                        .name = std::string(to_text(name, "name")),
-                       .hold_timeout = to_timeout(hold_timeout, "hold_timeout")};
+                       .hold_timeout = to_timeout(hold_timeout, "hold_timeout"),
+                       .calls = parse_calls(to_text(calls, "calls"))};
   if (!drain.is_none()) options.drain = parse_drain(to_text(drain, "drain"));
   return options;
 }
@@ -92,7 +93,7 @@ nb::list for_threads(Object devices, const GroupOptions& options) {
 }
 
 Membership split(const Membership& group, Object color, Object key) {
-  return Membership(Call::collective(group, "split", [&](Call& call) {
+  return Membership(Invocation::collective(group, "split", [&](Invocation& call) {
     return call.run(&Group::split, to_integer<int>(color, "color"), to_integer<int>(key, "key"));
   }));
 }
@@ -105,7 +106,7 @@ Membership shrink(const Membership& group) {
 
 SharedBuffer allocate_buffer(const Membership& group, Object size, Object signal_pad_bytes,
                              Object multicast) {
-  return Call::collective(group, "allocate", [&](Call& call) {
+  return Invocation::collective(group, "allocate", [&](Invocation& call) {
     return SharedBuffer{{},
                         Owned(call.run(&Group::allocate, to_integer<std::size_t>(size, "size"),
                                        buffer_options(signal_pad_bytes, multicast)))};
@@ -114,7 +115,7 @@ SharedBuffer allocate_buffer(const Membership& group, Object size, Object signal
 
 SharedBuffer rendezvous(const Membership& group, Object memory, Object signal_pad_bytes,
                         Object multicast) {
-  return Call::collective(group, "rendezvous", [&](Call& call) {
+  return Invocation::collective(group, "rendezvous", [&](Invocation& call) {
     const View view = import_array(memory, "memory", call.group().device());
     view.require_writable("memory");
     return SharedBuffer{view, Owned(call.run(&Group::rendezvous, view.data, view.bytes,
@@ -123,8 +124,8 @@ SharedBuffer rendezvous(const Membership& group, Object memory, Object signal_pa
 }
 
 void synchronize(const Membership& group, Object stream) {
-  Call::local(group, "synchronize",
-              [&](Call& call) { call.run(&Group::synchronize, call.stream(stream)); });
+  Invocation::local(group, "synchronize",
+                    [&](Invocation& call) { call.run(&Group::synchronize, call.stream(stream)); });
 }
 
 nb::object status(const Membership& group) {
@@ -160,11 +161,12 @@ void define_factory(nb::class_<Membership>& group, const char* name, const char*
   group.def_static(
       name,
       [](AsObject<Parameters>... arguments, Object timeout, Object max_blocks, Object label,
-         Object drain, Object hold_timeout) {
-        return Form(arguments..., group_options(timeout, max_blocks, label, drain, hold_timeout));
+         Object drain, Object hold_timeout, Object calls) {
+        return Form(arguments...,
+                    group_options(timeout, max_blocks, label, drain, hold_timeout, calls));
       },
       parameters..., nb::kw_only(), timeout_parameter(), "max_blocks"_a = nb::none(), "name"_a = "",
-      "drain"_a = nb::none(), "hold_timeout"_a = nb::none(), doc);
+      "drain"_a = nb::none(), "hold_timeout"_a = nb::none(), "calls"_a = "all", doc);
 }
 
 }  // namespace

@@ -58,5 +58,6 @@ NB_MODULE(_core, module) {
   bind_buffer(module);
   auto group = bind_group(module);
   bind_collectives(group);
+  bind_kernels(module, group);
   bind_point_to_point(group);
 }

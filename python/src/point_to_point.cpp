@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "call.hpp"
+#include "invocation.hpp"
 
 namespace symmem::python {
 namespace {
@@ -10,38 +10,39 @@ using Object = nb::handle;
 
 int to_peer(Object peer) { return to_integer<int>(peer, "peer"); }
 
-SignalOptions signal_options(const Call& call, Object channel, Object stream, Object timeout) {
+SignalOptions signal_options(const Invocation& call, Object channel, Object stream,
+                             Object timeout) {
   return {.channel = to_integer<int>(channel, "channel"),
           .stream = call.stream(stream),
           .timeout = to_timeout(timeout)};
 }
 
-CallOptions call_options(const Call& call, Object stream, Object timeout) {
+CallOptions call_options(const Invocation& call, Object stream, Object timeout) {
   return {.stream = call.stream(stream), .timeout = to_timeout(timeout)};
 }
 
 void put_signal(const Membership& group, Object peer, Object channel, Object stream) {
-  Call::local(group, "put_signal", [&](Call& call) {
+  Invocation::local(group, "put_signal", [&](Invocation& call) {
     call.run(&Group::put_signal, to_peer(peer), signal_options(call, channel, stream, nb::none()));
   });
 }
 
 void wait_signal(const Membership& group, Object peer, Object channel, Object stream,
                  Object timeout) {
-  Call::local(group, "wait_signal", [&](Call& call) {
+  Invocation::local(group, "wait_signal", [&](Invocation& call) {
     call.run(&Group::wait_signal, to_peer(peer), signal_options(call, channel, stream, timeout));
   });
 }
 
 void send(const Membership& group, Object data, Object peer, Object stream, Object timeout) {
-  Call::local(group, "send", [&](Call& call) {
+  Invocation::local(group, "send", [&](Invocation& call) {
     const View message = call.input(data, "data");
     call.run(&Group::send, message, to_peer(peer), call_options(call, stream, timeout));
   });
 }
 
 void recv(const Membership& group, Object data, Object peer, Object stream, Object timeout) {
-  Call::local(group, "recv", [&](Call& call) {
+  Invocation::local(group, "recv", [&](Invocation& call) {
     const View message = call.output(data, "data");
     call.run(&Group::recv, message, to_peer(peer), call_options(call, stream, timeout));
   });
@@ -65,7 +66,7 @@ std::vector<Message> to_messages(Object pairs, std::string_view name, std::vecto
 
 void send_recv(const Membership& group, Object sends, Object receives, Object stream,
                Object timeout) {
-  Call::local(group, "send_recv", [&](Call& call) {
+  Invocation::local(group, "send_recv", [&](Invocation& call) {
     std::vector<View> held;
     const auto outgoing = to_messages<Send>(
         sends, "sends", held, [&](Object data) { return call.input(data, "a send's data"); });
@@ -78,7 +79,7 @@ void send_recv(const Membership& group, Object sends, Object receives, Object st
 
 void put(const Membership& group, Object source, Object destination, Object peer, Object signal,
          Object stream) {
-  Call::local(group, "put", [&](Call& call) {
+  Invocation::local(group, "put", [&](Invocation& call) {
     const View from = call.input(source, "source");
     const View to = call.output(destination, "destination");
     call.run(&Group::put, from, to, to_peer(peer),
@@ -87,7 +88,7 @@ void put(const Membership& group, Object source, Object destination, Object peer
 }
 
 void get(const Membership& group, Object source, Object destination, Object peer, Object stream) {
-  Call::local(group, "get", [&](Call& call) {
+  Invocation::local(group, "get", [&](Invocation& call) {
     const View from = call.input(source, "source");
     const View to = call.output(destination, "destination");
     call.run(&Group::get, from, to, to_peer(peer), GetOptions{call.stream(stream)});

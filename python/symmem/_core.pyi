@@ -35,6 +35,8 @@ _DataType: TypeAlias = str | Any  # A name, or a NumPy, CuPy or PyTorch dtype.
 _Messages: TypeAlias = Iterable[tuple[_Array, _Int] | tuple[_Array, _Int, _Int]]
 _Ran: TypeAlias = Literal["one_shot", "two_shot", "multicast", "copy_engine"]
 _Drain: TypeAlias = Literal["when_told", "on_abort", "at_once"]
+_Calls: TypeAlias = Literal["all", "collectives", "messages"]
+_Counts: TypeAlias = _Array | list[int] | tuple[int, ...]
 _MemoryKind: TypeAlias = Literal["device", "pinned_host", "managed", "shareable"]
 _Feature: TypeAlias = Literal[
     "virtual_memory",
@@ -171,6 +173,15 @@ class Buffer:
     def handle(self) -> bytes: ...
 
 @final
+class KernelInfo:
+    @property
+    def name(self) -> str: ...
+    @property
+    def algorithm(self) -> _Ran: ...
+    @property
+    def max_bytes(self) -> int | None: ...
+
+@final
 class Group:
     @staticmethod
     def from_environment(
@@ -181,6 +192,7 @@ class Group:
         name: str = "",
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
+        calls: _Calls = "all",
     ) -> Group: ...
     @staticmethod
     def from_job(
@@ -194,6 +206,7 @@ class Group:
         name: str = "",
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
+        calls: _Calls = "all",
     ) -> Group: ...
     @staticmethod
     def from_all_gather(
@@ -207,6 +220,7 @@ class Group:
         name: str = "",
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
+        calls: _Calls = "all",
     ) -> Group: ...
     @staticmethod
     def from_network(
@@ -218,6 +232,7 @@ class Group:
         name: str = "",
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
+        calls: _Calls = "all",
     ) -> Group: ...
     @staticmethod
     def for_threads(
@@ -228,6 +243,7 @@ class Group:
         name: str = "",
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
+        calls: _Calls = "all",
     ) -> list[Group]: ...
     @property
     def rank(self) -> int: ...
@@ -261,6 +277,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def reduce(
         self,
@@ -273,6 +290,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def reduce_scatter(
         self,
@@ -286,6 +304,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def all_reduce_rms_norm(
         self,
@@ -300,6 +319,7 @@ class Group:
         algorithm: str = "automatic",
         stream: _Stream = None,
         timeout: _Timeout = None,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def all_gather(
         self,
@@ -311,6 +331,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def broadcast(
         self,
@@ -321,6 +342,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def gather(
         self,
@@ -332,6 +354,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def scatter(
         self,
@@ -343,6 +366,7 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def all_to_all(
         self,
@@ -353,18 +377,20 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def all_to_all_uneven(
         self,
         input: _Array,
         out: _Array,
-        send_counts: _Array,
-        received_counts: _Array,
+        send_counts: _Counts,
+        received_counts: _Counts,
         *,
         algorithm: str = "automatic",
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> _Ran: ...
     def barrier(
         self,
@@ -373,7 +399,11 @@ class Group:
         stream: _Stream = None,
         timeout: _Timeout = None,
         tag: _Int = 0,
+        kernel: str | None = None,
     ) -> None: ...
+    def kernels(self, collective: str) -> list[KernelInfo]: ...
+    @property
+    def last_kernel(self) -> str | None: ...
     def put_signal(self, peer: _Int, *, channel: _Int = 0, stream: _Stream = None) -> None: ...
     def wait_signal(
         self, peer: _Int, *, channel: _Int = 0, stream: _Stream = None, timeout: _Timeout = None

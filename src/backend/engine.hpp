@@ -1,93 +1,44 @@
-// The communication half of a back end. The runtime has validated everything that arrives here.
+// The communication half of a back end: memory, signals and session state.
 #pragma once
 
-#include <chrono>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 
-#include <symmem/adapter.hpp>
 #include <symmem/handle.hpp>
-#include <symmem/operand.hpp>
 #include <symmem/stream.hpp>
 
+#include "backend/call.hpp"
+#include "backend/form.hpp"
 #include "backend/hold.hpp"
-#include "plan/exchange.hpp"
-#include "plan/reduction.hpp"
 #include "plan/signature.hpp"
-#include "plan/thresholds.hpp"
+#include "plan/target.hpp"
 
 namespace symmem::backend {
 
-struct Call {
-  plan::Signature signature;
-  StreamView stream;
-  std::chrono::nanoseconds timeout;
-  std::uint64_t ticket = 0;  // Of a posted transfer.
-};
-
-/// Where using an operand in place would race, the runtime passes it as ordinary memory: the input
-/// of a one-shot all-reduce or norm that overwrites it, and both sides of an in-place all-to-all.
-/// An operand that this rank does not have is null.
-struct Collective : Call {
-  Operand input;
-  Operand output;
-};
-
-struct UnevenExchange {
-  const std::int64_t* send_counts;
-  std::int64_t* received_counts;
-  std::size_t input_count;  // Capacities, in elements of the signature's type.
-  std::size_t output_count;
-};
-
-/// The rest of `RmsNormOperands`. The signature has the input's type and the algorithm.
-struct Norm {
-  const std::byte* residual;
-  const std::byte* weight;
-  std::byte* residual_out;
-  const float* scale;  // May be null.
-  std::size_t tokens;
-  std::size_t hidden;
-  float epsilon;
-  DataType output_type;
-};
-
-/// A send or a receive.
-struct Message {
-  std::byte* data;
-  std::size_t bytes;
-  int peer;
-  DataType type;
-  std::uint16_t tag;
-};
-
-/// One rank's protocol state and the operations on it. A host engine blocks, and throws the group's
-/// fault; a CUDA engine queues work, and reports through `poll`. The signature's algorithm is never
-/// `automatic`.
+/// One rank's protocol state, and the forms of the collectives that run on it. A host engine
+/// blocks, and throws the group's fault; a GPU engine queues work, and reports through `poll`.
 class Engine {
  public:
+  explicit Engine(const plan::Target& target) : target_(target) {}
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
   virtual ~Engine() = default;
 
-  [[nodiscard]] virtual const plan::Thresholds& thresholds() const noexcept = 0;
+  [[nodiscard]] const plan::Target& target() const noexcept { return target_; }
   [[nodiscard]] virtual GroupHandle handle() const noexcept = 0;
 
-  virtual void barrier(const Call& call) = 0;
-  virtual void reduce(const Collective& call, const plan::Reduction& reduction) = 0;
-  virtual void exchange(const Collective& call, const plan::Exchange& exchange) = 0;
-  virtual void exchange_uneven(const Collective& call, const UnevenExchange& exchange) = 0;
-  virtual void reduce_and_normalize(const Collective& call, const Norm& norm) = 0;
+  /// Null if the group's `calls` leave this collective out.
+  template <class Interface>
+  [[nodiscard]] Interface* form() const noexcept {
+    return static_cast<Interface*>(
+        std::get<static_cast<std::size_t>(Interface::kKey)>(forms_).get());
+  }
 
   virtual void channel_barrier(const Call& call, int channel) = 0;
   virtual void put_signal(const Call& call, int peer, int channel) = 0;
   virtual void wait_signal(const Call& call, int peer, int channel) = 0;
-  virtual void transfer(const Call& call, std::span<const Message> sends,
-                        std::span<const Message> receives) = 0;
-
-  /// As in <symmem/adapter.hpp>. An engine whose transfers block has none posted.
-  virtual void await_posted(MessageLane /*lane*/, std::uint64_t /*ticket*/) {}
-  virtual void withdraw_receives(std::uint64_t /*ticket*/) {}
 
   /// Follows a wait for the stream, and blocks until `poll` knows of every rank that has given up.
   /// Such a rank may have reused memory that the stream's work read.
@@ -113,7 +64,26 @@ class Engine {
   /// ranks call it while the group is idle, and none goes on until it is done on all.
   virtual void fast_forward(std::uint64_t steps, StreamView stream) = 0;
 
+ protected:
+  /// The last step of a constructor. `memory_at(offset)` points into every rank's memory.
+  template <class Self, class MemoryAt>
+  void make_forms(Self& self, const FormLayout<Self>& layout, const MemoryAt& memory_at) {
+    for (const auto& [recipe, offset] : layout.entries) {
+      forms_.at(static_cast<std::size_t>(recipe->key)) = recipe->make(self, memory_at(offset));
+    }
+  }
+
+  void fast_forward_forms(std::uint64_t steps, StreamView stream) {
+    for (const auto& form : forms_) {
+      if (form) form->fast_forward(steps, stream);
+    }
+  }
+
  private:
+  static constexpr std::size_t kMaxOperations = 32;
+
+  plan::Target target_;
+  std::array<std::unique_ptr<Form>, kMaxOperations> forms_;
   std::shared_ptr<Hold> hold_ = std::make_shared<Hold>();
 };
 

@@ -7,7 +7,7 @@
 
 #include <symmem/device/detail/cause.hpp>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "bootstrap/health.hpp"
 #include "plan/signature.hpp"
 
@@ -30,6 +30,7 @@ bootstrap::Fault to_fault(const Incident& incident);
 /// A message's size, tag and type, in 44, 16 and 4 bits of one word. That is how they travel, and
 /// how `Cause::message_mismatch` shows them.
 constexpr std::uint64_t message_label(const Message& message) {
+  static_assert(kAllDataTypes.size() <= 16);
   return message.bytes << 20 | std::uint64_t{message.tag} << 4 |
          static_cast<std::uint64_t>(message.type);
 }

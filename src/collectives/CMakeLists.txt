@@ -1,3 +1,8 @@
+target_sources(symmem_objects PRIVATE list.cpp)
+if(SYMMEM_CUDA)
+  target_sources(symmem_objects PRIVATE gpu_list.cpp)
+endif()
+
 # Every folder is a collective. list.hpp names them for the code.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})

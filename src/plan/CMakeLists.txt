@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE island_map.cpp signature.cpp thresholds.cpp)
+target_sources(symmem_objects PRIVATE island_map.cpp kernel_table.cpp signature.cpp thresholds.cpp)

@@ -19,7 +19,7 @@ std::string describe_norm(const Signature& signature) {
   return concat(signature.operation, "(", signature.count, " x ", signature.type, ", rows of ",
                 norm.row_length, quantized ? concat(", to ", norm.output_type) : "",
                 norm.scaled ? ", scaled" : "", ", epsilon ",
-                exactly(std::bit_cast<float>(signature.tag)), ", ", signature.algorithm, ")");
+                exactly(std::bit_cast<float>(signature.tag)), ", ", signature.kernel, ")");
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ std::string_view to_string(Operation operation) noexcept {
 
 std::string describe(const Signature& signature) {
   if (signature == kSetUp) return "set-up";
-  const auto& [count, detail, operation, type, op, algorithm, tag] = signature;
+  const auto& [count, detail, operation, type, op, kernel, tag] = signature;
   const std::string data = concat(count, " x ", type);
   const std::string root = concat(", root ", detail);
   const std::string layout = detail != 0 ? concat(", layout digest ", detail) : "";
@@ -72,15 +72,16 @@ std::string describe(const Signature& signature) {
     case Operation::get: return call(data);
     case Operation::send_recv: return call(count, " messages");
     case Operation::all_reduce:
-    case Operation::reduce_scatter: return call(data, ", ", op, layout, ", ", algorithm);
-    case Operation::reduce: return call(data, ", ", op, root, ", ", algorithm);
+    case Operation::reduce_scatter: return call(data, ", ", op, layout, ", ", kernel);
+    case Operation::reduce: return call(data, ", ", op, root, ", ", kernel);
     case Operation::all_reduce_rms_norm: return describe_norm(signature);
     case Operation::all_gather:
-    case Operation::all_to_all: return call(data, layout, ", ", algorithm);
+    case Operation::all_to_all: return call(data, layout, ", ", kernel);
     case Operation::broadcast:
     case Operation::gather:
-    case Operation::scatter: return call(data, root, ", ", algorithm);
-    case Operation::all_to_all_uneven: return call(type);
+    case Operation::scatter: return call(data, root, ", ", kernel);
+    case Operation::all_to_all_uneven:
+      return call(type, detail == kHostCounts ? ", host counts" : "");
     case Operation::barrier: return concat(operation, tag != 0 ? concat("(tag ", tag, ")") : "");
     case Operation::user_kernel:
     case Operation::synchronize: break;

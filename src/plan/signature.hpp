@@ -9,6 +9,8 @@
 #include <symmem/data_type.hpp>
 #include <symmem/options.hpp>
 
+#include "plan/kernel_id.hpp"
+
 namespace symmem::plan {
 
 enum class Operation : std::uint8_t {
@@ -38,6 +40,12 @@ enum class Operation : std::uint8_t {
 
 constexpr bool is_collective(Operation operation) { return operation >= Operation::barrier; }
 
+/// Whether it does arithmetic on its operands, rather than copy them.
+constexpr bool reduces(Operation operation) {
+  return operation == Operation::all_reduce || operation == Operation::reduce ||
+         operation == Operation::reduce_scatter || operation == Operation::all_reduce_rms_norm;
+}
+
 /// All that ranks must agree on about a call. Every collective sends it to every peer. Kernels
 /// compare it as two words, so it has no spare bits.
 struct Signature {
@@ -46,14 +54,16 @@ struct Signature {
 
   /// Elements, as `describe` words it for each operation; or the channel.
   std::uint64_t count : kCountBits = 0;
-  /// The root, a packed `NormDetail`, or a digest of uneven counts and offsets.
+  /// The root, a packed `NormDetail`, a digest of uneven counts and offsets, or `kHostCounts`.
   std::uint64_t detail : kDetailBits = 0;
   Operation operation = Operation::user_kernel;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;
-  Algorithm algorithm = Algorithm::automatic;
+  KernelId kernel = KernelId::none;
   /// The caller's tag, or the bits of a norm's epsilon.
   std::uint32_t tag = 0;
+
+  [[nodiscard]] constexpr Algorithm algorithm() const { return algorithm_of(kernel); }
 
   friend bool operator==(const Signature& a, const Signature& b) {
     using Words = std::array<std::uint64_t, 2>;
@@ -62,8 +72,13 @@ struct Signature {
 };
 static_assert(sizeof(Signature) == 16);
 
+/// `Signature::detail` of an uneven all-to-all whose counts are on the host.
+inline constexpr std::uint32_t kHostCounts = 1;
+
 /// `Signature::detail` of the fused norm.
 struct NormDetail {
+  static_assert(kAllDataTypes.size() <= 16, "a type has 4 bits here");
+
   std::uint32_t row_length;  // At most 2^16.
   DataType output_type;
   bool scaled;
@@ -81,7 +96,7 @@ inline constexpr Signature kSetUp{.count = 1, .operation = Operation::barrier};
 
 std::string_view to_string(Operation operation) noexcept;
 
-/// For people: `reduce(1024 x bfloat16, sum, root 2, two_shot)`.
+/// For people: `reduce(1024 x bfloat16, sum, root 2, two_shot_ll)`.
 std::string describe(const Signature& signature);
 
 }  // namespace symmem::plan

@@ -3,7 +3,6 @@
 #include <string>
 #include <utility>
 
-#include "base/fail.hpp"
 #include "os/running_clock.hpp"
 #include "runtime/group.hpp"
 
@@ -26,16 +25,6 @@ std::shared_ptr<void> waive_hold(Group& group) {
 void follow_calls(Group& group, StreamView stream) {
   const runtime::Group& owner = runtime::Group::of(group);
   owner.device().follow(owner.engine().handle(), stream);
-}
-
-void await_posted(Group& group, MessageLane lane, std::uint64_t ticket) {
-  require(lane.peer >= 0 && lane.peer < group.size(), "await_posted: ", lane.peer,
-          " is not a rank of this group of ", group.size());
-  runtime::Group::of(group).engine().await_posted(lane, ticket);
-}
-
-void withdraw_receives(Group& group, std::uint64_t ticket) {
-  runtime::Group::of(group).engine().withdraw_receives(ticket);
 }
 
 Timeout running_time() noexcept { return os::RunningClock::now().time_since_epoch(); }

@@ -107,7 +107,10 @@ std::vector<int> Group::island() const {
 
 void Group::admit(const backend::Call& call) {
   require_healthy();
-  if (is_collective(call.signature.operation)) health_.call_order().note_collective(call.signature);
+  if (is_collective(call.signature.operation)) {
+    health_.call_order().note_collective(call.signature);
+    last_kernel_.store(call.signature.kernel, std::memory_order_relaxed);
+  }
   if (settings().log >= LogLevel::call) [[unlikely]] {
     write_log(concat(name(), ", rank ", rank(), ": ", describe(call.signature)));
   }
@@ -148,6 +151,7 @@ int Group::size() const noexcept { return group_->size(); }
 Device Group::device() const noexcept { return Device(group_->device()); }
 const std::string& Group::name() const noexcept { return group_->name(); }
 std::vector<int> Group::island() const { return group_->island(); }
+std::string_view Group::last_kernel() const noexcept { return to_string(group_->last_kernel()); }
 
 void Group::synchronize(StreamView stream) {
   backend::Engine& engine = runtime::Group::of(*this).engine();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -77,6 +78,10 @@ class Group {
 
   /// Every call passes here on its way to the engine. Throws the group's fault, if it has one.
   void admit(const backend::Call& call);
+
+  [[nodiscard]] plan::KernelId last_kernel() const noexcept {
+    return last_kernel_.load(std::memory_order_relaxed);
+  }
 
   /// Fails the group with a mistake that the caller is about to throw.
   void fail_with(const bootstrap::Fault& fault) const;
@@ -176,6 +181,7 @@ class Group {
   std::shared_ptr<Departure> departure_ = std::make_shared<Departure>(parts_);
   bootstrap::SharedHealth& health_;
   backend::Engine* engine_ = nullptr;
+  std::atomic<plan::KernelId> last_kernel_ = plan::KernelId::none;
   std::shared_ptr<BufferIndex> buffers_ = std::make_shared<BufferIndex>();
   std::mutex setup_mutex_;
   std::uint64_t buffers_made_ = 0;

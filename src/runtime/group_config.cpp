@@ -20,9 +20,10 @@ namespace {
 /// A rank that is bound to fail should not keep its user waiting long for the reason.
 constexpr std::chrono::nanoseconds kTimeoutAfterError = std::chrono::seconds(10);
 
-constexpr std::array kSettingNames{
-    "the kind of device", "max_blocks (SYMMEM_MAX_BLOCKS)", "SYMMEM_MULTICAST",   "SYMMEM_FABRIC",
-    "SYMMEM_VMM",         "SYMMEM_ONE_SHOT_LIMIT",          "SYMMEM_PACKET_LIMIT"};
+constexpr std::array kSettingNames{"the kind of device",  "max_blocks (SYMMEM_MAX_BLOCKS)",
+                                   "SYMMEM_MULTICAST",    "SYMMEM_FABRIC",
+                                   "SYMMEM_VMM",          "SYMMEM_ONE_SHOT_LIMIT",
+                                   "SYMMEM_PACKET_LIMIT", "the option calls"};
 
 /// What ranks must agree on.
 struct SharedSettings {
@@ -53,7 +54,8 @@ SharedSettings shared_settings_of(const GroupConfig& config) {
       on_off(settings.fabric),
       on_off(settings.virtual_memory),
       size(settings.one_shot_limit),
-      size(settings.packet_limit)};
+      size(settings.packet_limit),
+      concat(settings.calls)};
   SharedSettings shared = {};
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i].copy(shared.values[i].data(), shared.values[i].size() - 1);
@@ -79,6 +81,9 @@ GroupConfig GroupConfig::resolve(backend::Device& device, const GroupOptions& op
     settings.max_blocks = options.max_blocks.value_or(settings.max_blocks);
     require(settings.max_blocks >= 1 && settings.max_blocks <= kMaxBlocksSetting, "max_blocks is ",
             settings.max_blocks, ", but must be from 1 to ", kMaxBlocksSetting);
+    require(options.calls <= Calls::messages, "calls has the unknown value ",
+            static_cast<int>(options.calls));
+    settings.calls = options.calls;
     device.require_no_capture("creating a group");
     if (settings.tuning_path) {
       settings.load_tuning(hardware_name(device.kind(), device.properties()));

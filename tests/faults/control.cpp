@@ -89,7 +89,7 @@ RANK_TEST(Report, NamesTheGroupTheCallThisRankAndTheAbsent) {
           ? error_in(bench, {.type = DataType::bfloat16, .op = ReduceOp::max, .count = 48})
           : await_fault(bench.group());
   EXPECT_TRUE(is_error(error, ErrorCode::timeout,
-                       {"the-tensor-group", "call 3", "all_reduce(48 x bfloat16, max, one_shot)",
+                       {"the-tensor-group", "call 3", "all_reduce(48 x bfloat16, max, one_shot_",
                         "2 s", concat("rank ", rank.index()), concat(absent, ", ", absent + 1)}));
   EXPECT_GE(error.value_or(Error({}, "")).peer(), absent);
   rank.meet();

@@ -1,4 +1,4 @@
 target_sources(symmem_objects PRIVATE
-  engine.cpp fast_forward.cu local.cu monitor.cpp watchdog.cpp signals.cu sm_budget.cpp)
+  engine.cpp fast_forward.cu local.cu monitor.cpp nvtx_range.cpp watchdog.cpp signals.cu sm_budget.cpp)
 
 add_subdirectory(nvidia)

@@ -5,8 +5,12 @@
 #include <functional>
 #include <span>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "backend/gpu/launcher.hpp"
+#include "collectives/all_to_all_uneven/form.hpp"
+#include "collectives/rms_norm/form.hpp"
+#include "plan/exchange.hpp"
+#include "plan/reduction.hpp"
 
 namespace symmem::gpu {
 
@@ -21,8 +25,8 @@ Protocol<plan::Exchange> load_packet_exchange(const Launcher& launcher);
 // Ranks exchange headers, then use symmetric memory in place and stage the rest. Any size.
 Protocol<plan::Reduction> load_bulk_reduction(const Launcher& launcher);
 Protocol<plan::Exchange> load_bulk_exchange(const Launcher& launcher);
-Protocol<backend::UnevenExchange> load_uneven_exchange(const Launcher& launcher);
-Protocol<backend::Norm> load_rms_norm(const Launcher& launcher);
+Protocol<all_to_all_uneven::UnevenExchange> load_uneven_exchange(const Launcher& launcher);
+Protocol<rms_norm::Norm> load_rms_norm(const Launcher& launcher);
 
 // The all-reduces that models live on have kernels of their own: sums of floats over 2, 4 or 8
 // ranks. Other groups load nothing. `workspaces` has every rank's address.

@@ -1,10 +1,11 @@
 // The collectives that only move data.
-#include <cstdint>
+#include <cstddef>
 
 #include <symmem/group.hpp>
 
-#include "base/checked.hpp"
 #include "base/fail.hpp"
+#include "collectives/exchange/form.hpp"
+#include "collectives/reduction/form.hpp"
 #include "plan/exchange.hpp"
 #include "runtime/calls/builder.hpp"
 #include "runtime/calls/shares.hpp"
@@ -26,13 +27,6 @@ Operand locate_whole(const CallBuilder& builder, const Region& whole, const Regi
   return builder.locate(whole);
 }
 
-Region checked_counts(const CallBuilder& builder, AnyConstSpan span, std::string_view name) {
-  const Region counts = Region::checked(span, name);
-  require(counts.type == DataType::int64, name, " must be int64, not ", counts.type);
-  require_count(counts, static_cast<std::size_t>(builder.size));
-  return counts;
-}
-
 }  // namespace
 
 Algorithm Group::all_gather(AnyConstSpan input, AnySpan output, const AllGatherOptions& options) {
@@ -42,17 +36,17 @@ Algorithm Group::all_gather(AnyConstSpan input, AnySpan output, const AllGatherO
     const Shares shares(builder, out, options.counts);
     shares.require_part(in, builder.rank);
     builder.elements(out.count, out.type);
-    const Algorithm algorithm = builder.choose(options.algorithm, out.bytes,
-                                               {Algorithm::multicast, Algorithm::copy_engine});
+    const plan::KernelId kernel =
+        builder.choose(exchange::kKernels, options, {shares.partition().longest});
 
     builder.call.input = builder.locate(in);
     builder.call.output = builder.locate(out);
-    if (algorithm == Algorithm::multicast) {
+    if (kernel == plan::KernelId::multicast) {
       if (!shares.equal()) fail(ErrorCode::unsupported, "multicast needs equal counts");
       builder.require_multicast(builder.call.output, out, in.bytes);
     }
     const plan::Ranks all = builder.everyone();
-    builder.submit().exchange(builder.call, {all, all, 0, shares.partition()});
+    builder.submit<exchange::Form>().run(builder.call, {all, all, 0, shares.partition()});
   });
 }
 
@@ -61,15 +55,17 @@ Algorithm Group::broadcast(AnySpan data, int root, const CopyOptions& options) {
     const plan::Ranks sender = builder.root(root);
     const Region region = Region::checked(data, "data");
     builder.elements(region.count, region.type);
-    const Algorithm algorithm =
-        builder.choose(options.algorithm, region.bytes, {Algorithm::two_shot});
+    const plan::KernelId kernel = builder.choose(exchange::kKernels, options, {region.bytes});
 
     builder.call.input = builder.call.output = builder.locate(region);
     const plan::Ranks all = builder.everyone();
-    if (algorithm == Algorithm::one_shot) {
-      builder.submit().exchange(builder.call, {sender, all, 0, Partition::whole(region.bytes)});
+    // In shared memory a two-shot is a reduction with one source.
+    if (algorithm_of(kernel) == Algorithm::one_shot || kernel == plan::KernelId::two_shot_sliced) {
+      builder.submit<exchange::Form>().run(builder.call,
+                                           {sender, all, 0, Partition::whole(region.bytes)});
     } else {
-      builder.submit().reduce(builder.call, {DataType::uint8, ReduceOp::bit_or, sender, all, all,
+      builder.submit<reduction::Form>().run(builder.call,
+                                            {DataType::uint8, ReduceOp::bit_or, sender, all, all,
                                              Partition::balanced(region.bytes, builder.size)});
     }
   });
@@ -80,13 +76,13 @@ Algorithm Group::gather(AnyConstSpan input, AnySpan output, int root, const Copy
     const plan::Ranks receiver = builder.root(root);
     const Region in = Region::checked(input, "input");
     builder.elements(in.count, in.type);
-    builder.choose(options.algorithm, in.bytes);
+    builder.choose(exchange::kKernels, options, {in.bytes});
 
     if (builder.rank == root) {
       builder.call.output = locate_whole(builder, Region::checked(output, "output"), in);
     }
     builder.call.input = builder.locate(in);
-    builder.submit().exchange(
+    builder.submit<exchange::Form>().run(
         builder.call, {builder.everyone(), receiver, 0, Partition::equal(in.bytes, builder.size)});
   });
 }
@@ -96,14 +92,14 @@ Algorithm Group::scatter(AnyConstSpan input, AnySpan output, int root, const Cop
     const plan::Ranks sender = builder.root(root);
     const Region out = Region::checked(output, "output");
     builder.elements(out.count, out.type);
-    builder.choose(options.algorithm, out.bytes);
+    builder.choose(exchange::kKernels, options, {out.bytes});
 
     if (builder.rank == root) {
       builder.call.input = locate_whole(builder, Region::checked(input, "input"), out);
     }
     builder.call.output = builder.locate(out);
-    builder.submit().exchange(builder.call,
-                              {sender, builder.everyone(), out.bytes, Partition::whole(out.bytes)});
+    builder.submit<exchange::Form>().run(
+        builder.call, {sender, builder.everyone(), out.bytes, Partition::whole(out.bytes)});
   });
 }
 
@@ -114,7 +110,7 @@ Algorithm Group::all_to_all(AnyConstSpan input, AnySpan output, const CopyOption
     require_alike(in, out);
     const Shares shares(builder, in);
     builder.elements(in.count, in.type);
-    builder.choose(options.algorithm, in.bytes);
+    builder.choose(exchange::kKernels, options, {shares.partition().longest});
 
     backend::Collective& call = builder.call;
     if (in_place(out, in)) {
@@ -124,34 +120,9 @@ Algorithm Group::all_to_all(AnyConstSpan input, AnySpan output, const CopyOption
       call.output = builder.locate(out);
     }
     const plan::Ranks all = builder.everyone();
-    builder.submit().exchange(call, {all, all, shares.partition().stride, shares.partition()});
+    builder.submit<exchange::Form>().run(call,
+                                         {all, all, shares.partition().stride, shares.partition()});
   });
-}
-
-Algorithm Group::all_to_all_uneven(AnyConstSpan input, AnySpan output, const DeviceCounts& counts,
-                                   const CopyOptions& options) {
-  return CallBuilder::perform(
-      *this, Operation::all_to_all_uneven, options, [&](CallBuilder& builder) {
-        const Region in = Region::checked(input, "input");
-        const Region out = Region::checked(output, "output");
-        const Region send = checked_counts(builder, counts.send, "counts.send");
-        const Region received = checked_counts(builder, counts.received, "counts.received");
-        require_same_type(in, out);
-        for (const Region* read : {&in, &send}) {
-          require_disjoint(out, *read);
-          require_disjoint(received, *read);
-        }
-        require_disjoint(received, out);
-        builder.elements(0, in.type);
-        builder.choose(options.algorithm, kMaxBytes);
-
-        builder.call.input = builder.locate(in);
-        builder.call.output = builder.locate(out);
-        const backend::UnevenExchange exchange{
-            reinterpret_cast<const std::int64_t*>(builder.address(send)),
-            reinterpret_cast<std::int64_t*>(builder.address(received)), in.count, out.count};
-        builder.submit().exchange_uneven(builder.call, exchange);
-      });
 }
 
 }  // namespace symmem

@@ -2,6 +2,7 @@
 #include <symmem/group.hpp>
 
 #include "base/fail.hpp"
+#include "collectives/reduction/form.hpp"
 #include "plan/reduction.hpp"
 #include "runtime/calls/builder.hpp"
 #include "runtime/calls/shares.hpp"
@@ -18,7 +19,7 @@ using runtime::Region;
 void reduce_to(CallBuilder& builder, plan::Ranks receivers, std::size_t bytes, bool two_shot) {
   const plan::Signature& signature = builder.call.signature;
   const plan::Ranks all = builder.everyone();
-  builder.submit().reduce(
+  builder.submit<reduction::Form>().run(
       builder.call,
       {.type = signature.type,
        .op = signature.op,
@@ -48,7 +49,7 @@ Algorithm Group::all_reduce(AnyConstSpan input, AnySpan output, const ReduceOpti
     builder.elements(in.count, in.type);
     builder.reduce_with(options.op, in.type);
     const Algorithm algorithm =
-        builder.choose(options.algorithm, in.bytes, {Algorithm::two_shot, Algorithm::multicast});
+        algorithm_of(builder.choose(reduction::kKernels, options, {in.bytes}));
 
     backend::Collective& call = builder.call;
     call.input = builder.locate(in);
@@ -73,7 +74,8 @@ Algorithm Group::reduce(AnyConstSpan input, AnySpan output, int root,
     const Region in = Region::checked(input, "input");
     builder.elements(in.count, in.type);
     builder.reduce_with(options.op, in.type);
-    const Algorithm algorithm = builder.choose(options.algorithm, in.bytes, {Algorithm::two_shot});
+    const Algorithm algorithm =
+        algorithm_of(builder.choose(reduction::kKernels, options, {in.bytes}));
 
     builder.call.input = builder.locate(in);
     if (builder.rank == root) {
@@ -94,17 +96,18 @@ Algorithm Group::reduce_scatter(AnyConstSpan input, AnySpan output,
     shares.require_part(out, builder.rank);
     builder.elements(in.count, in.type);
     builder.reduce_with(options.op, in.type);
-    builder.choose(options.algorithm, in.bytes);
+    const std::size_t rows = in.count == 0 ? 1 : options.rows;
+    builder.choose(reduction::kKernels, options, {shares.partition().longest, rows});
 
     builder.call.input = builder.locate(in);
     builder.call.output = builder.locate(out);
-    builder.submit().reduce(builder.call, {.type = in.type,
-                                           .op = options.op,
-                                           .sources = builder.everyone(),
-                                           .owners = builder.everyone(),
-                                           .destinations = {},
-                                           .slices = shares.partition(),
-                                           .rows = in.count == 0 ? 1 : options.rows});
+    builder.submit<reduction::Form>().run(builder.call, {.type = in.type,
+                                                         .op = options.op,
+                                                         .sources = builder.everyone(),
+                                                         .owners = builder.everyone(),
+                                                         .destinations = {},
+                                                         .slices = shares.partition(),
+                                                         .rows = rows});
   });
 }
 

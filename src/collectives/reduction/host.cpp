@@ -7,18 +7,21 @@
 // has just read, or else in its own. Symmetric inputs need no staging, and symmetric outputs no
 // collecting. With both, a call of any size is: step, fold the slice straight into every output,
 // step.
+#include "collectives/reduction/host.hpp"
+
 #include <array>
 #include <cstring>
 
 #include <symmem/limits.hpp>
 
-#include "backend/host/protocols/collectives.hpp"
+#include "backend/host/protocols/simd/float_mode.hpp"
+#include "collectives/reduction/form.hpp"
 
-namespace symmem::host {
+namespace symmem::reduction {
 namespace {
 
 /// Folds a tile at a time into the first destination, and copies it from there to the others.
-void fold_and_copy(FoldLoop loop, const Fold& job) {
+void fold_and_copy(host::FoldLoop loop, const host::Fold& job) {
   constexpr std::size_t kTile = 32 * kKiB;
   std::array<const std::byte*, kMaxHostRanks> sources;
   for (std::size_t done = 0; done < job.bytes; done += kTile) {
@@ -33,10 +36,10 @@ void fold_and_copy(FoldLoop loop, const Fold& job) {
   }
 }
 
-void run_fold(FoldLoop loop, const Fold& job) {
+void run_fold(host::FoldLoop loop, const host::Fold& job) {
   constexpr std::size_t kWorthCopying = 16 * kKiB;
   if (job.bytes >= kWorthCopying && job.destination_count > 1 && !job.bypass_cache &&
-      copies_beat_stores()) {
+      host::copies_beat_stores()) {
     fold_and_copy(loop, job);
   } else {
     loop(job);
@@ -45,11 +48,11 @@ void run_fold(FoldLoop loop, const Fold& job) {
 
 class Pipeline {
  public:
-  Pipeline(const Context& context, const Operand& input, const Operand& output,
+  Pipeline(host::Engine& engine, const Operand& input, const Operand& output,
            const plan::Reduction& plan)
-      : lockstep_(context.lockstep),
-        loops_(context.loops),
-        loop_(context.loops.fold(plan.type, plan.op)),
+      : lockstep_(engine.lockstep()),
+        loops_(engine.loops()),
+        loop_(engine.loops().fold(plan.type, plan.op)),
         input_(input),
         output_(output),
         plan_(plan),
@@ -58,15 +61,16 @@ class Pipeline {
         cells_(lockstep_.cells(plan.longest(), sliced_)),
         chunk_bytes_(cells_.bytes) {}
 
-  void run(const plan::Thresholds& thresholds) {
-    open(thresholds);
-    const bool stages = terms_.inputs == nullptr;
-    const bool collects = plan_.delivers() && terms_.outputs == nullptr;
+  /// `staged`: no rank offers its operands, wherever they lie.
+  void run(bool staged) {
+    open(staged);
+    const bool stages = access_.inputs == nullptr;
+    const bool collects = plan_.delivers() && access_.outputs == nullptr;
     if (!stages && !collects) chunk_bytes_ = plan_.longest();
 
     for (std::size_t done = 0; done < plan_.longest(); done += chunk_bytes_) {
       const bool more = done + chunk_bytes_ < plan_.longest();
-      terms_.outputs != nullptr ? fold_into_peers(done) : fold(done, chunk_bytes_);
+      access_.outputs != nullptr ? fold_into_peers(done) : fold(done, chunk_bytes_);
       if (more && stages) stage(done + chunk_bytes_);
       if (more || !stages || plan_.delivers()) lockstep_.step();
       if (collects && receives(rank_)) collect(done);
@@ -75,16 +79,14 @@ class Pipeline {
 
  private:
   /// A rank whose input peers will not read stages at once. Only a mix of kinds costs a step.
-  void open(const plan::Thresholds& thresholds) {
-    const bool small = plan_.delivers() ? plan_.slices.total <= thresholds.sliced_packets
-                                        : plan_.longest() <= thresholds.one_shot_packets;
-    Offer offer;
-    if (!small && !cells_.beside_flag) offer = {&input_, plan_.delivers() ? &output_ : nullptr};
+  void open(bool staged) {
+    host::Offer offer;
+    if (!staged && !cells_.beside_flag) offer = {&input_, plan_.delivers() ? &output_ : nullptr};
     offer.staged = offer.input == nullptr || input_.buffer == 0;
 
     if (offer.staged) stage(0);
-    terms_ = lockstep_.open(offer);
-    if (terms_.inputs == nullptr && !terms_.staged) {
+    access_ = lockstep_.open(offer);
+    if (access_.inputs == nullptr && !access_.staged) {
       stage(0);
       lockstep_.step();
     }
@@ -123,8 +125,8 @@ class Pipeline {
 
   void fold_into_peers(std::size_t done) const {
     // A staged chunk is one piece, since folding starts at the beginning of the cells.
-    const std::size_t piece = terms_.inputs != nullptr ? 256 * kKiB : chunk_bytes_;
-    const Waiter::Writing writing(lockstep_.waiter());
+    const std::size_t piece = access_.inputs != nullptr ? 256 * kKiB : chunk_bytes_;
+    const host::Waiter::Writing writing(lockstep_.waiter());
     for (std::size_t part = 0; part < chunk_bytes_; part += piece) {
       lockstep_.waiter().require_healthy();
       fold(done + part, smaller(piece, chunk_bytes_ - part));
@@ -139,8 +141,8 @@ class Pipeline {
                      const int source = plan_.sources.first + index;
                      if (source == rank_) {
                        sources[index] = input_.data + offset;
-                     } else if (terms_.inputs != nullptr) {
-                       sources[index] = terms_.inputs[source] + offset;
+                     } else if (access_.inputs != nullptr) {
+                       sources[index] = access_.inputs[source] + offset;
                      } else {
                        sources[index] = lockstep_.inbox(source, cells_, rank_) + position;
                      }
@@ -150,7 +152,7 @@ class Pipeline {
                    int count = 0;
                    if (!plan_.delivers()) {
                      destinations[count++] = output_.data + done + position;
-                   } else if (terms_.outputs == nullptr && !replies()) {
+                   } else if (access_.outputs == nullptr && !replies()) {
                      if (receives(rank_)) destinations[count++] = output_.data + offset;
                      destinations[count++] = lockstep_.outbox(cells_, rank_) + position;
                    } else {
@@ -166,7 +168,7 @@ class Pipeline {
 
   /// Where `peer` gets a result, if each gets its own.
   [[nodiscard]] std::byte* target(int peer, std::size_t offset, std::size_t position) const {
-    if (terms_.outputs != nullptr) return terms_.outputs[peer] + offset;
+    if (access_.outputs != nullptr) return access_.outputs[peer] + offset;
     return peer == rank_ ? output_.data + offset : lockstep_.inbox(peer, cells_, rank_) + position;
   }
 
@@ -185,7 +187,7 @@ class Pipeline {
   /// cores that both read it and write it, and neither has to take it from the other just to write.
   [[nodiscard]] bool replies() const {
     constexpr std::size_t kWorthACopyEach = 2 * kKiB;
-    return terms_.inputs == nullptr && plan_.sources.count == lockstep_.size() &&
+    return access_.inputs == nullptr && plan_.sources.count == lockstep_.size() &&
            cells_.bytes >= kWorthACopyEach;
   }
 
@@ -193,7 +195,7 @@ class Pipeline {
   /// already, and an outbox is about to be.
   [[nodiscard]] bool bypasses_cache() const {
     constexpr std::size_t kBeyondCache = 8 * kMiB;
-    return terms_.outputs != nullptr && plan_.slices.total >= kBeyondCache &&
+    return access_.outputs != nullptr && plan_.slices.total >= kBeyondCache &&
            input_.data != output_.data;
   }
 
@@ -203,24 +205,40 @@ class Pipeline {
     return plan_.destinations.contains(rank) && !broadcasts;
   }
 
-  Lockstep& lockstep_;
-  const Loops& loops_;
-  FoldLoop loop_;
+  host::Lockstep& lockstep_;
+  const host::Loops& loops_;
+  host::FoldLoop loop_;
   const Operand& input_;
   const Operand& output_;
   const plan::Reduction& plan_;
   int rank_;
   bool sliced_;  // Otherwise all owners fold the same bytes, and share one cell.
-  Cells cells_;
+  host::Cells cells_;
   std::size_t chunk_bytes_;
-  Terms terms_;
+  host::Access access_;
+};
+
+class HostForm final : public Form {
+ public:
+  explicit HostForm(host::Engine& engine) : engine_(engine) {}
+
+  void run(const backend::Collective& call, const plan::Reduction& plan) override {
+    const host::Lockstep::Turn turn(engine_.lockstep(), call);
+    const host::StandardFloatMode mode;
+    run_on_host(engine_, call.signature.kernel, call.input, call.output, plan);
+  }
+
+ private:
+  host::Engine& engine_;
 };
 
 }  // namespace
 
-void reduce(const Context& context, const Operand& input, const Operand& output,
-            const plan::Reduction& reduction) {
-  Pipeline(context, input, output, reduction).run(context.thresholds);
+void run_on_host(host::Engine& engine, plan::KernelId kernel, const Operand& input,
+                 const Operand& output, const plan::Reduction& plan) {
+  Pipeline(engine, input, output, plan).run(is_staged(kernel));
 }
 
-}  // namespace symmem::host
+const backend::Recipe<host::Engine> kHostRecipe = backend::Recipe<host::Engine>::of<HostForm>();
+
+}  // namespace symmem::reduction

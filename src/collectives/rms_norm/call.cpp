@@ -7,6 +7,7 @@
 #include <symmem/limits.hpp>
 
 #include "base/fail.hpp"
+#include "collectives/rms_norm/form.hpp"
 #include "runtime/calls/builder.hpp"
 
 namespace symmem {
@@ -88,7 +89,7 @@ Algorithm Group::all_reduce_rms_norm(const RmsNormOperands& operands,
     call.signature.detail = detail.pack();
     call.signature.tag = std::bit_cast<std::uint32_t>(std::abs(options.epsilon));  // -0 is 0.
     const Algorithm algorithm =
-        builder.choose(options.algorithm, regions.input.bytes, {Algorithm::two_shot});
+        algorithm_of(builder.choose(rms_norm::kKernels, options, {regions.input.bytes}));
 
     call.input = builder.locate(regions.input);
     call.output = builder.locate(regions.output);
@@ -96,15 +97,15 @@ Algorithm Group::all_reduce_rms_norm(const RmsNormOperands& operands,
       call.input = runtime::as_ordinary(call.input);
     }
     const std::byte* scale = regions.scale.count != 0 ? builder.address(regions.scale) : nullptr;
-    const backend::Norm norm{.residual = builder.address(regions.residual),
-                             .weight = builder.address(regions.weight),
-                             .residual_out = builder.address(regions.residual_out),
-                             .scale = reinterpret_cast<const float*>(scale),
-                             .tokens = regions.input.count / regions.weight.count,
-                             .hidden = regions.weight.count,
-                             .epsilon = options.epsilon,
-                             .output_type = regions.output.type};
-    builder.submit().reduce_and_normalize(call, norm);
+    const rms_norm::Norm norm{.residual = builder.address(regions.residual),
+                              .weight = builder.address(regions.weight),
+                              .residual_out = builder.address(regions.residual_out),
+                              .scale = reinterpret_cast<const float*>(scale),
+                              .tokens = regions.input.count / regions.weight.count,
+                              .hidden = regions.weight.count,
+                              .epsilon = options.epsilon,
+                              .output_type = regions.output.type};
+    builder.submit<rms_norm::Form>().run(call, norm);
   });
 }
 

@@ -13,6 +13,7 @@
 #include "backend/incident.hpp"
 #include "base/checked.hpp"
 #include "base/fail.hpp"
+#include "collectives/send_recv/form.hpp"
 #include "runtime/calls/builder.hpp"
 
 namespace symmem {
@@ -60,13 +61,13 @@ std::vector<Message*> overlapping_receives(std::span<Message> batch, std::size_t
 /// The messages of a batch move in any order. So a receive that overlaps another lands in scratch
 /// memory, and is copied to its place once all have moved.
 void transfer_batch(CallBuilder& builder, std::span<Message> batch, std::size_t sends) {
-  const auto transfer = [&](backend::Engine& engine) {
-    engine.transfer(builder.call, batch.first(sends), batch.subspan(sends));
+  const auto transfer = [&](send_recv::Form& form) {
+    form.run(builder.call, batch.first(sends), batch.subspan(sends));
   };
   const std::vector<Message*> staged = overlapping_receives(batch, sends);
-  backend::Engine& engine = builder.submit();
+  auto& form = builder.submit<send_recv::Form>();
   if (staged.empty()) {
-    transfer(engine);
+    transfer(form);
     return;
   }
 
@@ -81,7 +82,7 @@ void transfer_batch(CallBuilder& builder, std::span<Message> batch, std::size_t 
     places.push_back(std::exchange(message->data, next));
     next += round_up(message->bytes, kAlignment);
   }
-  transfer(engine);
+  transfer(form);
   for (auto place = places.begin(); const Message* message : staged) {
     device.copy(*place++, message->data, message->bytes, builder.call.stream);
   }
@@ -93,7 +94,7 @@ void Group::send(AnyConstSpan data, int peer, const CallOptions& options) {
   CallBuilder::perform(*this, Operation::send, options, [&](CallBuilder& builder) {
     const Message message = checked_message(builder, data, peer);
     builder.elements(data.count, data.type);
-    builder.submit().transfer(builder.call, {&message, 1}, {});
+    builder.submit<send_recv::Form>().run(builder.call, {&message, 1}, {});
   });
 }
 
@@ -101,7 +102,7 @@ void Group::recv(AnySpan data, int peer, const CallOptions& options) {
   CallBuilder::perform(*this, Operation::recv, options, [&](CallBuilder& builder) {
     const Message message = checked_message(builder, data, peer);
     builder.elements(data.count, data.type);
-    builder.submit().transfer(builder.call, {}, {&message, 1});
+    builder.submit<send_recv::Form>().run(builder.call, {}, {&message, 1});
   });
 }
 
@@ -128,6 +129,18 @@ void post(Group& group, std::uint64_t ticket, std::span<const Send> sends,
     builder.call.ticket = ticket;
     transfer_batch(builder, batch, sends.size());
   });
+}
+
+void await_posted(Group& group, MessageLane lane, std::uint64_t ticket) {
+  require(lane.peer >= 0 && lane.peer < group.size(), "await_posted: ", lane.peer,
+          " is not a rank of this group of ", group.size());
+  auto* form = runtime::Group::of(group).engine().form<send_recv::Form>();
+  if (form != nullptr) form->await_posted(lane, ticket);
+}
+
+void withdraw_receives(Group& group, std::uint64_t ticket) {
+  auto* form = runtime::Group::of(group).engine().form<send_recv::Form>();
+  if (form != nullptr) form->withdraw_receives(ticket);
 }
 
 }  // namespace symmem

@@ -10,14 +10,17 @@
 
 #include "backend/incident.hpp"
 #include "base/concat.hpp"
-#include "runtime/islands/collectives.hpp"
+#include "collectives/send_recv/form.hpp"
+#include "runtime/islands/engine.hpp"
 
-namespace symmem::islands {
+namespace symmem::send_recv {
 namespace {
 
 using backend::Call;
 using backend::Message;
-using Messages = std::span<const Message>;
+using islands::Batch;
+using islands::on_island;
+using islands::Resources;
 using Label = std::uint64_t;
 
 bool is_overwritten(const Message& send, Messages receives) {
@@ -32,10 +35,10 @@ bool is_overwritten(const Message& send, Messages receives) {
 /// of the sends that a receive overwrites.
 class Transfer {
  public:
-  Transfer(const Context& context, const Call& call, Messages sends, Messages receives)
-      : context_(context), call_(call), all_receives_(receives) {
-    const int rank = context.map.rank();
-    const int place = context.map.place_of(rank);
+  Transfer(const Resources& resources, const Call& call, Messages sends, Messages receives)
+      : resources_(resources), call_(call), all_receives_(receives) {
+    const int rank = resources.map.rank();
+    const int place = resources.map.place_of(rank);
     const auto sort = [&](Messages messages, std::vector<Message>& remote, auto& own) {
       for (const Message& message : messages) {
         const AnySpan data{message.data, message.bytes / size_of(message.type), message.type};
@@ -60,7 +63,7 @@ class Transfer {
     Slot* incoming = outgoing + sends_.size();
     Batch batch = pack_sends(outgoing, reinterpret_cast<std::byte*>(incoming + receives_.size()));
     if (!to_self_.empty() || !from_self_.empty()) {
-      context_.island.send_recv(to_self_, from_self_, on_island<CallOptions>(call_));
+      resources_.island.send_recv(to_self_, from_self_, on_island<CallOptions>(call_));
     }
 
     // A lone receive holds nobody up, so the network need never see one of the wrong size.
@@ -68,14 +71,14 @@ class Transfer {
     for (Slot* slot = incoming; const Message& receive : receives_) {
       batch.receive(&slot->label, sizeof(Label), receive.peer);
       if (label_first) {
-        context_.link.exchange(call_, std::exchange(batch, {}));
+        resources_.link.exchange(call_, std::exchange(batch, {}));
         check_labels(incoming);
       }
       batch.receive(receive.bytes != 0 ? receive.data : &slot->filler, larger(receive.bytes, kOne),
                     receive.peer);
       ++slot;
     }
-    context_.link.exchange(call_, batch);
+    resources_.link.exchange(call_, batch);
     if (!label_first) check_labels(incoming);
   }
 
@@ -91,14 +94,14 @@ class Transfer {
     std::vector<Slot> filled(sends_.size());
     std::ranges::transform(sends_, filled.begin(),
                            [](const Message& send) { return Slot{message_label(send), {}}; });
-    context_.link.copy_now(call_, slots, filled.data(), filled.size() * sizeof(Slot));
+    resources_.link.copy_now(call_, slots, filled.data(), filled.size() * sizeof(Slot));
 
     Batch batch;
     for (Slot* slot = slots; const Message& send : sends_) {
       std::byte* data = send.bytes != 0 ? send.data : &slot->filler;
       if (is_overwritten(send, all_receives_)) {
         data = std::exchange(copies, copies + send.bytes);
-        context_.copy(call_, data, send.data, send.bytes);
+        resources_.copy(call_, data, send.data, send.bytes);
       }
       batch.send(&slot->label, sizeof(Label), send.peer);
       batch.send(data, larger(send.bytes, kOne), send.peer);
@@ -109,7 +112,7 @@ class Transfer {
 
   void check_labels(const Slot* slots) const {
     std::vector<Slot> received(receives_.size());
-    context_.link.copy_now(call_, received.data(), slots, received.size() * sizeof(Slot));
+    resources_.link.copy_now(call_, received.data(), slots, received.size() * sizeof(Slot));
     for (std::size_t index = 0; index < received.size(); ++index) {
       const Label expected = message_label(receives_[index]);
       if (received[index].label == expected) continue;
@@ -121,7 +124,7 @@ class Transfer {
     }
   }
 
-  const Context& context_;
+  const Resources& resources_;
   const Call& call_;
   Messages all_receives_;
   std::vector<Message> sends_;
@@ -130,12 +133,26 @@ class Transfer {
   std::vector<Recv> from_self_;
 };
 
+class IslandsForm final : public Form {
+ public:
+  explicit IslandsForm(islands::Engine& engine) : engine_(engine) {}
+
+  void run(const Call& call, Messages sends, Messages receives) override {
+    const Resources& resources = engine_.resources();
+    engine_.run_transfer(call, [&] {
+      Transfer messages(resources, call, sends, receives);
+      resources.link.with_workspace(call, messages.workspace_bytes(),
+                                    [&](std::byte* workspace) { messages.run(workspace); });
+    });
+  }
+
+ private:
+  islands::Engine& engine_;
+};
+
 }  // namespace
 
-void transfer(const Context& context, const Call& call, Messages sends, Messages receives) {
-  Transfer messages(context, call, sends, receives);
-  context.link.with_workspace(call, messages.workspace_bytes(),
-                              [&](std::byte* workspace) { messages.run(workspace); });
-}
+const backend::Recipe<islands::Engine> kIslandsRecipe =
+    backend::Recipe<islands::Engine>::of<IslandsForm>();
 
-}  // namespace symmem::islands
+}  // namespace symmem::send_recv

@@ -9,7 +9,7 @@
 
 #include <symmem/handle.hpp>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "backend/host/protocols/simd/loops.hpp"
 #include "backend/host/protocols/waiter.hpp"
 

@@ -1,6 +1,5 @@
 #include "runtime/calls/builder.hpp"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -38,27 +37,6 @@ void CallBuilder::require_peer(int peer) const {
   require(everyone().contains(peer), "peer ", peer, " is not a rank of this group of ", size);
 }
 
-Algorithm CallBuilder::choose(Algorithm wanted, std::size_t bytes,
-                              std::initializer_list<Algorithm> offered) {
-  const auto has = [&](Algorithm algorithm) {
-    return algorithm == Algorithm::one_shot ||
-           std::ranges::find(offered, algorithm) != offered.end();
-  };
-  require(wanted <= Algorithm::copy_engine, "unknown algorithm ", static_cast<int>(wanted));
-
-  const plan::Thresholds& thresholds = group.engine().thresholds();
-  if (wanted == Algorithm::automatic) {
-    wanted = has(Algorithm::two_shot) ? thresholds.choose(call.signature.operation, bytes)
-                                      : Algorithm::one_shot;
-  } else if (!has(wanted)) {
-    fail(ErrorCode::unsupported, "this collective has no ", wanted, " algorithm");
-  } else if (wanted >= Algorithm::multicast && on_host()) {
-    fail(ErrorCode::unsupported, "the ", wanted, " algorithm needs a CUDA device");
-  }
-  staged_ = on_host() && wanted == Algorithm::one_shot && bytes <= thresholds.one_shot_packets;
-  return call.signature.algorithm = wanted;
-}
-
 Location CallBuilder::hold(const Region& region) const {
   Location location = group.locate(region.data, region.bytes);
   if (location.pin) held_[held_[0] ? 1 : 0] = std::move(location.pin);
@@ -75,7 +53,9 @@ std::byte* CallBuilder::address(const Region& region) const {
 
 Operand CallBuilder::locate(const Region& region) const {
   if (region.bytes == 0) return {region.data};
-  if (!staged_) {  // The look-up would be a third of a small call's own time.
+  // A staged kernel copies the operand wherever it lies, and the look-up would be a third of a
+  // small call's own time.
+  if (!is_staged(call.signature.kernel)) {
     const Operand operand = hold(region).operand;
     if (operand.buffer != 0) return operand;
   }
@@ -116,6 +96,11 @@ backend::Engine& CallBuilder::submit() {
   return group.engine();
 }
 
+void CallBuilder::refuse_kind() const {
+  fail(ErrorCode::unsupported, "this group is only for ", group.settings().calls,
+       ", as GroupOptions::calls says; use a group for all calls");
+}
+
 void CallBuilder::reject(const Error& error) const {
   if (submitted_ && group.health().failed()) {
     group.tell();
@@ -124,7 +109,10 @@ void CallBuilder::reject(const Error& error) const {
 
   // A rank hears of its own mistake even if a peer's has failed the group first.
   const std::string message = concat(call.signature.operation, ": ", error.what());
-  if (is_collective(call.signature.operation)) group.fail_with({error.code(), message, rank});
+  // No peer waits for a collective in a group that has none.
+  if (is_collective(call.signature.operation) && group.settings().calls != Calls::messages) {
+    group.fail_with({error.code(), message, rank});
+  }
   throw Error(error.code(), message, error.peer());
 }
 

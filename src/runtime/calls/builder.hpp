@@ -4,15 +4,16 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include <symmem/error.hpp>
 #include <symmem/group.hpp>
 
 #include "backend/engine.hpp"
 #include "base/fail.hpp"
+#include "plan/kernel_table.hpp"
 #include "plan/partition.hpp"
 #include "runtime/calls/region.hpp"
 #include "runtime/group.hpp"
@@ -36,7 +37,7 @@ class CallBuilder {
     } catch (const Error& error) {
       builder.reject(error);
     }
-    return builder.call.signature.algorithm;
+    return builder.call.signature.algorithm();
   }
 
   [[nodiscard]] plan::Ranks everyone() const { return {0, size}; }
@@ -55,10 +56,14 @@ class CallBuilder {
 
   void require_peer(int peer) const;
 
-  /// Settles the algorithm. `bytes` bounds what one rank sends another, and is the same on all
-  /// ranks. `offered` is what the collective has besides one-shot.
-  Algorithm choose(Algorithm wanted, std::size_t bytes,
-                   std::initializer_list<Algorithm> offered = {});
+  /// Settles the kernel, and puts it into the signature. It comes before `locate`.
+  template <class Options>
+  plan::KernelId choose(const plan::KernelTable& table, const Options& options, plan::Sizes sizes) {
+    const plan::KernelId kernel =
+        select_kernel(table, group.engine().target(),
+                      {call.signature.operation, options.algorithm, sizes}, options.kernel);
+    return call.signature.kernel = kernel;
+  }
 
   /// Finds the buffer that `region` lies in, or else checks that the device can address it.
   [[nodiscard]] Operand locate(const Region& region) const;
@@ -77,6 +82,17 @@ class CallBuilder {
 
   /// Ends the checks. Throws the group's fault, if it has one.
   backend::Engine& submit();
+
+  /// The same, for a call that runs on a collective's form.
+  template <class Form>
+  Form& submit() {
+    Form* form = group.engine().form<Form>();
+    if (form == nullptr) [[unlikely]] {
+      refuse_kind();
+    }
+    submit();
+    return *form;
+  }
 
   Group& group;
   const int rank;
@@ -97,8 +113,9 @@ class CallBuilder {
   /// Called while `error` is being handled.
   [[noreturn]] void reject(const Error& error) const;
 
+  [[noreturn]] void refuse_kind() const;
+
   bool submitted_ = false;
-  bool staged_ = false;  // A host engine will copy the operands, wherever they lie.
   mutable std::array<std::shared_ptr<const Buffer>, 2> held_;
 };
 

@@ -1,3 +1,2 @@
 target_sources(symmem_objects PRIVATE
-  agreement.cpp direct.cpp discovery.cpp engine.cpp link.cpp packed.cpp relay.cpp
-  sliced.cpp spanning_group.cpp)
+  agreement.cpp chunk.cpp discovery.cpp engine.cpp link.cpp relay.cpp spanning_group.cpp)

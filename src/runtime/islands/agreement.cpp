@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/fail.hpp"
+#include "collectives/barrier/form.hpp"
 #include "os/running_clock.hpp"
 
 namespace symmem::islands {
@@ -21,30 +22,30 @@ struct Agreement::Note {
   std::array<char, 232> report = {};  // Ends in a zero.
 };
 
-Agreement::Agreement(const Context& context, backend::Engine& island, const Relay& relay)
-    : context_(context),
-      map_(context.map),
+Agreement::Agreement(const Resources& resources, backend::Engine& island, const Relay& relay)
+    : resources_(resources),
+      map_(resources.map),
       island_(island),
       relay_(relay),
-      signatures_(context.island.device().allocate(context.island.size() * sizeof(Signature),
-                                                   MemoryKind::pinned_host)) {}
+      signatures_(resources.island.device().allocate(resources.island.size() * sizeof(Signature),
+                                                     MemoryKind::pinned_host)) {}
 
 void Agreement::reach(const Call& call) const {
-  context_.island.rank() == 0 ? lead(call) : gather_signatures(call);
-  island_.barrier({call.signature, call.stream, patience(call)});
+  resources_.island.rank() == 0 ? lead(call) : gather_signatures(call);
+  island_.form<barrier::Form>()->run({call.signature, call.stream, patience(call)});
 }
 
 void Agreement::gather_signatures(const Call& call) const {
-  auto* own = static_cast<Signature*>(signatures_.data()) + context_.island.rank();
+  auto* own = static_cast<Signature*>(signatures_.data()) + resources_.island.rank();
   *own = call.signature;
-  context_.island.gather({own, sizeof(Signature), DataType::uint8}, signatures_.span<std::byte>(),
-                         0, on_island<CopyOptions>(call));
+  resources_.island.gather({own, sizeof(Signature), DataType::uint8}, signatures_.span<std::byte>(),
+                           0, on_island<CopyOptions>(call));
 }
 
 void Agreement::lead(const Call& call) const {
   try {
     gather_signatures(call);
-    context_.link.drain(call);
+    resources_.link.drain(call);
     compare_with_neighbours(call);
   } catch (const Error& error) {
     warn_other_islands(relay_.fault().value_or(error));
@@ -105,7 +106,7 @@ std::vector<Agreement::Note> Agreement::swap_notes(const Note& own, Timeout time
     batch.send(&own, sizeof(Note), map_.members(island).front());
     batch.receive(&notes[island], sizeof(Note), map_.members(island).front());
   }
-  context_.link.exchange_on_host(Tag::collective, timeout, batch, check);
+  resources_.link.exchange_on_host(Tag::collective, timeout, batch, check);
   return notes;
 }
 

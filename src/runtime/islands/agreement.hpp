@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "backend/engine.hpp"
-#include "runtime/islands/collectives.hpp"
 #include "runtime/islands/relay.hpp"
+#include "runtime/islands/resources.hpp"
 
 namespace symmem::islands {
 
@@ -17,7 +17,7 @@ namespace symmem::islands {
 /// a fault may take the network down.
 class Agreement {
  public:
-  Agreement(const Context& context, backend::Engine& island, const Relay& relay);
+  Agreement(const Resources& resources, backend::Engine& island, const Relay& relay);
 
   /// One call at a time. It is also a barrier, in the order of the call's stream.
   void reach(const backend::Call& call) const;
@@ -35,7 +35,7 @@ class Agreement {
   std::vector<Note> swap_notes(const Note& own, Timeout timeout,
                                const std::function<void()>& check = {}) const;
 
-  const Context& context_;
+  const Resources& resources_;
   const plan::IslandMap& map_;
   backend::Engine& island_;
   const Relay& relay_;

@@ -30,6 +30,7 @@ struct Introduction {
   uid_t user;
   std::uint32_t island;  // As the settings name it.
   DeviceKind device;
+  Calls calls;
   bool has_fabric;
   std::array<char, 48> gpu;  // Its UUID.
 };
@@ -44,6 +45,7 @@ Introduction introduce(const GroupConfig& config) {
                     ::geteuid(),
                     config.settings.island,
                     device.kind(),
+                    config.settings.calls,
                     device.supports(Feature::fabric_handles).available,
                     {}};
   if (device.kind() != DeviceKind::cpu) {
@@ -132,11 +134,19 @@ plan::IslandMap survey(const GroupConfig& config, bootstrap::Team& team, const I
           }};
 }
 
-void require_one_kind(const Member& member, const Introductions& all) {
+void require_same_kinds(const Member& member, const Introductions& all) {
   for (int rank = 0; rank < member.size; ++rank) {
-    if (all[rank].device == all[member.rank].device) continue;
-    throw Error(ErrorCode::mismatch,
-                concat(member, ": the kind of device differs here and on rank ", rank), rank);
+    const Introduction& mine = all[member.rank];
+    if (all[rank].device != mine.device) {
+      throw Error(ErrorCode::mismatch,
+                  concat(member, ": the kind of device differs here and on rank ", rank), rank);
+    }
+    if (all[rank].calls != mine.calls) {
+      throw Error(ErrorCode::mismatch,
+                  concat(member, ": the option calls is ", mine.calls, " here, but ",
+                         all[rank].calls, " on rank ", rank),
+                  rank);
+    }
   }
 }
 
@@ -173,15 +183,16 @@ std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network netwo
   const auto team = make_gather_team(member, network.all_gather);
   const Introductions all = team->gather_values("introductions", [&] { return introduce(config); });
   if (!network.exchange) return form_without_network(config, network, all);
-  require_one_kind(member, all);
+  require_same_kinds(member, all);
   if (auto group = try_fabric(config, network, all)) return group;
 
   auto map = std::make_shared<const plan::IslandMap>(survey(config, *team, all));
   if (map->islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
 
-  // The whole group reports the faults.
+  // The whole group reports the faults. Its calls of either kind use both kinds on the island.
   GroupConfig local = config;
   local.name = concat(config.name, "/island-", map->home());
+  local.settings.calls = Calls::all;
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
   const std::span neighbours = map->members(map->home());
   std::shared_ptr<runtime::Group> group;

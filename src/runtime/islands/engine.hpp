@@ -2,35 +2,44 @@
 
 #include <atomic>
 #include <cstdint>
-#include <span>
 
 #include "backend/engine.hpp"
+#include "base/concat.hpp"
 #include "runtime/islands/agreement.hpp"
-#include "runtime/islands/collectives.hpp"
 #include "runtime/islands/relay.hpp"
+#include "runtime/islands/resources.hpp"
 
 namespace symmem::islands {
 
 /// The engine of a group of several islands, made of the island's own group and the network.
 class Engine final : public backend::Engine {
  public:
-  Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay);
+  Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay, Calls calls);
 
-  [[nodiscard]] const plan::Thresholds& thresholds() const noexcept override { return thresholds_; }
+  [[nodiscard]] const Resources& resources() const noexcept { return resources_; }
+
+  /// Runs `body` once all ranks are known to make this call. Whatever it throws fails the group.
+  template <class Body>
+  void run_collective(const backend::Call& call, const Body& body) {
+    guard(call, call.signature == plan::kSetUp ? 0 : ++calls_, [&] {
+      begin_collective(call);
+      body();
+      end_collective(call);
+    });
+  }
+
+  /// Runs `body`, which moves messages. Whatever it throws fails the group.
+  template <class Body>
+  void run_transfer(const backend::Call& call, const Body& body) {
+    require_no_capture(call);
+    guard(call, 0, body);
+  }
+
   [[nodiscard]] GroupHandle handle() const noexcept override { return inner_.handle(); }
-
-  void barrier(const backend::Call& call) override;
-  void reduce(const backend::Collective& call, const plan::Reduction& reduction) override;
-  void exchange(const backend::Collective& call, const plan::Exchange& exchange) override;
-  void exchange_uneven(const backend::Collective& call,
-                       const backend::UnevenExchange& exchange) override;
-  void reduce_and_normalize(const backend::Collective& call, const backend::Norm& norm) override;
 
   void channel_barrier(const backend::Call& call, int channel) override;
   void put_signal(const backend::Call& call, int peer, int channel) override;
   void wait_signal(const backend::Call& call, int peer, int channel) override;
-  void transfer(const backend::Call& call, std::span<const backend::Message> sends,
-                std::span<const backend::Message> receives) override;
 
   void catch_up(const backend::Call& call) override { inner_.catch_up(call); }
   void confirm_read(const backend::Call& call) override { inner_.confirm_read(call); }
@@ -43,23 +52,28 @@ class Engine final : public backend::Engine {
   }
 
  private:
-  /// Runs `body`. Whatever it throws fails the group.
+  /// `number` is that of a collective, or 0.
   template <class Body>
-  void guard(const backend::Call& call, std::uint64_t number, const Body& body);
+  void guard(const backend::Call& call, std::uint64_t number, const Body& body) {
+    const auto name = [&] {
+      return concat(number != 0 ? concat("call ", number, ", ") : "", describe(call.signature));
+    };
+    relay_.guard(name, body);
+  }
 
-  /// Runs `body` once all ranks are known to make this call.
-  template <class Body>
-  void collective(const backend::Call& call, const Body& body);
-
+  void begin_collective(const backend::Call& call);
+  void end_collective(const backend::Call& call);
   void require_no_capture(const backend::Call& call) const;
 
   backend::Engine& inner_;
   Relay& relay_;
-  Context context_;
+  Resources resources_;
   Agreement agreement_;
-  plan::Thresholds thresholds_;
   std::atomic<std::uint64_t> calls_ = 0;
   std::atomic<bool> busy_ = false;
 };
+
+/// Every collective's. src/collectives/list.cpp defines it.
+backend::Recipes<Engine> recipes();
 
 }  // namespace symmem::islands

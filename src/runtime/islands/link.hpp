@@ -10,7 +10,7 @@
 #include <symmem/device.hpp>
 #include <symmem/network.hpp>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "runtime/islands/relay.hpp"
 
 namespace symmem::islands {

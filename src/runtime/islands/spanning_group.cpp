@@ -21,7 +21,7 @@ SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap
       relay_(*map_, health(), of(island_)),
       link_(std::move(network), island_.allocate(scratch_bytes(*map_), {.multicast = false}),
             relay_),
-      engine_(*map_, island_, link_, relay_),
+      engine_(*map_, island_, link_, relay_, settings().calls),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
   start(engine_);
   log(settings(), LogLevel::setup, member, ": on island ", map_->home(), " of ", map_->islands(),
@@ -50,7 +50,7 @@ void SpanningGroup::all_gather(std::span<const std::byte> mine, std::span<std::b
 // The caller's streams may be capturing or busy, so this takes one of its own.
 void SpanningGroup::begin_set_up() {
   relay_.check();
-  engine_.barrier({plan::kSetUp, device().create_stream()->view(), timeout()});
+  engine_.run_collective({plan::kSetUp, device().create_stream()->view(), timeout()}, [] {});
 }
 
 template <class Make>

@@ -99,7 +99,7 @@ void Lockstep::step() {
   waiter_.jitter();
 }
 
-Terms Lockstep::open(const Offer& offer) {
+Access Lockstep::open(const Offer& offer) {
   const std::array places{place_of(offer.input), place_of(offer.output)};
   const bool has_places = places[0].buffer != 0 || places[1].buffer != 0;
   Header& mine = header(rank(), step_ + 1);
@@ -108,19 +108,19 @@ Terms Lockstep::open(const Offer& offer) {
   if (has_places) mine.places = places;
   step();
 
-  Terms terms{.staged = true};
+  Access access{.staged = true};
   bool all_have_places = true;
   for (int peer = 0; peer < size(); ++peer) {
-    terms.staged &= header(peer, step_).staged;
+    access.staged &= header(peer, step_).staged;
     all_have_places &= header(peer, step_).has_places;
   }
   if (all_have_places) {
     // Peers that have given up on this rank may be using their memory for something else.
     waiter_.require_healthy();
-    terms.inputs = resolve(0, offer.input);
-    terms.outputs = resolve(1, offer.output);
+    access.inputs = resolve(0, offer.input);
+    access.outputs = resolve(1, offer.output);
   }
-  return terms;
+  return access;
 }
 
 std::byte* const* Lockstep::resolve(std::size_t side, const Operand* operand) {

@@ -14,7 +14,7 @@
 #include <symmem/handle.hpp>
 
 #include <symmem/arithmetic.hpp>
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "backend/host/protocols/simd/loops.hpp"
 #include "backend/host/protocols/waiter.hpp"
 
@@ -35,8 +35,8 @@ struct Offer {
   bool staged = false;  // The outbox already holds the first chunk.
 };
 
-/// What follows from all ranks' offers.
-struct Terms {
+/// How a collective reaches its operands, which follows from all ranks' offers.
+struct Access {
   std::byte* const* inputs = nullptr;  // Every rank's operand; null unless all are in one buffer.
   std::byte* const* outputs = nullptr;
   bool staged = false;
@@ -100,7 +100,7 @@ class Lockstep {
 
   /// A step that also settles how the operands are reached. If either is used in place, the
   /// collective ends with another step, so that no rank returns while peers use its memory.
-  Terms open(const Offer& offer);
+  Access open(const Offer& offer);
 
   [[noreturn]] void give_up(backend::Cause cause, int peer, std::uint64_t first_evidence,
                             std::uint64_t second_evidence) const {
@@ -126,7 +126,7 @@ class Lockstep {
   std::uint64_t step_ = 0;
   std::atomic<std::uint64_t> calls_ = 0;
   std::atomic<const backend::Call*> call_ = nullptr;  // Set during a turn.
-  std::array<std::vector<std::byte*>, 2> operands_;   // What `Terms` points to.
+  std::array<std::vector<std::byte*>, 2> operands_;   // What `Access` points to.
 };
 
 }  // namespace symmem::host

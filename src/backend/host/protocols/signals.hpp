@@ -8,7 +8,7 @@
 
 #include <symmem/handle.hpp>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "backend/host/protocols/waiter.hpp"
 
 namespace symmem::host {

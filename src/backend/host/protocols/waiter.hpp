@@ -9,7 +9,7 @@
 
 #include <symmem/handle.hpp>
 
-#include "backend/engine.hpp"
+#include "backend/call.hpp"
 #include "backend/host/protocols/posts.hpp"
 #include "backend/incident.hpp"
 #include "bootstrap/health.hpp"

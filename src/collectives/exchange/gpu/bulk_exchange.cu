@@ -167,7 +167,7 @@ __device__ __forceinline__ bool run_block(const ExchangeBulk& p, const Session& 
 }
 
 struct ExchangeUneven : Operands {
-  backend::UnevenExchange counts;
+  all_to_all_uneven::UnevenExchange counts;
   std::size_t element;
 };
 
@@ -259,9 +259,9 @@ Protocol<plan::Exchange> load_bulk_exchange(const Launcher& launcher) {
   };
 }
 
-Protocol<backend::UnevenExchange> load_uneven_exchange(const Launcher& launcher) {
+Protocol<all_to_all_uneven::UnevenExchange> load_uneven_exchange(const Launcher& launcher) {
   const Kernel kernel = launcher.load_dependent(&exchange_bulk<ExchangeUneven>);
-  return [=](const backend::Collective& call, const backend::UnevenExchange& counts) {
+  return [=](const backend::Collective& call, const all_to_all_uneven::UnevenExchange& counts) {
     // Ranks share no size here, and their grids must match.
     const std::size_t element = size_of(call.signature.type);
     launcher.launch(kernel, launcher.largest, call,

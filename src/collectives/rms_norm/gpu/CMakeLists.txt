@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE rms_norm.cu)
+target_sources(symmem_objects PRIVATE form.cpp rms_norm.cu)

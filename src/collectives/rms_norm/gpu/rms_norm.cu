@@ -194,7 +194,7 @@ struct Launch {
 };
 
 Launch plan_launch(const Launcher& launcher, const backend::Collective& call,
-                   const backend::Norm& operands) {
+                   const symmem::rms_norm::Norm& operands) {
   const auto row_bytes = static_cast<unsigned>(operands.hidden * size_of(call.signature.type));
   const auto segments = static_cast<unsigned>(divide_up(row_bytes, kSegmentBytes));
   const unsigned padded_row = segments * kSegmentBytes;
@@ -208,7 +208,7 @@ Launch plan_launch(const Launcher& launcher, const backend::Collective& call,
   const unsigned warps =
       std::clamp(batch_rows * segments, 4U, launcher.largest.threads / device::Warp::kSize);
   const unsigned row_warps = std::min(segments, warps);
-  const bool two_shot = call.signature.algorithm == Algorithm::two_shot;
+  const bool two_shot = call.signature.algorithm() == Algorithm::two_shot;
 
   return {{static_cast<int>(blocks), static_cast<int>(warps * device::Warp::kSize)},
           {.group = {},
@@ -225,12 +225,12 @@ Launch plan_launch(const Launcher& launcher, const backend::Collective& call,
 }  // namespace
 }  // namespace rms_norm
 
-Protocol<backend::Norm> load_rms_norm(const Launcher& launcher) {
+Protocol<symmem::rms_norm::Norm> load_rms_norm(const Launcher& launcher) {
   using namespace rms_norm;
   const ByFloat<std::array<Kernel, kVariants.size()>> kernels([&]<class T>(T) {
     return load_variants<T>(launcher, std::make_index_sequence<kVariants.size()>());
   });
-  return [=](const backend::Collective& call, const backend::Norm& operands) {
+  return [=](const backend::Collective& call, const symmem::rms_norm::Norm& operands) {
     const auto [grid, parameters] = plan_launch(launcher, call, operands);
     launcher.launch(kernels[call.signature.type][choose_variant(parameters, launcher.group.size)],
                     grid, call, parameters,

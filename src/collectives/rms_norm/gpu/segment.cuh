@@ -8,6 +8,7 @@
 
 #include "backend/gpu/bulk.cuh"
 #include "backend/gpu/unaligned.cuh"
+#include "collectives/rms_norm/form.hpp"
 
 namespace symmem::gpu {
 
@@ -16,7 +17,7 @@ inline constexpr unsigned kStepBytes = device::Warp::kSize * sizeof(device::Vect
 inline constexpr unsigned kSegmentBytes = kSegmentVectors * kStepBytes;
 inline constexpr unsigned kMaxSegments = kMaxNormRowBytes / kSegmentBytes;
 
-struct NormPlan : backend::Norm {
+struct NormPlan : symmem::rms_norm::Norm {
   std::byte* output;
   unsigned row_bytes;
   unsigned row_segments;

@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE transfer.cu)
+target_sources(symmem_objects PRIVATE form.cpp transfer.cu)

@@ -44,7 +44,7 @@ using NormLoop = void (*)(const Token&);
 
 /// Every set gives the same bits. Call the loops under a `StandardFloatMode`.
 struct Loops {
-  static constexpr std::size_t kTypes = static_cast<std::size_t>(DataType::uint64) + 1;
+  static constexpr std::size_t kTypes = kAllDataTypes.size();
   static constexpr std::size_t kOps = static_cast<std::size_t>(ReduceOp::bit_xor) + 1;
 
   // Null for the pairs that the runtime refuses.

@@ -30,11 +30,6 @@ consteval std::array<FoldLoop, Loops::kOps> folds_of() {
   }
 }
 
-template <class Isa, class... Types>
-consteval void add_folds(Loops& loops) {
-  ((loops.folds[kIndexOf<Types>] = folds_of<Isa, Types>()), ...);
-}
-
 template <class Isa, class T>
 consteval void add_norms(Loops& loops) {
   auto& row = loops.norms[kIndexOf<T>];
@@ -46,8 +41,9 @@ consteval void add_norms(Loops& loops) {
 template <class Isa>
 consteval Loops make_loops() {
   Loops loops;
-  add_folds<Isa, double, float, Float16, BFloat16, Float8E4M3, Float8E5M2, std::int8_t,
-            std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>(loops);
+#define SYMMEM_ROW(name, Storage) loops.folds[kIndexOf<Storage>] = folds_of<Isa, Storage>();
+  SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)
+#undef SYMMEM_ROW
   add_norms<Isa, float>(loops);
   add_norms<Isa, Float16>(loops);
   add_norms<Isa, BFloat16>(loops);

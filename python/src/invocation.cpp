@@ -1,4 +1,4 @@
-#include "call.hpp"
+#include "invocation.hpp"
 
 #include <string>
 
@@ -6,25 +6,25 @@
 
 namespace symmem::python {
 
-View Call::import(nb::handle array, std::string_view name) const {
+View Invocation::import(nb::handle array, std::string_view name) const {
   View view = import_array(array, name, group_->device());
   view.require_type(name);
   return view;
 }
 
-View Call::input(nb::handle array, std::string_view name) {
+View Invocation::input(nb::handle array, std::string_view name) {
   View view = import(array, name);
   operands_.read(view, name);
   return view;
 }
 
-View Call::output(nb::handle array, std::string_view name) {
+View Invocation::output(nb::handle array, std::string_view name) {
   View view = import(array, name);
   operands_.write(view, name);
   return view;
 }
 
-void Call::fail(const Error& error) {
+void Invocation::fail(const Error& error) {
   if (started_) {
     check_signals();  // After Ctrl-C the caller gets KeyboardInterrupt, not its effect.
     throw error;
@@ -33,7 +33,7 @@ void Call::fail(const Error& error) {
   throw Error(error.code(), std::string(name_) + ": " + error.what());
 }
 
-void Call::tell_peers(std::string_view cause) {
+void Invocation::tell_peers(std::string_view cause) {
   if (!awaited_ || started_) return;
   const Unlocked unlocked;
   group_->abort(std::string(name_) + ": " + std::string(cause));

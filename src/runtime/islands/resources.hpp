@@ -1,15 +1,15 @@
-// The collectives of a group of several islands. All ranks have agreed on a call before it is here.
+// What the collectives of a group of several islands share. All ranks have agreed on a call before
+// it gets here.
 #pragma once
 
 #include <chrono>
 #include <cstddef>
-#include <span>
-
-#include <symmem/group.hpp>
 
 #include <symmem/arithmetic.hpp>
+#include <symmem/group.hpp>
+
+#include "backend/call.hpp"
 #include "backend/device.hpp"
-#include "backend/engine.hpp"
 #include "backend/local.hpp"
 #include "plan/island_map.hpp"
 #include "runtime/islands/link.hpp"
@@ -25,11 +25,11 @@ inline constexpr std::size_t kLineBytes = 128;  // As `Partition::balanced` roun
 inline DataType partial_type(const backend::Call& call) {
   using enum DataType;
   const plan::Signature& signature = call.signature;
-  const bool reduces = signature.operation >= plan::Operation::all_reduce &&
-                       signature.operation <= plan::Operation::all_reduce_rms_norm;
+  const bool accumulates = signature.op == ReduceOp::sum || signature.op == ReduceOp::avg ||
+                           signature.op == ReduceOp::prod;
   const bool narrow =
       signature.type == float16 || signature.type == float8_e4m3 || signature.type == float8_e5m2;
-  return reduces && narrow && signature.op <= ReduceOp::prod ? float32 : signature.type;
+  return reduces(signature.operation) && narrow && accumulates ? float32 : signature.type;
 }
 
 /// How many bytes of a partial result stand for one byte of an operand.
@@ -38,7 +38,7 @@ inline std::size_t growth(const backend::Call& call) {
 }
 
 /// What the collectives work with. The three pointers divide `Link::scratch`.
-struct Context {
+struct Resources {
   const plan::IslandMap& map;
   Group& island;
   Link& link;
@@ -50,8 +50,7 @@ struct Context {
 
   /// Islands of one size each take their own mean of floats, unless those are widened.
   [[nodiscard]] bool takes_mean_of_means(const backend::Call& call) const {
-    return call.signature.type < DataType::int8 && growth(call) == 1 &&
-           map.smallest() == map.largest();
+    return !is_integer(call.signature.type) && growth(call) == 1 && map.smallest() == map.largest();
   }
 
   /// The island's part of a reduction.
@@ -106,6 +105,8 @@ Options on_island(const backend::Call& call, Options options = {}) {
   return options;
 }
 
+inline int root_of(const backend::Call& call) { return static_cast<int>(call.signature.detail); }
+
 inline AnySpan elements(const backend::Call& call, std::byte* data, std::size_t bytes) {
   return {data, bytes / size_of(call.signature.type), call.signature.type};
 }
@@ -114,30 +115,23 @@ inline AnySpan partials(const backend::Call& call, std::byte* data, std::size_t 
   return {data, bytes / size_of(partial_type(call)), partial_type(call)};
 }
 
-// sliced.cpp
-void all_reduce(const Context& context, const backend::Collective& call, std::size_t bytes);
-void reduce(const Context& context, const backend::Collective& call, std::size_t bytes, int root);
-void reduce_and_normalize(const Context& context, const backend::Collective& call,
-                          const backend::Norm& norm);
-void broadcast(const Context& context, const backend::Collective& call, std::size_t bytes,
-               int root);
-
-// packed.cpp
-void reduce_scatter(const Context& context, const backend::Collective& call,
-                    const plan::Partition& shares, std::size_t rows);
-void all_gather(const Context& context, const backend::Collective& call,
-                const plan::Partition& shares);
-
-// messages.cpp
-void transfer(const Context& context, const backend::Call& call,
-              std::span<const backend::Message> sends, std::span<const backend::Message> receives);
-
-// direct.cpp
-void exchange_directly(const Context& context, const backend::Collective& call,
-                       const plan::Exchange& exchange);
-void all_to_all(const Context& context, const backend::Collective& call,
-                const plan::Partition& shares);
-void all_to_all_uneven(const Context& context, const backend::Collective& call,
-                       const backend::UnevenExchange& exchange);
+/// Sends each rank one piece of the input, and receives one piece of the output from each, straight
+/// through the network. `source(peer)` and `destination(peer)` give the pieces.
+template <class Source, class Destination>
+void swap_pieces(const Resources& resources, const backend::Collective& call, const Source& source,
+                 const Destination& destination) {
+  Batch batch;
+  for (int peer = 0; peer < resources.map.size(); ++peer) {
+    const Range from = source(peer);
+    const Range to = destination(peer);
+    if (peer == resources.map.rank()) {
+      resources.copy(call, call.output.data + to.offset, call.input.data + from.offset, to.bytes);
+    } else {
+      batch.send(call.input.data + from.offset, from.bytes, peer);
+      batch.receive(call.output.data + to.offset, to.bytes, peer);
+    }
+  }
+  resources.link.exchange(call, batch);
+}
 
 }  // namespace symmem::islands

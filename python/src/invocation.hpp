@@ -12,19 +12,19 @@
 namespace symmem::python {
 
 /// One call on a group, from the conversion of its arguments to its result.
-class Call {
+class Invocation {
  public:
   /// Runs `body(call)`, which converts the arguments and ends in `call.run`. Peers wait for this
   /// rank, so an argument that never reaches the library aborts the group, with the cause.
   template <class Body>
   static auto collective(const Membership& group, std::string_view name, const Body& body) {
-    return Call(group, name, /*awaited=*/true).guard(body);
+    return Invocation(group, name, /*awaited=*/true).guard(body);
   }
 
   /// The same, for a call whose refusal leaves the group as it was.
   template <class Body>
   static auto local(const Membership& group, std::string_view name, const Body& body) {
-    return Call(group, name, /*awaited=*/false).guard(body);
+    return Invocation(group, name, /*awaited=*/false).guard(body);
   }
 
   [[nodiscard]] const Group& group() const noexcept { return *group_; }
@@ -46,7 +46,7 @@ class Call {
   }
 
  private:
-  Call(const Membership& group, std::string_view name, bool awaited)
+  Invocation(const Membership& group, std::string_view name, bool awaited)
       : group_(group.share()), operands_(group_->device()), name_(name), awaited_(awaited) {}
 
   template <class Body>
@@ -73,8 +73,8 @@ class Call {
   bool started_ = false;
 };
 
-// The parameters that most calls end with. `none()` lets a wrong None reach `Call`, to be refused
-// there.
+// The parameters that most calls end with. `none()` lets a wrong None reach `Invocation`, to be
+// refused there.
 inline auto algorithm_parameter() { return "algorithm"_a.none() = "automatic"; }
 inline auto stream_parameter() { return "stream"_a = nb::none(); }
 inline auto timeout_parameter() { return "timeout"_a = nb::none(); }

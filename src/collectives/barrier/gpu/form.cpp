@@ -1,0 +1,25 @@
+// The barrier on a GPU.
+#include "collectives/barrier/form.hpp"
+
+#include "backend/gpu/engine.hpp"
+#include "backend/gpu/protocols.hpp"
+
+namespace symmem::barrier {
+namespace {
+
+class GpuForm final : public Form {
+ public:
+  explicit GpuForm(gpu::Engine& engine) : engine_(engine) {}
+
+  void run(const backend::Call& call) override { engine_.run(flags_, call); }
+
+ private:
+  gpu::Engine& engine_;
+  std::function<void(const backend::Call&)> flags_ = gpu::load_signals(engine_.launcher()).barrier;
+};
+
+}  // namespace
+
+const backend::Recipe<gpu::Engine> kGpuRecipe = backend::Recipe<gpu::Engine>::of<GpuForm>();
+
+}  // namespace symmem::barrier

@@ -1,0 +1,27 @@
+// The fused norm on a GPU.
+#include "collectives/rms_norm/form.hpp"
+
+#include "backend/gpu/engine.hpp"
+#include "backend/gpu/protocols.hpp"
+
+namespace symmem::rms_norm {
+namespace {
+
+class GpuForm final : public Form {
+ public:
+  explicit GpuForm(gpu::Engine& engine) : engine_(engine) {}
+
+  void run(const backend::Collective& call, const Norm& norm) override {
+    engine_.run(bulk_, call, norm);
+  }
+
+ private:
+  gpu::Engine& engine_;
+  gpu::Protocol<Norm> bulk_ = gpu::load_rms_norm(engine_.launcher());
+};
+
+}  // namespace
+
+const backend::Recipe<gpu::Engine> kGpuRecipe = backend::Recipe<gpu::Engine>::of<GpuForm>();
+
+}  // namespace symmem::rms_norm

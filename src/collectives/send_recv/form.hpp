@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <symmem/adapter.hpp>
+
+#include "backend/call.hpp"
+#include "backend/form.hpp"
+#include "collectives/list.hpp"
+
+namespace symmem::send_recv {
+
+using Messages = std::span<const backend::Message>;
+
+/// Moves messages between pairs of ranks.
+class Form : public backend::Form {
+ public:
+  static constexpr plan::Operation kKey = plan::Operation::send_recv;
+
+  virtual void run(const backend::Call& call, Messages sends, Messages receives) = 0;
+
+  /// As in <symmem/adapter.hpp>. A form whose transfers block has none posted.
+  virtual void await_posted(MessageLane /*lane*/, std::uint64_t /*ticket*/) {}
+  virtual void withdraw_receives(std::uint64_t /*ticket*/) {}
+};
+
+}  // namespace symmem::send_recv

@@ -1,0 +1,120 @@
+// Which kernel runs a call. All of it is pure, so every rank reaches the same answer, and tests can
+// ask about any machine.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <symmem/options.hpp>
+
+#include "plan/kernel_id.hpp"
+#include "plan/signature.hpp"
+#include "plan/target.hpp"
+
+namespace symmem::plan {
+
+class KernelSet {
+ public:
+  constexpr KernelSet(std::initializer_list<KernelId> kernels) {
+    for (const KernelId kernel : kernels) bits_ |= bit(kernel);
+  }
+
+  [[nodiscard]] constexpr bool contains(KernelId kernel) const {
+    return (bits_ & bit(kernel)) != 0;
+  }
+
+  /// Whether it has a kernel of this family.
+  [[nodiscard]] bool offers(Algorithm algorithm) const;
+
+  [[nodiscard]] std::vector<KernelId> members() const;
+
+ private:
+  static constexpr std::uint64_t bit(KernelId kernel) {
+    static_assert(kKernelNames.size() <= 64);
+    return std::uint64_t{1} << static_cast<unsigned>(kernel);
+  }
+
+  std::uint64_t bits_ = 0;
+};
+
+/// What one rank sends one peer in a one-shot: the whole message, or one rank's share of it.
+enum class Piece : std::uint8_t { whole, share };
+
+/// One operation's kernels on each back end.
+struct KernelRow {
+  Operation operation;
+  Piece piece;
+  KernelSet host;
+  KernelSet gpu;
+  KernelSet islands;
+
+  [[nodiscard]] constexpr KernelSet on(Backend backend) const {
+    if (backend == Backend::host) return host;
+    return backend == Backend::gpu ? gpu : islands;
+  }
+};
+
+/// The size of a call, as all of its ranks see it.
+struct Sizes {
+  std::size_t piece = 0;  // The most bytes of one row that a one-shot sends one peer.
+  std::size_t rows = 1;
+};
+
+struct Query {
+  Operation operation;
+  Algorithm algorithm;
+  Sizes sizes;
+};
+
+/// The kernels of the operations that one folder of src/collectives holds.
+struct KernelTable {
+  std::span<const KernelRow> rows;
+
+  /// The best kernel that can run the call. The query's algorithm is `automatic`, or one that the
+  /// operation has on this target.
+  KernelId (*choose)(const Target& target, const Query& query);
+
+  /// The operation must be in the table.
+  [[nodiscard]] const KernelRow& row(Operation operation) const;
+};
+
+/// The kernel for a call whose options give `query.algorithm` and `name`. Throws if they contradict
+/// each other, or ask for what the target lacks or for a kernel that cannot run the call.
+KernelId select_kernel(const KernelTable& table, const Target& target, const Query& query,
+                       std::string_view name = {});
+
+/// Whether `kernel` has room for such a call. Only LL kernels have a limit.
+bool can_run(const Target& target, KernelId kernel, const Sizes& sizes);
+
+/// As `Group::kernels` gives them.
+std::vector<KernelInfo> list_kernels(const KernelRow& row, const Target& target);
+
+// The parts of a `choose`.
+
+/// Whether the query forces a two-shot, or leaves the choice open and is too large for a one-shot.
+inline bool wants_two_shot(const Target& target, const Query& query) {
+  const Algorithm algorithm = query.algorithm == Algorithm::automatic
+                                  ? target.thresholds.choose(query.operation, query.sizes.piece)
+                                  : query.algorithm;
+  return algorithm == Algorithm::two_shot;
+}
+
+/// The LL kernel while it has room and the thresholds favour it, and otherwise the bulk one.
+KernelId one_shot_on_gpu(const Target& target, const Sizes& sizes, Piece piece);
+KernelId two_shot_on_gpu(const Target& target, const Sizes& sizes);
+
+/// The staged kernel while the thresholds favour it, and otherwise the direct one.
+inline KernelId one_shot_on_host(const Target& target, const Sizes& sizes) {
+  return sizes.piece * sizes.rows <= target.thresholds.one_shot_packets ? KernelId::one_shot_staged
+                                                                        : KernelId::one_shot_direct;
+}
+inline KernelId two_shot_on_host(const Target& target, const Sizes& sizes) {
+  return sizes.piece <= target.thresholds.sliced_packets ? KernelId::two_shot_staged
+                                                         : KernelId::two_shot_direct;
+}
+
+}  // namespace symmem::plan
