@@ -1,6 +1,6 @@
 symmem_add_test_program(symmem-conformance
   SOURCES aliasing.cpp arguments.cpp arithmetic.cpp buffers.cpp collectives.cpp concurrency.cpp
-          conformance.cpp large.cpp norm.cpp reference.cpp sequences.cpp signals.cpp
+          conformance.cpp kernels.cpp large.cpp norm.cpp reference.cpp sequences.cpp signals.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 # It looks into runtime::Group, whose type information the shared library hides.
 target_compile_options(symmem-conformance PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
@@ -38,6 +38,13 @@ if(SYMMEM_CUDA)
     add_conformance(cuda threads ${ranks} ${gpu} --gtest_filter=-Large.*:Chunked.* --effort=50
       --seed=1${ranks})
   endforeach()
+
+  # Sizes that are no power of two divide differently, and more than 8 ranks take another path.
+  foreach(ranks 6 9)
+    add_conformance(cuda threads ${ranks} ${gpu} --gtest_filter=-Large.*:Chunked.* --effort=25
+      --seed=1${ranks})
+  endforeach()
+  add_conformance(cuda threads 7 ${gpu} --gtest_filter=Arithmetic.*:EveryType* --seed=17)
 
   # Four ranks share 8 SMs, and then two ranks share two.
   add_conformance(cuda threads 4 NAME -partition LABELS gpu no-mps

@@ -131,6 +131,48 @@ RANK_TEST(Arguments, PointersRootsReductionsAndAlgorithms) {
   EXPECT_TRUE(play.untouched(rank));
 }
 
+RANK_TEST(Arguments, KernelsThatCannotRun) {
+  auto& play = rank.fixture<Playground>();
+  Group& group = play.group;
+  const AnySpan data = play.at(0, 8 * play.ranks);
+  const std::string_view one_shot = rank.on_gpu() ? "one_shot_bulk" : "one_shot_direct";
+  const std::string_view two_shot = rank.on_gpu() ? "two_shot_bulk" : "two_shot_direct";
+  const std::string_view foreign = rank.on_gpu() ? "one_shot_direct" : "one_shot_bulk";
+  EXPECT_REFUSED(group.all_reduce(data, data, {.kernel = "fast\nest"}), "fast\\", one_shot,
+                 two_shot);
+  EXPECT_REFUSED(
+      group.all_reduce(data, data, {.algorithm = Algorithm::one_shot, .kernel = two_shot}),
+      two_shot, one_shot);
+  EXPECT_UNSUPPORTED(group.all_reduce(data, data, {.kernel = foreign}), foreign, one_shot);
+  EXPECT_UNSUPPORTED(group.all_to_all(data, data, {.kernel = two_shot}), two_shot, one_shot);
+  EXPECT_UNSUPPORTED(group.barrier({.kernel = one_shot}), "flags");
+  EXPECT_REFUSED(group.barrier({.channel = 0, .kernel = "flags"}), "no kernel");
+  EXPECT_REFUSED(group.kernels("all_of_them"), "all_of_them", "reduce_scatter");
+  EXPECT_TRUE(play.untouched(rank));
+}
+
+RANK_TEST(Arguments, HostCountsThatDoNotFit) {
+  auto& play = rank.fixture<Playground>();
+  const std::vector<std::size_t> good(play.ranks, 4);
+  const auto call = [&](std::span<const std::size_t> send, std::span<const std::size_t> receive) {
+    return play.group.all_to_all_uneven(play.at(0, 4 * play.ranks), play.at(4096, 4 * play.ranks),
+                                        HostCounts{send, receive});
+  };
+  std::vector bad = good;
+  for (const std::size_t count : {std::size_t{5}, kHuge}) {
+    bad.back() = count;
+    EXPECT_REFUSED(call(bad, good), "counts.send", "past the input");
+    EXPECT_REFUSED(call(good, bad), "counts.receive", "past the output");
+  }
+  EXPECT_REFUSED(call({}, good), "counts.send has 0 entries");
+  EXPECT_REFUSED(call(good, std::vector<std::size_t>(play.ranks + 1)), "counts.receive has");
+  bad = good;
+  bad[rank.index()] = 3;
+  EXPECT_TRUE(is_error(error_of([&] { return call(bad, good); }), ErrorCode::mismatch,
+                       {"sends itself 3", "expects 4"}));
+  EXPECT_TRUE(play.untouched(rank));
+}
+
 RANK_TEST(Arguments, OfTheNorm) {
   auto& play = rank.fixture<Playground>();
   const RmsNormOperands good{play.at(0, 16), play.at(1024, 16), play.at(2048, 8), play.at(3072, 16),

@@ -19,30 +19,94 @@ testing::AssertionResult run_on(Bench& bench, Data data, std::span<const Case> c
   return result;
 }
 
-std::vector<Case> every_reduction(Rank& rank, std::size_t count) {
-  Random random = shared_random('r');
+/// `shape` with every type and reduction, on each kernel of its collective. An operand has about
+/// `bytes`, and a share is an odd number of elements, or else whole vectors.
+std::vector<Case> every_reduction(const Group& group, Case shape, std::size_t bytes, bool odd) {
+  Random random = shared_random(bytes);
   std::vector<Case> cases;
   for (const DataType type : kTypes) {
+    shape.type = type;
+    shape = sized(shape, bytes, group.size());
+    shape.count = odd ? shape.count | 1 : round_up(shape.count + 1, 16);
     for (const ReduceOp op : ops_for(type)) {
-      for (const Algorithm algorithm : algorithms_for(Kind::all_reduce, rank.device().kind())) {
-        cases.push_back({.type = type,
-                         .op = op,
-                         .algorithm = algorithm,
-                         .count = count,
-                         .placement = random.pick(kPlacements),
-                         .seed = random.below(1000U)});
+      shape.op = op;
+      for (Case call : on_each_kernel(shape, group)) {
+        call.root = random.below(group.size());
+        call.placement = random.one_in(2) ? Placement::symmetric : Placement::ordinary;
+        if (call.skewed && random.one_in(3)) call.placement = random.pick(kPlacements);
+        call.seed = random.below(1000U);
+        call.phase = random.below(Data::kPeriod);
+        cases.push_back(call);
       }
     }
   }
   return cases;
 }
 
-RANK_TEST(Arithmetic, EveryTypeAndReduction) {
-  for (const Tuning tuning : {Tuning::standard, Tuning::bulk}) {
-    for (const std::size_t count : {std::size_t{61}, Data::kPeriod}) {
-      ASSERT_TRUE(bench_of(rank, tuning).run(every_reduction(rank, count)));
+/// A GPU has code of its own for each case. The host shares its loops, so it takes a sample.
+void check_every_reduction(Rank& rank, Case shape, std::size_t bytes, bool odd) {
+  Bench& bench = bench_of(rank);
+  Random random = shared_random('r');
+  for (const Kind kind : kReductions) {
+    shape.kind = kind;
+    std::vector<Case> cases = every_reduction(bench.group(), shape, bytes, odd);
+    ASSERT_EQ(cases.size(), (6 * 5 + 6 * 8) * kernels_for(kind, bench.group()).size());
+    if (!rank.on_gpu()) {
+      std::erase_if(cases, [&](const Case&) { return random.below(100U) >= effort(100); });
+    }
+    ASSERT_TRUE(bench.run(cases));
+  }
+}
+
+RANK_TEST(EveryTypeReductionAndKernel, InWholeAlignedVectors) {
+  check_every_reduction(rank, {}, 17 * kKiB, /*odd=*/false);
+}
+
+RANK_TEST(EveryTypeReductionAndKernel, AtOddLengths) {
+  check_every_reduction(rank, {}, 5 * kKiB, /*odd=*/true);
+}
+
+RANK_TEST(EveryTypeReductionAndKernel, MisalignedDifferentlyOnEachRank) {
+  check_every_reduction(rank, {.skewed = true}, 200, /*odd=*/true);
+  check_every_reduction(rank, {.skewed = true}, rank.on_gpu() ? 70 * kKiB : 7 * kKiB, /*odd=*/true);
+}
+
+RANK_TEST(EveryTypeReductionAndKernel, InPlace) {
+  check_every_reduction(rank, {.in_place = true}, 3 * kKiB, /*odd=*/false);
+  check_every_reduction(rank, {.in_place = true, .skewed = true}, 11 * kKiB, /*odd=*/true);
+}
+
+/// Each index has a style for all ranks, so that the sums are special too.
+Bits special_float(DataType type, int of_rank, std::size_t index) {
+  const FloatFormat format = format_of(type);
+  Random random(suite_seed(), type, index, of_rank);
+  const Bits sign = random.one_in(2) ? format.sign() : 0;
+  const Bits smallest_normal = Bits{1} << format.fraction_bits;
+  const Bits infinity = format.top_exponent() << format.fraction_bits;
+  switch (index % 8) {
+    case 0: return sign;
+    case 1: return format.sign();                                  // The mean must be -0.
+    case 2: return of_rank == 0 ? sign | (index / 8 % 32) : sign;  // A mean that rounds to about 0.
+    case 3: return sign | random.below(smallest_normal);
+    case 4: return random.below(2 * smallest_normal);  // A normal sum, often with a subnormal mean.
+    case 5: return of_rank == 0 ? sign | random.below(8 * smallest_normal) : sign;
+    case 6: return random.one_in(3) ? sign | infinity : encode(type, 1);
+    default: return infinity - 1 - random.below(2 * smallest_normal);  // The sum may overflow.
+  }
+}
+
+// A multiplication by the reciprocal would be wrong here, unless the size is a power of two.
+RANK_TEST(Arithmetic, AveragesOfSubnormalsZerosAndInfinities) {
+  Bench& bench = bench_of(rank);
+  std::vector<Case> cases;
+  for (const Kind kind : kReductions) {
+    for (const DataType type : kTypes) {
+      if (!is_float(type)) continue;
+      const Case call{.kind = kind, .type = type, .op = ReduceOp::avg, .count = Data::kPeriod};
+      for (const Case& each : on_each_kernel(call, bench.group())) cases.push_back(each);
     }
   }
+  ASSERT_TRUE(run_on(bench, Data(rank.size(), special_float), cases));
 }
 
 RANK_TEST(Arithmetic, SumsInRankOrderAndRoundsOnce) {
@@ -63,14 +127,11 @@ RANK_TEST(Arithmetic, SumsInRankOrderAndRoundsOnce) {
           return encode(type, of_rank < 4 ? known.values[of_rank] : -0.0);
         },
         1);
-    for (const Tuning tuning : kTunings) {
-      for (const Algorithm algorithm : {Algorithm::one_shot, Algorithm::two_shot}) {
-        Bench& bench = bench_of(rank, tuning);
-        const Case call{.type = known.type, .algorithm = algorithm, .count = 203};
-        ASSERT_TRUE(run_on(bench, data, {&call, 1}));
-        if (rank.size() < 4) continue;  // The reference has judged the shorter sum.
-        EXPECT_EQ(load(bench.result(0).data(), known.type, 202), encode(known.type, known.sum));
-      }
+    Bench& bench = bench_of(rank);
+    for (const Case& call : on_each_kernel({.type = known.type, .count = 203}, bench.group())) {
+      ASSERT_TRUE(run_on(bench, data, {&call, 1}));
+      if (rank.size() < 4) continue;  // The reference has judged the shorter sum.
+      EXPECT_EQ(load(bench.result(0).data(), known.type, 202), encode(known.type, known.sum));
     }
   }
 }
@@ -95,7 +156,7 @@ RANK_TEST(Arithmetic, EveryValueOfTheNarrowFloats) {
 
 RANK_TEST(Arithmetic, IgnoresTheCallersFloatingPointMode) {
   Bench& bench = bench_of(rank);
-  for (const Case& call : every_reduction(rank, Data::kPeriod)) {
+  for (const Case& call : every_reduction(bench.group(), {}, 8 * kKiB, /*odd=*/true)) {
     if (!is_float(call.type)) continue;
     bench.prepare({&call, 1});
     std::fenv_t usual{};
@@ -116,7 +177,7 @@ RANK_TEST(Arithmetic, IgnoresTheCallersFloatingPointMode) {
 }
 
 std::vector<Case> every_call_on_words(const Group& group, std::size_t bytes) {
-  std::vector<Case> cases = every_call(group, bytes / 2, Placement::ordinary);
+  std::vector<Case> cases = every_kernel(group, bytes / 2, Placement::ordinary);
   for (Case& call : cases) {
     call.type = DataType::float32;
     call.op = ReduceOp::max;
@@ -128,10 +189,8 @@ RANK_TEST(Arithmetic, NoBitPatternIsReserved) {
   for (const Bits word :
        {0x0U, 0x8000'0000U, 0x8000'0001U, 0xFFFF'FFFFU, 0x7FC0'0000U, 0x7F80'0001U}) {
     const Data data(rank.size(), [=](DataType, int, std::size_t) { return word; }, 64);
-    for (const Tuning tuning : {Tuning::standard, Tuning::bulk}) {
-      Bench& bench = bench_of(rank, tuning);
-      ASSERT_TRUE(run_on(bench, data, every_call_on_words(bench.group(), kKiB))) << word;
-    }
+    Bench& bench = bench_of(rank);
+    ASSERT_TRUE(run_on(bench, data, every_call_on_words(bench.group(), kKiB))) << word;
   }
 }
 

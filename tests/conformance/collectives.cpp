@@ -11,7 +11,7 @@ void check_random_cases(Rank& rank, Kind kind) {
   Random random = shared_random(static_cast<std::uint64_t>(kind));
   for (const Tuning tuning : kTunings) {
     Bench& bench = bench_of(rank, tuning);
-    std::vector<Case> cases(effort(tuning == Tuning::jittery ? 24 : 120));
+    std::vector<Case> cases(effort(tuning == Tuning::jittery ? 24 : 240));
     for (Case& call : cases) {
       // The norm's reference works through every element, where the others copy.
       const bool big =
@@ -47,12 +47,12 @@ RANK_TEST(Property, CallsOfAllKindsInAnyOrder) {
   }
 }
 
-// The bench asserts that the forced algorithm is the one that ran.
-RANK_TEST(Collectives, EachAlgorithmOnEachKindOfMemory) {
+// The bench asserts that the forced kernel is the one that ran.
+RANK_TEST(Collectives, EachKernelOnEachKindOfMemory) {
   Bench& bench = bench_of(rank);
-  for (const std::size_t bytes : {std::size_t{0}, kKiB, 600 * kKiB}) {
+  for (const std::size_t bytes : {std::size_t{0}, kKiB, 60 * kKiB, 600 * kKiB}) {
     for (const Placement placement : kPlacements) {
-      std::vector<Case> cases = every_call(bench.group(), bytes, placement);
+      std::vector<Case> cases = every_kernel(bench.group(), bytes, placement);
       ASSERT_TRUE(bench.run(cases));
       if (placement != Placement::symmetric && placement != Placement::ordinary) continue;
       for (Case& call : cases) call.in_place = true;
@@ -69,27 +69,26 @@ RANK_TEST(Collectives, AutomaticFollowsTheThreshold) {
 }
 
 RANK_TEST(Collectives, AllGatherOfOneFloatARank) {
-  for (const Tuning tuning : kTunings) {
-    for (const Placement placement : kPlacements) {
-      const Case call{.kind = Kind::all_gather, .count = 1, .placement = placement};
-      ASSERT_TRUE(bench_of(rank, tuning).run(call));
-    }
+  Bench& bench = bench_of(rank);
+  for (const Placement placement : kPlacements) {
+    const Case call{.kind = Kind::all_gather, .count = 1, .placement = placement};
+    ASSERT_TRUE(bench.run(on_each_kernel(call, bench.group())));
   }
 }
 
 // Over 16 counts in a row, all-reduce meets all 256 pairs of offsets. The other choices are random.
 RANK_TEST(Collectives, CountsTo257AtEveryOffset) {
   Random random = shared_random('c');
-  for (const Tuning tuning : {Tuning::standard, Tuning::bulk}) {
-    Bench& bench = bench_of(rank, tuning);
+  Bench& bench = bench_of(rank);
+  for (int round = 0; round < 2; ++round) {
     std::vector<Case> cases;
     const auto add = [&](Kind kind, std::size_t count, std::size_t offset) {
       Case call = random_case(kind, random, bench.group(), 0);
-      call.algorithm = random.pick(algorithms_for(kind, rank.device().kind()));
       call.count = kind == Kind::all_reduce_rms_norm ? count + 1 : count;
       call.rows = 1;
       call.input_offset = offset;
       call.output_offset = (offset + count) % 16;
+      call = with_random_kernel(call, random, bench.group());
       if (random.below(std::size_t{100}) < effort(100)) cases.push_back(call);
     };
     for (std::size_t count = 0; count <= 257; ++count) {

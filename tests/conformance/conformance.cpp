@@ -17,7 +17,6 @@ const Flag kEffort("effort", 100, 1, 100000, "the number of random cases, in per
 
 Variables variables_for(Tuning tuning) {
   if (tuning == Tuning::standard) return {};
-  if (tuning == Tuning::bulk) return {{"SYMMEM_PACKET_LIMIT", "0"}};
   return {{"SYMMEM_PACKET_LIMIT", "1536"},
           {"SYMMEM_ONE_SHOT_LIMIT", "512"},
           {"SYMMEM_JITTER", std::to_string(1 + suite_seed() % 1000)}};
@@ -40,7 +39,6 @@ struct SecondStream {
 }  // namespace
 
 Bench& bench_of(Rank& rank, Tuning tuning) {
-  if (tuning == Tuning::bulk) return rank.fixture<SharedBench<Tuning::bulk>>().bench;
   if (tuning == Tuning::jittery) return rank.fixture<SharedBench<Tuning::jittery>>().bench;
   return rank.fixture<SharedBench<Tuning::standard>>().bench;
 }

@@ -17,14 +17,13 @@
 
 namespace symmem::test {
 
-/// A group's settings. Those that move thresholds bring every protocol within reach of small data.
+/// A group's settings.
 enum class Tuning {
   standard,
-  bulk,     ///< No data travels in packets.
   jittery,  ///< Random delays at protocol steps, and thresholds of a kibibyte or so.
 };
 
-inline constexpr std::array kTunings{Tuning::standard, Tuning::bulk, Tuning::jittery};
+inline constexpr std::array kTunings{Tuning::standard, Tuning::jittery};
 
 /// The largest operand that a shared bench has room for.
 inline constexpr std::size_t kMostBytes = 1536 * kKiB;

@@ -49,13 +49,11 @@ RANK_TEST(CudaGraph, OfOneAndOfThreeCalls) {
   check_replays(rank, bench_of(rank), {staged, tiny, medium}, 100);
 }
 
-RANK_TEST(CudaGraph, OfEveryCallAndAlgorithm) {
+RANK_TEST(CudaGraph, OfEveryCallAndKernel) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
-  for (const Tuning tuning : {Tuning::standard, Tuning::bulk}) {
-    Bench& bench = bench_of(rank, tuning);
-    for (const Placement placement : {Placement::symmetric, Placement::ordinary}) {
-      check_replays(rank, bench, every_call(bench.group(), 16 * kKiB, placement), 5);
-    }
+  Bench& bench = bench_of(rank);
+  for (const Placement placement : {Placement::symmetric, Placement::ordinary}) {
+    check_replays(rank, bench, every_kernel(bench.group(), 16 * kKiB, placement), 5);
   }
 }
 

@@ -64,11 +64,11 @@ RANK_TEST(Chunked, LongSymmetricCallsInARow) {
   rank.meet();
 }
 
-/// On a GPU these have kernels of their own. Each length is a multiple of `unit` elements, and from
+/// Each length is a multiple of `unit` elements, and from
 /// half of one of `longest` to all of it. Two blocks take several turns over the longer ones.
-void check_two_shot_sums(Rank& rank, const char* packet_limit, std::size_t unit,
+void check_two_shot_sums(Rank& rank, std::string_view kernel, std::size_t unit,
                          std::initializer_list<std::size_t> longest) {
-  const Variables variables{{"SYMMEM_PACKET_LIMIT", packet_limit}, {"SYMMEM_JITTER", "7"}};
+  const Variables variables{{"SYMMEM_JITTER", "7"}};
   Bench bench = make_bench(rank, rank.make_group({.max_blocks = 2}, variables), 8 * kMiB);
   Random random = shared_random('v');
   std::vector<Case> cases;
@@ -77,7 +77,7 @@ void check_two_shot_sums(Rank& rank, const char* packet_limit, std::size_t unit,
       for (const std::size_t bytes : longest) {
         const std::size_t units = bytes / size_of(type) / unit;
         cases.push_back({.type = type,
-                         .algorithm = Algorithm::two_shot,
+                         .kernel = kernel,
                          .count = (units - random.below(units / 2)) * unit,
                          .in_place = random.one_in(3),
                          .scribble = random.one_in(2),
@@ -94,11 +94,13 @@ void check_two_shot_sums(Rank& rank, const char* packet_limit, std::size_t unit,
 }
 
 RANK_TEST(Rounds, OfTwoShotSumsInWholeVectors) {
-  check_two_shot_sums(rank, "0", 8, {20 * kKiB, 300 * kKiB, 1536 * kKiB});
+  check_two_shot_sums(rank, rank.on_gpu() ? "two_shot_bulk" : "two_shot_direct", 8,
+                      {20 * kKiB, 300 * kKiB, 1536 * kKiB});
 }
 
 RANK_TEST(Rounds, OfTwoShotSumsInPackets) {
-  check_two_shot_sums(rank, "1M", 1, {kKiB / 2, 8 * kKiB, 600 * kKiB});
+  check_two_shot_sums(rank, rank.on_gpu() ? "two_shot_ll" : "two_shot_staged", 1,
+                      {kKiB / 2, 8 * kKiB, 600 * kKiB});
 }
 
 RANK_TEST(Chunked, AGroupsOwnMemoryIsAtMost64MiBARank) {

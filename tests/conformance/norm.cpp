@@ -18,23 +18,20 @@ Case norm_of(DataType type, std::size_t tokens, std::size_t hidden, bool quantiz
 
 /// Computes runs of `whole`'s tokens in other ways, and compares them with all of them at once.
 void check_invariance(Rank& rank, const Case& whole) {
-  Bench& standard = bench_of(rank);
-  ASSERT_TRUE(standard.run(whole));
-  const std::vector<std::byte> first(standard.result(0).begin(), standard.result(0).end());
+  Bench& bench = bench_of(rank);
+  ASSERT_TRUE(bench.run(whole));
+  const std::vector<std::byte> first(bench.result(0).begin(), bench.result(0).end());
   ASSERT_TRUE(same_on_all_ranks(rank, first)) << to_string(whole);
 
   Random random = shared_random(whole.count);
-  for (const Tuning tuning : {Tuning::standard, Tuning::bulk}) {
-    for (const Algorithm algorithm : {Algorithm::one_shot, Algorithm::two_shot}) {
-      Case part = whole;
-      part.algorithm = algorithm;
+  for (int round = 0; round < (rank.on_gpu() ? 2 : 1); ++round) {  // A GPU has half the kernels.
+    for (Case part : on_each_kernel(whole, bench.group())) {
       part.rows = random.one_in(3) ? 1 : 1 + random.below(whole.rows);
       const std::size_t skipped = random.below(whole.rows - part.rows + 1);
       part.phase = skipped * whole.count;
       part.in_place = random.one_in(2);
       part.placement = random.pick(kPlacements);
 
-      Bench& bench = bench_of(rank, tuning);
       ASSERT_TRUE(bench.run(part));
       const std::span<const std::byte> bytes = bench.result(0);
       ASSERT_TRUE(
@@ -44,7 +41,7 @@ void check_invariance(Rank& rank, const Case& whole) {
   }
 }
 
-RANK_TEST(Norm, SameBitsAcrossRanksAlgorithmsAndTokenCounts) {
+RANK_TEST(Norm, SameBitsAcrossRanksKernelsAndTokenCounts) {
   Random random = shared_random('n');
   for (const std::size_t hidden : {1, 7, 64, 769, 2880, 4099, 8192}) {
     for (const DataType type : kNormTypes) {

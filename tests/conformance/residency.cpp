@@ -19,7 +19,7 @@ namespace {
 constexpr std::array kSizes{12 * kKiB, 384 * kKiB, 1280 * kKiB};
 
 std::vector<Case> calls_with_data(const Group& group, std::size_t bytes, Placement placement) {
-  std::vector<Case> cases = every_call(group, bytes, placement);
+  std::vector<Case> cases = every_kernel(group, bytes, placement);
   std::erase_if(cases, [](const Case& call) {
     return !moves_data(call.kind) || call.kind >= Kind::put ||
            call.algorithm == Algorithm::copy_engine;

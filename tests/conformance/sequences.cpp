@@ -14,7 +14,9 @@ RANK_TEST(Sequence, SizesAlternateAcrossEveryThreshold) {
   for (std::size_t threshold = 256; threshold <= 512 * kKiB; threshold *= 2) {
     for (const Kind kind : {Kind::all_reduce, random.pick(kKinds)}) {
       for (const std::size_t bytes : {threshold + 16, std::size_t{8}, threshold, threshold / 2}) {
-        cases.push_back(sized(random_case(kind, random, bench.group(), kKiB), bytes, rank.size()));
+        Case call = random_case(kind, random, bench.group(), kKiB);
+        call.kernel = {};
+        cases.push_back(sized(call, bytes, rank.size()));
       }
     }
   }
@@ -27,7 +29,7 @@ RANK_TEST(Sequence, DelaysAtEveryProtocolStep) {
   Bench& bench = bench_of(rank, Tuning::jittery);
   for (const std::size_t bytes : {std::size_t{256}, 8 * kKiB, 200 * kKiB}) {
     for (const Placement placement : {Placement::ordinary, Placement::symmetric}) {
-      ASSERT_TRUE(bench.run(every_call(bench.group(), bytes, placement)));
+      ASSERT_TRUE(bench.run(every_kernel(bench.group(), bytes, placement)));
     }
   }
 }
@@ -36,7 +38,7 @@ RANK_TEST(Sequence, InputOverwrittenStraightAfterEachCall) {
   for (const Tuning tuning : kTunings) {
     Bench& bench = bench_of(rank, tuning);
     for (const std::size_t bytes : {std::size_t{512}, 160 * kKiB}) {
-      std::vector<Case> cases = every_call(bench.group(), bytes, Placement::symmetric);
+      std::vector<Case> cases = every_kernel(bench.group(), bytes, Placement::symmetric);
       for (Case& call : cases) call.scribble = true;
       ASSERT_TRUE(bench.run(cases, slow_down(rank, 1)));
     }
@@ -58,23 +60,18 @@ RANK_TEST(Sequence, AFastRankCannotRunAhead) {
   }
 }
 
-/// Packets and bulk protocols of every kind. Each `round` has the same shapes and new data.
+/// Every kernel. Each `round` has the same shapes and new data.
 std::vector<Case> calls_of_round(const Group& group, std::size_t round) {
-  std::vector<Case> cases = every_call(group, 512, Placement::ordinary);
-  for (const Placement placement : {Placement::ordinary, Placement::symmetric}) {
-    for (const Case& call : every_call(group, 20 * kKiB, placement)) cases.push_back(call);
-  }
+  std::vector<Case> cases = every_kernel(group, 20 * kKiB, Placement::ordinary);
+  for (const Case& call : every_kernel(group, 4 * kKiB, Placement::symmetric))
+    cases.push_back(call);
   for (Case& call : cases) call.phase += 101 * round;
   return cases;
 }
 
-Bench bench_with_low_thresholds(Rank& rank) {
-  return make_bench(rank, rank.make_group({}, {{"SYMMEM_PACKET_LIMIT", "1536"}}));
-}
-
 RANK_TEST(Epochs, PassTheSignBitAndTheWrap) {
   for (const int bit : {31, 32}) {
-    Bench bench = bench_with_low_thresholds(rank);
+    Bench bench = make_bench(rank, rank.make_group());
     fast_forward(rank, bench.group(), (std::uint64_t{1} << bit) - 4);
     for (std::size_t round = 0; round < 3; ++round) {
       ASSERT_TRUE(bench.run(calls_of_round(bench.group(), round), slow_down(rank, 1))) << bit;
@@ -85,7 +82,8 @@ RANK_TEST(Epochs, PassTheSignBitAndTheWrap) {
 // Two calls fill both halves of the scratch. Then the epochs go all the way round, to where the old
 // flags have the values that the next two calls wait for, and the senders are late.
 RANK_TEST(Epochs, NoStalePacketIsAcceptedAfterAWholeWrap) {
-  Bench bench = bench_with_low_thresholds(rank);
+  // The two sizes lie on either side of this limit.
+  Bench bench = make_bench(rank, rank.make_group({}, {{"SYMMEM_PACKET_LIMIT", "1536"}}));
   std::size_t phase = 0;
   for (const auto& [kind, algorithm] : {std::pair{Kind::all_reduce, Algorithm::one_shot},
                                         {Kind::all_reduce, Algorithm::two_shot},

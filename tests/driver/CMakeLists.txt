@@ -6,5 +6,5 @@ add_library(symmem_substitute_driver STATIC
 target_link_libraries(symmem_substitute_driver PRIVATE symmem_harness CUDA::toolkit)
 
 symmem_add_test(driver INTERNAL LABELS driver LIBRARIES symmem_substitute_driver
-  SOURCES cluster.cpp contexts.cpp device.cpp failures.cpp holds.cpp multicast.cpp reaper.cpp
-          rules.cpp sharing.cpp user_kernels.cpp)
+  SOURCES calls.cpp cluster.cpp contexts.cpp device.cpp failures.cpp holds.cpp multicast.cpp
+          reaper.cpp rules.cpp sharing.cpp user_kernels.cpp)

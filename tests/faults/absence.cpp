@@ -80,30 +80,31 @@ class Waits {
     EXPECT_TRUE(blames(error, code, victim_, {concat("rank ", victim_)})) << "in " << wait.name;
   }
 
-  void add(std::string name, const std::function<Call(Group&)>& make,
-           const Variables& variables = {}) {
+  void add(std::string name, const std::function<Call(Group&)>& make) {
     if (skip_++ % stride_ != 0) return;
-    Group group = doomed_group(rank_, {.max_blocks = kBlocks}, variables);
+    Group group = doomed_group(rank_, {.max_blocks = kBlocks});
     Call call = make(group);
     waits_.push_back({std::move(name), std::move(group), std::move(call)});
   }
 
-  void add_case(const Case& call, const Variables& variables) {
+  void add_case(const Case& call) {
     const auto make = [&](Group& group) {
       auto bench = std::make_shared<Bench>(group, rank_.stream(), kMiB);
       bench->prepare({&call, 1});
       return [bench](Group&, const CallOptions& how) { bench->issue(0, how); };
     };
-    add(to_string(call), make, variables);
+    add(to_string(call), make);
   }
 
   void add_collectives() {
     for (const Case& call : every_call(rank_.group(), 512, Placement::ordinary)) {
-      if (is_collective(call.kind) || call.kind == Kind::channel_barrier) add_case(call, {});
+      if (is_collective(call.kind) || call.kind == Kind::channel_barrier) add_case(call);
     }
-    for (const Case& call : every_call(rank_.group(), 128 * kKiB, Placement::symmetric)) {
-      if (!is_collective(call.kind) || !moves_data(call.kind)) continue;
-      add_case(call, {{"SYMMEM_PACKET_LIMIT", "0"}});
+    // The small calls above do not reach the kernels that use memory in place.
+    for (const Case& call : every_kernel(rank_.group(), 128 * kKiB, Placement::symmetric)) {
+      if (call.kernel.ends_with("_bulk") || call.kernel.ends_with("_direct") ||
+          call.kernel == "copy_engine")
+        add_case(call);
     }
   }
 

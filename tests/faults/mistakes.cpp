@@ -2,7 +2,9 @@
 // long, so an error that only a deadline gave would be a `timeout`, and fail these tests.
 #include <array>
 #include <string_view>
+#include <vector>
 
+#include "base/concat.hpp"
 #include "faults/faults.hpp"
 
 namespace symmem::test {
@@ -58,6 +60,59 @@ RANK_TEST(Mismatch, InAlgorithm) {
                  {.algorithm = Algorithm::two_shot, .count = 999}, "one_shot", "two_shot");
 }
 
+RANK_TEST(Mismatch, InKernel) {
+  const std::string_view small = rank.on_gpu() ? "one_shot_ll" : "one_shot_staged";
+  const std::string_view large = rank.on_gpu() ? "one_shot_bulk" : "one_shot_direct";
+  for (const Kind kind : {Kind::all_reduce, Kind::all_gather}) {
+    check_mismatch(rank, {.kind = kind, .kernel = small, .count = 99},
+                   {.kind = kind, .kernel = large, .count = 99}, small, large);
+  }
+}
+
+RANK_TEST(Mismatch, InWhereTheCountsAre) {
+  const Kind kind = Kind::all_to_all_uneven;
+  check_mismatch(rank, {.kind = kind, .count = 9}, {.kind = kind, .count = 9, .host_counts = true},
+                 "(float32)", "(float32, host counts)");
+}
+
+// The receiver has room for what it expects and no more, so a longer piece would hit a canary.
+RANK_TEST(Mismatch, BetweenHostCounts) {
+  NEEDS_RANKS(2);
+  constexpr std::size_t kEach = 7000;
+  const auto ranks = static_cast<std::size_t>(rank.size());
+  const int receiver = victim_of(rank, 3);
+  const int sender = (receiver + 1) % rank.size();
+  for (const Place place : {Place::allocated, Place::ordinary}) {
+    for (const std::size_t expected : {std::size_t{0}, kEach - 1, kEach + 1}) {
+      Group group = doomed_group(rank);
+      Arena arena(group, kMiB);
+      const std::vector sends(ranks, kEach);
+      std::vector receives = sends;
+      if (rank.index() == receiver) receives[sender] = expected;
+      const Operand input = arena.take(0, "input", place, 0, ranks * kEach, DataType::int32);
+      const Operand output = arena.take(0, "output", place, 0, ranks * kEach + 1, DataType::int32)
+                                 .part(0, (ranks - 1) * kEach + receives[sender]);
+      arena.tolerate(output, [](std::size_t, Bits, Bits) { return true; });
+      arena.upload(rank.stream());
+      rank.meet();
+
+      const std::optional<Error> error = error_of([&] {
+        group.all_to_all_uneven(input, output, HostCounts{sends, receives},
+                                {.stream = rank.stream()});
+        group.barrier({.stream = rank.stream()});
+        group.synchronize(rank.stream());
+      });
+      EXPECT_TRUE(is_error(error, ErrorCode::mismatch,
+                           {concat("rank ", receiver), concat("expected ", expected, " x int32"),
+                            concat("rank ", sender, " sent 7000 x int32")}));
+      rank.stream().synchronize();
+      rank.meet();
+      EXPECT_EQ(arena.check(rank.stream()).value_or(Arena::Finding{}).text, "");
+      rank.meet();
+    }
+  }
+}
+
 RANK_TEST(Mismatch, InShapeAlone) {
   const Kind norm = Kind::all_reduce_rms_norm;
   check_mismatch(rank, {.kind = norm, .count = 64, .rows = 4},
@@ -95,6 +150,14 @@ RANK_TEST(Mismatch, InSettings) {
   }
   const auto make = [&] { return doomed_group(rank, {.max_blocks = odd ? 11 : 22}); };
   EXPECT_TRUE(is_error(error_of(make), ErrorCode::mismatch, {"11", "22"}));
+}
+
+RANK_TEST(Mismatch, InTheCallsThatAGroupIsFor) {
+  NEEDS_RANKS(2);
+  NEEDS_PROCESSES();
+  const Calls calls = rank.index() == victim_of(rank, 0) ? Calls::messages : Calls::all;
+  EXPECT_TRUE(is_error(error_of([&] { return doomed_group(rank, {.calls = calls}); }),
+                       ErrorCode::mismatch, {"calls", "messages", "all"}));
 }
 
 RANK_TEST(Mismatch, InTheSizeOfABuffer) {

@@ -6,6 +6,7 @@
 #include <thread>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/concat.hpp"
 #include "harness/errors.hpp"
@@ -51,6 +52,30 @@ RANK_TEST(Faults, IslandsThatDisagreeAreToldAtOnce) {
                      {"call 1", "(8 x float32", "(16 x float32"}));
   EXPECT_TRUE(is_error(world.all_reduce(8), ErrorCode::mismatch));
   EXPECT_TRUE(is_error(error_of([&] { return world.group.shrink(); }), ErrorCode::unsupported));
+  rank.meet();
+}
+
+// Only the last rank can see the difference, and the first island has no part in it.
+RANK_TEST(Faults, HostCountsThatDifferAreToldToAllAtOnce) {
+  Halves world(rank);
+  const std::vector<std::size_t> sends(rank.size(), 5);
+  std::vector receives = sends;
+  if (rank.index() == world.last) receives[world.last - 1] = 6;
+  const Span<float> floats = world.memory.span<float>();
+  const std::optional<Error> error = error_of([&] {
+    world.group.all_to_all_uneven(floats.subspan(0, 128), floats.subspan(128),
+                                  HostCounts{sends, receives}, {.stream = world.stream});
+  });
+  EXPECT_TRUE(is_error(error, ErrorCode::mismatch,
+                       {concat("rank ", world.last, " expected 6 x float32, but rank ",
+                               world.last - 1, " sent 5 x float32")}));
+  rank.meet();
+}
+
+RANK_TEST(Faults, RanksThatDisagreeOnTheCallsFormNoGroup) {
+  const Calls calls = rank.index() == 0 ? Calls::collectives : Calls::all;
+  const auto form = [&] { const Archipelago world(rank, halves(rank.size()), {.calls = calls}); };
+  EXPECT_TRUE(is_error(error_of(form), ErrorCode::mismatch, {"calls", "collectives"}));
   rank.meet();
 }
 

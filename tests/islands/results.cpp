@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include <symmem/arithmetic.hpp>
+#include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "islands/archipelago.hpp"
 #include "islands/spanning_cases.hpp"
@@ -22,8 +23,8 @@ RANK_TEST(Results, RandomCallsMatchTheReferenceOnEveryLayout) {
 RANK_TEST(Results, MessagesLargerThanTheScratch) {
   const Archipelago world(rank, layouts(rank.size())[1]);
   Bench bench = world.bench(48 * kMiB);
-  for (Case call : every_call(world.group, 9 * kMiB + 34, Placement::mixed)) {
-    if (!is_collective(call.kind) || call.algorithm == Algorithm::copy_engine) continue;
+  for (Case call : every_kernel(world.group, 9 * kMiB + 34, Placement::mixed)) {
+    if (!is_collective(call.kind)) continue;
     // The norm's reference is slow, and ranks beyond the fourth add nothing to its rounds.
     if (call.kind == Kind::all_reduce_rms_norm && rank.size() > 4) continue;
     call.in_place = call.seed % 2 == 0 || call.kind == Kind::all_to_all;
@@ -31,6 +32,32 @@ RANK_TEST(Results, MessagesLargerThanTheScratch) {
   }
   const Case matrix{.kind = Kind::reduce_scatter, .rows = 7, .uneven = true, .seed = 3};
   ASSERT_TRUE(bench.run(sized(matrix, 11 * kMiB, rank.size())));
+}
+
+RANK_TEST(Results, KernelsHaveNamesOfTheirOwn) {
+  const Archipelago world(rank, halves(rank.size()));
+  Bench bench = world.bench(kMiB);
+  ASSERT_TRUE(bench.run(std::array{Case{.count = 9}, Case{.kernel = "two_shot_sliced", .count = 9},
+                                   Case{.kind = Kind::all_gather, .count = 9},
+                                   Case{.kind = Kind::all_to_all, .count = 9}}));
+  EXPECT_EQ(bench.kernel(0), "one_shot_sliced");
+  EXPECT_EQ(bench.kernel(1), "two_shot_sliced");
+  EXPECT_EQ(bench.kernel(2), "one_shot_packed");
+  EXPECT_EQ(bench.kernel(3), "network");
+}
+
+// A reduce sends messages within its island, and set-up meets in a barrier there.
+RANK_TEST(Results, GroupsForOneKindOfCall) {
+  const Case collective{.kind = Kind::reduce, .count = 999};
+  const Case message{.kind = Kind::send_recv, .count = 999};
+  for (const Calls calls : {Calls::collectives, Calls::messages}) {
+    const Archipelago world(rank, halves(rank.size()), {.calls = calls});
+    Bench bench = world.bench(kMiB);
+    const bool for_messages = calls == Calls::messages;
+    EXPECT_TRUE(is_error(error_of([&] { return bench.run(for_messages ? collective : message); }),
+                         ErrorCode::unsupported, {"only for"}));
+    EXPECT_TRUE(bench.run(for_messages ? message : collective));
+  }
 }
 
 RANK_TEST(Results, ANetworkThatTakesGpuMemoryGetsItAsItIs) {

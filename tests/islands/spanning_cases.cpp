@@ -18,7 +18,9 @@ bool has_wide_partials(const Case& call) {
   const bool narrow = call.type == DataType::float16 || call.type == DataType::float8_e4m3 ||
                       call.type == DataType::float8_e5m2;
   if (call.kind == Kind::all_reduce_rms_norm) return narrow;
-  return narrow && std::ranges::count(kReductions, call.kind) != 0 && call.op <= ReduceOp::prod;
+  const bool accumulates =
+      call.op == ReduceOp::sum || call.op == ReduceOp::avg || call.op == ReduceOp::prod;
+  return narrow && std::ranges::count(kReductions, call.kind) != 0 && accumulates;
 }
 
 std::vector<Case> spanning_cases(Random& random, const Group& group, std::size_t count,

@@ -10,9 +10,19 @@ namespace {
 
 constexpr std::uint8_t kScribble = 0x3C;
 
-bool may_run(const Case& call, Algorithm ran) {
+bool is_right_algorithm(const Case& call, Algorithm ran) {
   if (call.algorithm != Algorithm::automatic) return ran == call.algorithm;
+  if (!call.kernel.empty()) return true;
   return std::ranges::count(algorithms_for(call.kind, DeviceKind::cpu), ran) != 0;
+}
+
+/// The kernel is the forced one, if any, and the group lists it with the algorithm that ran.
+bool is_right_kernel(const Group& group, const Case& call, Algorithm ran, std::string_view kernel) {
+  if (!is_collective(call.kind)) return true;
+  if (!call.kernel.empty() && kernel != call.kernel) return false;
+  return std::ranges::any_of(kernels_for(call.kind, group), [&](const KernelInfo& listed) {
+    return listed.name == kernel && listed.algorithm == ran;
+  });
 }
 
 }  // namespace
@@ -66,6 +76,7 @@ void Bench::prepare(std::span<const Case> cases) {
 void Bench::issue(std::size_t number, const CallOptions& how) {
   Trial& trial = trials_[number];
   trial.ran = trial.staged.call(group_, how);
+  if (is_collective(trial.call.kind)) trial.kernel = group_.last_kernel();
   if (const Operand& input = trial.staged.input; input.count != 0) {
     group_.device().fill(input.data, kScribble, input.bytes(), how.stream);
   }
@@ -80,9 +91,11 @@ void Bench::issue_all(const std::function<void()>& before_each) {
 
 testing::AssertionResult Bench::check() {
   group_.synchronize(stream_);
-  for (const auto& [call, staged, ran] : trials_) {
-    if (ran != Algorithm::automatic && !may_run(call, ran)) {
-      return testing::AssertionFailure() << to_string(call) << " ran as " << to_string(ran);
+  for (const auto& [call, staged, ran, kernel] : trials_) {
+    if (ran != Algorithm::automatic &&
+        (!is_right_algorithm(call, ran) || !is_right_kernel(group_, call, ran, kernel))) {
+      return testing::AssertionFailure()
+             << to_string(call) << " ran as " << to_string(ran) << ", with the kernel " << kernel;
     }
   }
   return check_memory(Arena::Scope::everything);

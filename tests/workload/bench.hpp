@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -61,12 +62,14 @@ class Bench {
   // What a case of the last batch gave.
   [[nodiscard]] std::span<const std::byte> result(std::size_t number) const;
   [[nodiscard]] Algorithm algorithm(std::size_t number) const { return trials_[number].ran; }
+  [[nodiscard]] std::string_view kernel(std::size_t number) const { return trials_[number].kernel; }
 
  private:
   struct Trial {
     Case call;
     Staged staged;
     Algorithm ran = Algorithm::automatic;  // Until it is issued.
+    std::string_view kernel = {};          // That a collective ran.
   };
 
   testing::AssertionResult check_memory(Arena::Scope scope);

@@ -27,6 +27,25 @@ std::size_t most_rows(Kind kind) {
   return kind == Kind::send_recv || kind == Kind::signals ? 3 : 1;
 }
 
+/// A call of about `bytes` whose open choices follow from its arguments.
+Case plain_case(Kind kind, std::size_t bytes, Placement placement, int ranks, Algorithm algorithm) {
+  Random random(bytes, kind, algorithm, placement);
+  return sized({.kind = kind,
+                .type = DataType::bfloat16,
+                .algorithm = algorithm,
+                .root = random.below(ranks),
+                .placement = placement,
+                .seed = random.below(1U << 30),
+                .phase = random.below(1U << 30)},
+               bytes, ranks);
+}
+
+Case forced(Case call, const KernelInfo& kernel) {
+  call.algorithm = kernel.algorithm;
+  call.kernel = kernel.name;
+  return call;
+}
+
 }  // namespace
 
 std::span<const ReduceOp> ops_for(DataType type) {
@@ -45,6 +64,36 @@ std::span<const Algorithm> algorithms_for(Kind kind, DeviceKind device) {
     case Kind::all_gather: return {kCopies.data(), device == DeviceKind::cuda ? 2U : 1U};
     default: return {kShots.data(), 1};
   }
+}
+
+std::vector<KernelInfo> kernels_for(Kind kind, const Group& group) {
+  if (!is_collective(kind)) return {};
+  std::vector<KernelInfo> kernels = group.kernels(to_string(kind));
+  std::erase_if(kernels,
+                [](const KernelInfo& kernel) { return kernel.algorithm == Algorithm::multicast; });
+  return kernels;
+}
+
+bool has_room(const KernelInfo& kernel, const Case& call, int ranks) {
+  const std::size_t padding = call.rows == 1 ? 0 : 2048;  // Of each row of each share.
+  const std::size_t row_bytes = call.count * size_of(call.type) + padding;
+  return row_bytes * call.rows * shares_in(call.kind, ranks) <= kernel.max_bytes;
+}
+
+Case with_random_kernel(Case call, Random& random, const Group& group) {
+  const std::vector<Case> choices = on_each_kernel(call, group);
+  if (choices.empty()) return call;
+  call = random.pick(choices);
+  if (random.one_in(2)) call.algorithm = Algorithm::automatic;  // The kernel implies it.
+  return call;
+}
+
+std::vector<Case> on_each_kernel(const Case& call, const Group& group) {
+  std::vector<Case> cases;
+  for (const KernelInfo& kernel : kernels_for(call.kind, group)) {
+    if (has_room(kernel, call, group.size())) cases.push_back(forced(call, kernel));
+  }
+  return cases;
 }
 
 std::size_t largest_operand(const Case& call, int ranks) {
@@ -88,7 +137,8 @@ Case random_case(Kind kind, Random& random, const Group& group, std::size_t most
   call.placement = random.pick(kPlacements);
   call.seed = random.below(1U << 30);
   call.phase = random.below(1U << 30);
-  return call;
+  call.host_counts = random.one_in(2);
+  return random.one_in(2) ? with_random_kernel(call, random, group) : call;
 }
 
 std::vector<Case> random_cases(Random& random, const Group& group, std::size_t count,
@@ -102,15 +152,22 @@ std::vector<Case> every_call(const Group& group, std::size_t bytes, Placement pl
   std::vector<Case> calls;
   for (const Kind kind : kKinds) {
     for (const Algorithm algorithm : algorithms_for(kind, group.device().kind())) {
-      Random random(bytes, kind, algorithm, placement);
-      const Case call{.kind = kind,
-                      .type = DataType::bfloat16,
-                      .algorithm = algorithm,
-                      .root = random.below(group.size()),
-                      .placement = placement,
-                      .seed = random.below(1U << 30),
-                      .phase = random.below(1U << 30)};
-      calls.push_back(sized(call, bytes, group.size()));
+      calls.push_back(plain_case(kind, bytes, placement, group.size(), algorithm));
+    }
+  }
+  return calls;
+}
+
+std::vector<Case> every_kernel(const Group& group, std::size_t bytes, Placement placement) {
+  std::vector<Case> calls;
+  for (const Kind kind : kKinds) {
+    const Case call = plain_case(kind, bytes, placement, group.size(), Algorithm::automatic);
+    if (!is_collective(kind)) calls.push_back(call);
+    for (Case each : on_each_kernel(call, group)) {
+      each.phase += calls.size();  // So that no call can pass on what the one before it left.
+      calls.push_back(each);
+      each.host_counts = true;
+      if (kind == Kind::all_to_all_uneven) calls.push_back(each);
     }
   }
   return calls;
@@ -142,12 +199,15 @@ std::string to_string(const Case& call) {
                                       "shifted",   "crossed",  "mixed"};
   const bool reduces = std::ranges::count(kReductions, call.kind) != 0;
   const bool quantized = call.quantized && call.kind == Kind::all_reduce_rms_norm;
-  return concat(call.kind, "(", call.rows != 1 ? concat(call.rows, " x ") : "", call.count, " x ",
-                call.type, reduces ? concat(", ", call.op) : "", ", ", call.algorithm, ", root ",
-                call.root, call.uneven ? ", uneven" : "", quantized ? ", fp8" : "",
-                call.in_place ? ", in place" : "", call.scribble ? ", scribbled" : "", ", ",
-                kPlaces[static_cast<std::size_t>(call.placement)], " memory, offsets ",
-                call.input_offset, " and ", call.output_offset, ", seed ", call.seed, ")");
+  const bool host_counts = call.host_counts && call.kind == Kind::all_to_all_uneven;
+  return concat(
+      call.kind, "(", call.rows != 1 ? concat(call.rows, " x ") : "", call.count, " x ", call.type,
+      reduces ? concat(", ", call.op) : "", ", ",
+      call.kernel.empty() ? to_string(call.algorithm) : call.kernel, ", root ", call.root,
+      call.uneven ? ", uneven" : "", quantized ? ", fp8" : "", host_counts ? ", host counts" : "",
+      call.in_place ? ", in place" : "", call.scribble ? ", scribbled" : "", ", ",
+      kPlaces[static_cast<std::size_t>(call.placement)], " memory, offsets ", call.input_offset,
+      " and ", call.output_offset, call.skewed ? ", skewed" : "", ", seed ", call.seed, ")");
 }
 
 }  // namespace symmem::test

@@ -52,16 +52,19 @@ struct Case {
   DataType type = DataType::float32;
   ReduceOp op = ReduceOp::sum;
   Algorithm algorithm = Algorithm::automatic;
+  std::string_view kernel = {};  ///< Forced, unless empty.
   std::size_t count = 0;  ///< The elements of a message, of one rank's share, or of a norm's row.
   std::size_t rows = 1;   ///< Of a reduce-scatter or a norm; messages or signals to a peer.
   int root = 0;
-  bool uneven = false;     ///< Shares have up to `count` elements.
-  bool quantized = false;  ///< The norm's output is fp8.
-  bool in_place = false;   ///< Where the call allows it.
-  bool scribble = false;   ///< The input is overwritten straight after the call.
+  bool uneven = false;       ///< Shares have up to `count` elements.
+  bool host_counts = false;  ///< Of an uneven all-to-all.
+  bool quantized = false;    ///< The norm's output is fp8.
+  bool in_place = false;     ///< Where the call allows it.
+  bool scribble = false;     ///< The input is overwritten straight after the call.
   Placement placement = Placement::symmetric;
   std::size_t input_offset = 0;  ///< In elements, below 16, from an aligned address.
   std::size_t output_offset = 0;
+  bool skewed = false;     ///< Each rank adds its own number of elements to each offset.
   std::uint64_t seed = 0;  ///< Decides what is left open above.
   std::size_t phase = 0;   ///< Where the data starts on the tapes. It moves no operand.
 };
@@ -81,7 +84,7 @@ constexpr std::size_t up_to(Enum last) {
 
 inline constexpr auto kKinds = enumerators<Kind, up_to(Kind::get)>();
 inline constexpr auto kPlacements = enumerators<Placement, up_to(Placement::mixed)>();
-inline constexpr auto kTypes = enumerators<DataType, up_to(DataType::uint64)>();
+inline constexpr auto kTypes = kAllDataTypes;
 inline constexpr std::array kReductions{Kind::all_reduce, Kind::reduce, Kind::reduce_scatter};
 inline constexpr std::array kNormTypes{DataType::float32, DataType::float16, DataType::bfloat16};
 
@@ -95,6 +98,18 @@ std::span<const ReduceOp> ops_for(DataType type);
 
 /// Those that give the reference's bits, which multicast need not.
 std::span<const Algorithm> algorithms_for(Kind kind, DeviceKind device);
+
+/// The group's kernels for a collective, multicast aside; none for another kind of call.
+std::vector<KernelInfo> kernels_for(Kind kind, const Group& group);
+
+/// Whether `kernel` is sure to have room for the call.
+bool has_room(const KernelInfo& kernel, const Case& call, int ranks);
+
+/// Forces one of the kernels that have room for the call, at random. The shape must be final.
+Case with_random_kernel(Case call, Random& random, const Group& group);
+
+/// One copy of the call for each kernel that has room for it.
+std::vector<Case> on_each_kernel(const Case& call, const Group& group);
 
 /// The most elements in one operand.
 std::size_t largest_operand(const Case& call, int ranks);
@@ -111,6 +126,9 @@ std::vector<Case> random_cases(Random& random, const Group& group, std::size_t c
 
 /// Every kind of call, with each of its algorithms.
 std::vector<Case> every_call(const Group& group, std::size_t bytes, Placement placement);
+
+/// Every kind of call, with each of its kernels that has room, and with both kinds of counts.
+std::vector<Case> every_kernel(const Group& group, std::size_t bytes, Placement placement);
 
 std::string_view to_string(Kind kind);
 std::string to_string(const Case& call);

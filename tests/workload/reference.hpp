@@ -22,7 +22,7 @@ struct FloatFormat {
   [[nodiscard]] constexpr Bits top_exponent() const { return (Bits{1} << exponent_bits) - 1; }
 };
 
-constexpr bool is_float(DataType type) { return type < DataType::int8; }
+constexpr bool is_float(DataType type) { return !is_integer(type); }
 
 constexpr FloatFormat format_of(DataType type) {
   switch (type) {

@@ -52,6 +52,10 @@ Operand Stage::take(const char* name, std::size_t count, DataType type, std::siz
     const std::size_t step = shared.one_in(2) ? 16 : size_of(type);
     skew = (skew + own.below(16U) * step) % Arena::kMaxSkew;
   }
+  if (call.skewed) {
+    const auto elements = static_cast<std::size_t>((rank + 1) * (2 * number + 1));
+    skew = (skew + elements * size_of(type)) % Arena::kMaxSkew;
+  }
   if (call.placement == Placement::crossed) place = buffer_number(number + rank);
   if (call.placement == Placement::mixed) place = static_cast<Place>(own.below(3));
   const Placement half = std::string_view(name) == "input" ? Placement::inward : Placement::outward;

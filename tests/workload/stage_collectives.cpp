@@ -41,13 +41,20 @@ Operand root_only(const Stage& stage, const Operand& operand) {
   return passes ? operand : Operand{};
 }
 
+CopyOptions copy_options(const Case& call, const CallOptions& how) {
+  return {.algorithm = call.algorithm,
+          .stream = how.stream,
+          .timeout = how.timeout,
+          .kernel = call.kernel};
+}
+
 }  // namespace
 
 Staged stage_barrier(Stage& stage) {
   std::optional<int> channel;
   if (stage.call.kind == Kind::channel_barrier) channel = stage.shared_random().below(kMaxChannels);
-  return {[=](Group& group, const CallOptions& how) {
-    group.barrier({channel, how.stream, how.timeout});
+  return {[channel, kernel = stage.call.kernel](Group& group, const CallOptions& how) {
+    group.barrier({channel, how.stream, how.timeout, 0, kernel});
     return Algorithm::one_shot;
   }};
 }
@@ -63,7 +70,8 @@ Staged stage_reduce(Stage& stage) {
     allow_any_nan(stage, output);
   }
   return {[=, passed = root_only(stage, output)](Group& group, const CallOptions& how) {
-            const ReduceOptions options{call.op, call.algorithm, how.stream, how.timeout};
+            const ReduceOptions options{call.op, call.algorithm, how.stream, how.timeout,
+                                        0,       call.kernel};
             return to_all ? group.all_reduce(input, output, options)
                           : group.reduce(input, passed, call.root, options);
           },
@@ -86,9 +94,9 @@ Staged stage_reduce_scatter(Stage& stage) {
   }
   allow_any_nan(stage, output);
   return {[=](Group& group, const CallOptions& how) {
-            return group.reduce_scatter(
-                input, output,
-                {call.op, call.algorithm, shares.counts, call.rows, how.stream, how.timeout});
+            return group.reduce_scatter(input, output,
+                                        {call.op, call.algorithm, shares.counts, call.rows,
+                                         how.stream, how.timeout, 0, call.kernel});
           },
           output, in_place ? Operand{} : input};
 }
@@ -105,11 +113,10 @@ Staged stage_gather(Stage& stage) {
     shares.of(output, sender).expect(stage.tape(sender), call.phase);
   }
   return {[=, passed = root_only(stage, output)](Group& group, const CallOptions& how) {
-            return to_all
-                       ? group.all_gather(input, output,
-                                          {call.algorithm, shares.counts, how.stream, how.timeout})
-                       : group.gather(input, passed, call.root,
-                                      {call.algorithm, how.stream, how.timeout});
+            return to_all ? group.all_gather(input, output,
+                                             {call.algorithm, shares.counts, how.stream,
+                                              how.timeout, 0, call.kernel})
+                          : group.gather(input, passed, call.root, copy_options(call, how));
           },
           output, call.in_place ? Operand{} : input};
 }
@@ -121,7 +128,7 @@ Staged stage_broadcast(Stage& stage) {
   if (sends) data.give(stage.tape(call.root), call.phase);
   data.expect(stage.tape(call.root), call.phase);
   return {[=](Group& group, const CallOptions& how) {
-            return group.broadcast(data, call.root, {call.algorithm, how.stream, how.timeout});
+            return group.broadcast(data, call.root, copy_options(call, how));
           },
           data, sends ? data : Operand{}};
 }
@@ -134,8 +141,7 @@ Staged stage_scatter(Stage& stage) {
   input.give(stage.tape(stage.rank), call.phase);
   output.expect(stage.tape(call.root), call.phase + shares.starts[stage.rank]);
   return {[=, passed = root_only(stage, input)](Group& group, const CallOptions& how) {
-            return group.scatter(passed, output, call.root,
-                                 {call.algorithm, how.stream, how.timeout});
+            return group.scatter(passed, output, call.root, copy_options(call, how));
           },
           output, call.in_place ? Operand{} : input};
 }
@@ -150,7 +156,7 @@ Staged stage_all_to_all(Stage& stage) {
     shares.of(output, sender).expect(stage.tape(sender), call.phase + shares.starts[stage.rank]);
   }
   return {[=](Group& group, const CallOptions& how) {
-            return group.all_to_all(input, output, {call.algorithm, how.stream, how.timeout});
+            return group.all_to_all(input, output, copy_options(call, how));
           },
           output, call.in_place ? Operand{} : input};
 }
@@ -164,8 +170,12 @@ Staged stage_all_to_all_uneven(Stage& stage) {
   const Operand received = stage.take("counts.received", ranks, DataType::int64, 0);
   input.give(stage.tape(stage.rank), call.phase);
 
-  // The counts are data, so they change with the phase.
-  const auto count = [&](int from, int to) { return stage.uneven_count(call.phase, from, to); };
+  // Device counts are data, so they change with the phase. A graph keeps its host counts.
+  const auto count = [&](int from, int to) {
+    return stage.uneven_count(call.host_counts ? 0 : call.phase, from, to);
+  };
+  std::vector<std::size_t> sends;
+  std::vector<std::size_t> receives;
   std::size_t sent = 0;
   std::size_t filled = 0;
   for (int peer = 0; peer < stage.size; ++peer) {
@@ -173,7 +183,9 @@ Staged stage_all_to_all_uneven(Stage& stage) {
     for (int earlier = 0; earlier < stage.rank; ++earlier) skipped += count(peer, earlier);
     output.part(filled, count(peer, stage.rank)).expect(stage.tape(peer), call.phase + skipped);
     send.give(peer, count(stage.rank, peer));
-    store(received.expected, DataType::int64, peer, count(peer, stage.rank));
+    if (!call.host_counts) store(received.expected, DataType::int64, peer, count(peer, stage.rank));
+    sends.push_back(count(stage.rank, peer));
+    receives.push_back(count(peer, stage.rank));
     sent += count(stage.rank, peer);
     filled += count(peer, stage.rank);
   }
@@ -182,8 +194,12 @@ Staged stage_all_to_all_uneven(Stage& stage) {
     output.count = filled;
   }
   return {[=](Group& group, const CallOptions& how) {
+            if (call.host_counts) {
+              return group.all_to_all_uneven(input, output, HostCounts{sends, receives},
+                                             copy_options(call, how));
+            }
             return group.all_to_all_uneven(input, output, {send, received},
-                                           {call.algorithm, how.stream, how.timeout});
+                                           copy_options(call, how));
           },
           output, input};
 }

@@ -119,8 +119,8 @@ Staged stage_norm(Stage& stage) {
 
   const RmsNormOperands operands{input, residual, weight, residual_out, output, scale_operand};
   return {[=](Group& group, const CallOptions& how) {
-            return group.all_reduce_rms_norm(operands,
-                                             {epsilon, call.algorithm, how.stream, how.timeout});
+            return group.all_reduce_rms_norm(
+                operands, {epsilon, call.algorithm, how.stream, how.timeout, call.kernel});
           },
           output, call.in_place ? Operand{} : input};
 }

@@ -1,0 +1,207 @@
+// The choice of a kernel, for every machine, with no GPU.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstddef>
+#include <limits>
+#include <set>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+#include <symmem/limits.hpp>
+
+#include "base/concat.hpp"
+#include "collectives/list.hpp"
+#include "harness/errors.hpp"
+#include "plan/kernel_table.hpp"
+#include "plan/ll_capacity.hpp"
+#include "workload/random.hpp"
+
+namespace symmem::test::kernel_choice {
+namespace {
+
+using plan::Backend;
+using plan::KernelId;
+using plan::KernelRow;
+using plan::KernelTable;
+using plan::Operation;
+using plan::Sizes;
+using plan::Target;
+
+constexpr std::size_t kAnySize = std::numeric_limits<std::size_t>::max();
+
+/// Every size of group on every topology, with the built-in thresholds.
+std::vector<Target> every_target() {
+  std::vector<Target> targets;
+  const auto add = [&](Backend backend, Topology topology, int most_ranks) {
+    for (int ranks = 1; ranks <= most_ranks; ++ranks) {
+      targets.push_back({backend, ranks, plan::thresholds_for(topology, ranks, {})});
+    }
+  };
+  add(Backend::host, Topology::host, kMaxHostRanks);
+  add(Backend::gpu, Topology::shared_gpu, kMaxGpuRanks);
+  add(Backend::gpu, Topology::separate_gpus, kMaxGpuRanks);
+  for (const int ranks : {2, 7, kMaxNetworkRanks}) {
+    targets.push_back({Backend::islands, ranks, {32 * kKiB, 32 * kKiB, 0, 0}});
+  }
+  return targets;
+}
+
+const KernelTable& table_of(Operation operation) {
+  for (const KernelTable* table : kernel_tables()) {
+    for (const KernelRow& row : table->rows) {
+      if (row.operation == operation) return *table;
+    }
+  }
+  throw std::logic_error("no table has the operation");
+}
+
+std::string_view chosen(const Target& target, Operation operation, Sizes sizes,
+                        Algorithm algorithm = Algorithm::automatic, std::string_view name = {}) {
+  return to_string(select_kernel(table_of(operation), target, {operation, algorithm, sizes}, name));
+}
+
+// Thresholds of the tests' own, so that tuning the built-in ones changes nothing here.
+constexpr plan::Thresholds kLimits{
+    .one_shot = 4096, .one_shot_norm = 8192, .one_shot_packets = 1024, .sliced_packets = 16384};
+constexpr Target kGpus{Backend::gpu, 4, kLimits};
+constexpr Target kHosts{Backend::host, 4, kLimits};
+constexpr Target kIslands{Backend::islands, 4, kLimits};
+
+TEST(KernelChoice, OfAWholeMessageChangesAtEachThreshold) {
+  for (const Operation operation :
+       {Operation::all_reduce, Operation::reduce, Operation::broadcast}) {
+    const auto expect = [&](std::size_t bytes, std::string_view gpu, std::string_view host,
+                            std::string_view islands) {
+      SCOPED_TRACE(concat(operation, " of ", bytes));
+      EXPECT_EQ(chosen(kGpus, operation, {bytes}), gpu);
+      EXPECT_EQ(chosen(kHosts, operation, {bytes}), host);
+      EXPECT_EQ(chosen(kIslands, operation, {bytes}), islands);
+    };
+    expect(0, "one_shot_ll", "one_shot_staged", "one_shot_sliced");
+    expect(1024, "one_shot_ll", "one_shot_staged", "one_shot_sliced");
+    expect(1025, "one_shot_bulk", "one_shot_direct", "one_shot_sliced");
+    expect(4096, "one_shot_bulk", "one_shot_direct", "one_shot_sliced");
+    expect(4097, "two_shot_ll", "two_shot_staged", "two_shot_sliced");
+    expect(16384, "two_shot_ll", "two_shot_staged", "two_shot_sliced");
+    expect(16385, "two_shot_bulk", "two_shot_direct", "two_shot_sliced");
+  }
+}
+
+TEST(KernelChoice, OfSharesCountsTheWholeMessageOnAGpuAndOneShareOnTheHost) {
+  for (const Operation operation : {Operation::reduce_scatter, Operation::all_gather,
+                                    Operation::gather, Operation::scatter, Operation::all_to_all}) {
+    SCOPED_TRACE(concat(operation));
+    EXPECT_EQ(chosen(kGpus, operation, {4096}), "one_shot_ll");
+    EXPECT_EQ(chosen(kGpus, operation, {4097}), "one_shot_bulk");
+    EXPECT_EQ(chosen(kHosts, operation, {1024}), "one_shot_staged");
+    EXPECT_EQ(chosen(kHosts, operation, {1025}), "one_shot_direct");
+  }
+  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 4}), "one_shot_ll");
+  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 5}), "one_shot_bulk");
+  // Few bytes, but each row is padded.
+  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1, 4096}), "one_shot_bulk");
+}
+
+TEST(KernelChoice, OfTheNormHasItsOwnThreshold) {
+  EXPECT_EQ(chosen(kGpus, Operation::all_reduce_rms_norm, {8192}), "one_shot_bulk");
+  EXPECT_EQ(chosen(kGpus, Operation::all_reduce_rms_norm, {8193}), "two_shot_bulk");
+}
+
+TEST(KernelChoice, FollowsANameAsPeopleTypeIt) {
+  const auto force = [](std::string_view name) {
+    return chosen(kGpus, Operation::all_reduce, {8}, Algorithm::automatic, name);
+  };
+  EXPECT_EQ(force("Two-Shot-BULK"), "two_shot_bulk");
+  EXPECT_EQ(force("multicast"), "multicast");
+  EXPECT_TRUE(is_error(error_of([&] { return force(" "); }), ErrorCode::invalid_argument,
+                       {"one_shot_ll, two_shot_ll, one_shot_bulk, two_shot_bulk, multicast"}));
+  EXPECT_TRUE(is_error(error_of([&] { return force("copy_engine"); }), ErrorCode::unsupported,
+                       {"no copy_engine kernel on a GPU", "two_shot_ll"}));
+}
+
+TEST(KernelChoice, SaysWhichKernelsHaveRoom) {
+  const auto force = [] {
+    return chosen(kGpus, Operation::reduce, {1024 * kMiB}, Algorithm::automatic, "one_shot_ll");
+  };
+  EXPECT_TRUE(is_error(error_of(force), ErrorCode::unsupported,
+                       {"too large", "use one of one_shot_bulk, two_shot_bulk"}));
+}
+
+TEST(KernelChoice, ListsTheExactLimitOfEachKernel) {
+  for (int ranks = 1; ranks <= kMaxGpuRanks; ++ranks) {
+    const Target target{Backend::gpu, ranks, kLimits};
+    for (const Operation operation : {Operation::all_reduce, Operation::all_gather}) {
+      const auto shares = static_cast<std::size_t>(operation == Operation::all_gather ? ranks : 1);
+      for (const KernelInfo& kernel : list_kernels(table_of(operation).row(operation), target)) {
+        SCOPED_TRACE(concat(operation, ", ", kernel.name, ", ", ranks, " ranks"));
+        const auto force = [&](std::size_t piece) {
+          return error_of(
+              [&] { return chosen(target, operation, {piece}, kernel.algorithm, kernel.name); });
+        };
+        ASSERT_EQ(kernel.max_bytes != kAnySize, kernel.name.ends_with("_ll"));
+        if (kernel.max_bytes == kAnySize) {
+          EXPECT_FALSE(force(std::size_t{1} << 42));
+        } else {
+          EXPECT_FALSE(force(kernel.max_bytes / shares));
+          EXPECT_TRUE(is_error(force(kernel.max_bytes / shares + 1), ErrorCode::unsupported));
+        }
+      }
+    }
+  }
+}
+
+/// The choice is one of the row's kernels, of the algorithm asked for, and has room.
+testing::AssertionResult is_sound(const KernelTable& table, const Target& target,
+                                  const plan::Query& query, std::set<KernelId>& seen) {
+  const KernelId kernel = select_kernel(table, target, query);
+  seen.insert(kernel);
+  const bool two_shot = algorithm_of(kernel) == Algorithm::two_shot;
+  const auto ranks = static_cast<std::size_t>(target.ranks);
+  const std::size_t slice = two_shot ? divide_up(query.sizes.piece, ranks) : query.sizes.piece;
+  const bool fits =
+      !is_ll(kernel) || plan::ll_fits(target.ranks, slice, query.sizes.rows, two_shot);
+  const bool obeys = query.algorithm == Algorithm::automatic
+                         ? two_shot || algorithm_of(kernel) == Algorithm::one_shot
+                         : algorithm_of(kernel) == query.algorithm;
+  if (fits && obeys && table.row(query.operation).on(target.backend).contains(kernel) &&
+      select_kernel(table, target, query, to_string(kernel)) == kernel) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << concat(
+             query.operation, " of ", query.sizes.rows, " x ", query.sizes.piece, " bytes, ",
+             query.algorithm, ", ", target.ranks, " ranks, ", target.thresholds, ": ", kernel);
+}
+
+TEST(KernelChoice, CanAlwaysRunTheCallAndReachesEveryKernel) {
+  constexpr std::array kAlgorithms{Algorithm::automatic, Algorithm::one_shot, Algorithm::two_shot,
+                                   Algorithm::multicast, Algorithm::copy_engine};
+  Random random(1);
+  const auto limit = [&] { return random.one_in(3) ? kAnySize : random.size(64 * kMiB); };
+  const std::vector<Target> targets = every_target();
+  for (const KernelTable* table : kernel_tables()) {
+    for (const KernelRow& row : table->rows) {
+      std::set<KernelId> seen;
+      std::set<KernelId> listed;
+      for (Target target : targets) {
+        const plan::KernelSet kernels = row.on(target.backend);
+        for (const KernelId kernel : kernels.members()) listed.insert(kernel);
+        for (int trial = 0; trial < 60; ++trial) {
+          if (trial >= 40) target.thresholds = {limit(), limit(), limit(), limit()};
+          const Algorithm algorithm = random.pick(kAlgorithms);
+          const bool has_rows = row.operation == Operation::reduce_scatter && random.one_in(2);
+          const plan::Query query{row.operation,
+                                  kernels.offers(algorithm) ? algorithm : Algorithm::automatic,
+                                  has_rows ? Sizes{random.size(kMiB), 1 + random.size(kMiB)}
+                                           : Sizes{random.size(std::size_t{1} << 43)}};
+          ASSERT_TRUE(is_sound(*table, target, query, seen));
+        }
+      }
+      EXPECT_EQ(seen, listed) << to_string(row.operation);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace symmem::test::kernel_choice
