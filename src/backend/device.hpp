@@ -109,13 +109,15 @@ class Device {
   /// Destroys `resource` once the work that symmem has queued so far is done. Never waits.
   virtual void retire(std::shared_ptr<void> resource) noexcept = 0;
 
-  /// Likewise, but only the work of the engine whose handle is `group` counts. It queues no more.
+  /// Like `retire`, but waits only for the work of the engine whose handle is `group`. That engine
+  /// must queue no more work.
   virtual void retire_behind(const GroupHandle& group, std::shared_ptr<void> resource) noexcept = 0;
 
-  /// Holds `stream` back until that engine's work so far is done. A host engine queues none.
+  /// Makes `stream` wait for the work that the engine of `group` has queued so far. A host engine
+  /// queues none.
   virtual void follow(const GroupHandle& /*group*/, StreamView /*stream*/) {}
 
-  /// Set-up, for a group that has joined.
+  /// Loads the routines that work on one rank's memory alone. Call it during set-up, after `join`.
   virtual LocalWork load_local_work(const Settings& settings) = 0;
 
   /// Collective. `settings` already reflects the group's options, and the runtime has compared them

@@ -8,7 +8,7 @@ namespace symmem::backend {
 /// This says whether it has. Every member may be called from any thread.
 class Hold {
  public:
-  /// Stands for a thread that is waiting for the stream, and will throw the fault when that ends.
+  /// Exists while a thread is waiting for the stream, and will throw the fault when that wait ends.
   class Listener {
    public:
     explicit Listener(Hold& hold) noexcept : hold_(hold) { ++hold_.listeners_; }
@@ -20,10 +20,10 @@ class Hold {
     Hold& hold_;
   };
 
-  /// Ends the hold for good. The device hears of it at its next poll.
+  /// Ends the hold permanently. The device sees that after the engine's next `poll`.
   void release() noexcept { released_ = true; }
 
-  /// Ask only once the fault can be seen, so that a listener is sure to find it.
+  /// Call it only after the fault has been published, so that a listener is sure to see the fault.
   [[nodiscard]] bool is_released() const noexcept { return listeners_ > 0 || released_; }
 
  private:

@@ -16,7 +16,8 @@ struct Window {
   std::byte* base = nullptr;       // If flat, rank `p`'s bytes are at `base + p * stride` too.
   std::size_t stride = 0;          // 0 unless flat.
   std::byte* multicast = nullptr;  // Null on all ranks or on none.
-  std::shared_ptr<void> owner;     // Keeps the memory and the mappings; releases them at once.
+  // Keeps the memory and its mappings. Dropping it does not wait for queued work.
+  std::shared_ptr<void> owner;
 };
 
 /// Tells allocations apart within this process, even when one reuses another's address.

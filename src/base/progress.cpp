@@ -12,7 +12,8 @@ namespace {
 
 using WeakHook = std::weak_ptr<const Hook>;
 
-// A thread's destructors may wait after its debts are gone, so `hooks` is only a pointer.
+// Other thread-local destructors may wait after the `Hooks` are destroyed, so access goes through a
+// pointer that is then null.
 struct Hooks;
 thread_local Hooks* hooks = nullptr;
 
@@ -26,7 +27,7 @@ struct Hooks {
   bool running = false;
 };
 
-// A forked child must keep off its parent's connections.
+// A forked child must not use its parent's connections.
 [[maybe_unused]] const int kForkHook = ::pthread_atfork(nullptr, nullptr, [] {
   if (hooks != nullptr) std::ranges::fill(hooks->all, WeakHook());
 });

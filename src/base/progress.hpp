@@ -1,6 +1,7 @@
-// A network such as MPI may call a send done while it still holds the data, and move that only when
-// it is next called. The peer that waits for it may be what holds this rank up, in any group. So a
-// thread that has used a network keeps it moving in its waits.
+// A network such as MPI may report a send as complete while it still buffers the data, and transmit
+// it only when it is next called. The peer that waits for that data may be the one that this rank
+// is waiting for, in any group. So a thread that has used a network registers a progress hook, and
+// calls it in all its waits.
 #pragma once
 
 #include <functional>
@@ -11,15 +12,15 @@ namespace symmem::progress {
 
 using Hook = std::function<void()>;
 
-/// From now on this thread's `make` calls `hook`, for as long as that lives.
+/// From now on this thread's `make` calls `hook`, until the hook's last owner drops it.
 void register_hook(const std::shared_ptr<const Hook>& hook);
 
 [[nodiscard]] bool has_hooks() noexcept;
 
-/// Calls each of this thread's steps once. A step that waits does not call itself.
+/// Calls each of this thread's hooks once. Does nothing when called from within a hook.
 void make() noexcept;
 
-/// `stream.synchronize()`, for a thread that may owe progress.
+/// `stream.synchronize()`, but calls this thread's hooks while it waits.
 template <class Stream>
 void synchronize(Stream& stream) {
   try {

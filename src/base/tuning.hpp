@@ -20,7 +20,7 @@ enum class Topology { host, shared_gpu, separate_gpus };
 inline constexpr int kTuningVersion = 1;
 inline constexpr std::size_t kMaxTuningBytes = std::size_t{256} << 10;
 
-/// A threshold that no message passes.
+/// A threshold that no message exceeds.
 inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
 
 /// In the order of the fields of `plan::Thresholds`.
@@ -38,9 +38,9 @@ struct TuningKey {
 
 struct TuningEntry {
   TuningKey key;
-  /// One that is left out stays as it is built in.
+  /// A threshold that is left out keeps its built-in value.
   std::array<std::optional<std::size_t>, kThresholdNames.size()> thresholds = {};
-  /// From its heading to its last threshold, counting from 1.
+  /// The lines of the entry's heading and of its last threshold, counting from 1.
   int first_line = 0;
   int last_line = 0;
 };

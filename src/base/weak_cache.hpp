@@ -7,7 +7,8 @@
 
 namespace symmem {
 
-/// Lets all who ask for one key share one value, for as long as any of them holds it.
+/// A map of weak pointers: callers with the same key share one value, for as long as any of them
+/// holds it.
 template <class Key, class Value>
 class WeakCache {
  public:

@@ -15,18 +15,18 @@
 
 namespace symmem::bootstrap {
 
-/// This process's try at being one rank at one address. A caller that is interrupted may leave its
-/// call waiting on another thread, where it would hold the rank's place against the next call.
+/// One attempt of this process to join as a given rank at a given address. A caller that is
+/// interrupted may leave its attempt waiting on another thread, where it would keep the rank from
+/// the next attempt.
 class Attempt {
  public:
-  /// Gives an earlier attempt time to end, as it will if it has been cancelled or heeds
-  /// `superseded`.
-  /// One that does not is a second claim to the rank, which the meeting refuses.
+  /// Waits a while for an earlier attempt to end, which it does if it was cancelled or checks
+  /// `superseded`. If it does not end, rank 0 sees two claims to the rank and refuses the second.
   Attempt(const std::string& address, int rank)
-      : place_(os::per_process<WeakCache<std::string, Place>>().get(
-            concat(address, " ", rank), [] { return std::make_shared<Place>(); })),
-        number_(place_->attempts.fetch_add(1, std::memory_order_relaxed) + 1),
-        turn_(place_->mutex, std::defer_lock) {
+      : queue_(os::per_process<WeakCache<std::string, Queue>>().get(
+            concat(address, " ", rank), [] { return std::make_shared<Queue>(); })),
+        number_(queue_->attempts.fetch_add(1, std::memory_order_relaxed) + 1),
+        turn_(queue_->mutex, std::defer_lock) {
     const auto deadline = os::RunningClock::now() + kTimeToEnd;
     while (!turn_.try_lock() && os::RunningClock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -34,18 +34,18 @@ class Attempt {
   }
 
   [[nodiscard]] bool superseded() const noexcept {
-    return place_->attempts.load(std::memory_order_relaxed) != number_;
+    return queue_->attempts.load(std::memory_order_relaxed) != number_;
   }
 
  private:
   static constexpr std::chrono::seconds kTimeToEnd{2};
 
-  struct Place {
+  struct Queue {
     std::atomic<std::uint64_t> attempts = 0;  // Relaxed: it publishes nothing.
     std::mutex mutex;
   };
 
-  std::shared_ptr<Place> place_;
+  std::shared_ptr<Queue> queue_;
   std::uint64_t number_;
   std::unique_lock<std::mutex> turn_;
 };

@@ -8,10 +8,11 @@
 
 namespace symmem::bootstrap {
 
-/// Names a socket that the launcher has for this rank alone. A connection is the whole message.
+/// Names a socket on which the launcher listens for this rank alone. Connecting is the whole
+/// message.
 inline constexpr const char* kBlameSocketVariable = "SYMMEM_RUN_BLAME_SOCKET";
 
-/// Returns `error`. If that blames another rank, the launcher knows before the program does.
+/// Returns `error`, having first told the launcher if it blames another rank.
 Error report_blame(const Member& member, Error error) noexcept;
 
 }  // namespace symmem::bootstrap

@@ -32,9 +32,10 @@ class SignatureCell {
   std::array<std::atomic<std::uint64_t>, kWords> words_;
 };
 
-/// What `CallOrder` shows of a rank to its peers.
+/// What a rank's `CallOrder` publishes to its peers.
 struct CallNotice {
-  /// How many it has called, at least; 0 if that proves nothing. Storing it releases `latest`.
+  /// A lower bound on the collectives that the rank has called, or 0 if peers must not draw
+  /// conclusions from the count. Storing it releases `latest`.
   std::atomic<std::uint64_t> collectives;
   SignatureCell latest;
   std::atomic<bool> in_set_up;

@@ -8,7 +8,8 @@
 namespace symmem::bootstrap {
 namespace {
 
-/// Time for a notice to be corrected, and for a thread that has made no call yet to make its first.
+/// How long a mismatch must last before it is reported. Meanwhile the peer may correct its notice,
+/// or a new thread may make the missing call.
 constexpr std::chrono::milliseconds kMismatchDelay{400};
 
 }  // namespace
@@ -54,7 +55,7 @@ void CallOrder::publish(bool may_replay) noexcept {
   notice_.collectives = is_sequential() ? count : 0;
 }
 
-// Two threads that take turns make no system call.
+// While the same two threads alternate, this makes no system call.
 void CallOrder::change_caller(os::ThreadId caller) noexcept {
   const os::ThreadId previous = last_caller_.exchange(caller);
   const os::ThreadId other = other_caller_;

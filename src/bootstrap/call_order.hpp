@@ -1,9 +1,9 @@
-// Set-up calls and collectives form one sequence, but they meet in different memory. So a rank in
-// `allocate` and a rank in `all_reduce` would wait for each other until the deadline.
+// Set-up calls and collectives form one sequence, but synchronise through different memory. So a
+// rank in `allocate` and a rank in `all_reduce` would wait for each other until the deadline.
 //
-// Each rank therefore counts its collectives, and shows the count on its seat. A rank that waits in
-// set-up for a peer that has gone on to more collectives than itself reports a mismatch. It does
-// not if the wait could still end, that is, if either rank:
+// Each rank therefore counts its collectives, and publishes the count in its slot. A rank that
+// waits in set-up for a peer with a higher count reports a mismatch. It reports nothing if the wait
+// could still end, that is, if either rank:
 //
 // - makes these calls from several threads, one of which may yet make the missing call;
 // - may replay a graph, whose collectives are not counted.
@@ -35,7 +35,7 @@ class CallOrder {
     CallNotice& notice_;
   };
 
-  /// Follows one wait of a set-up call.
+  /// Looks for such a mismatch during one wait of a set-up call.
   class Check {
    public:
     Check(const CallOrder& order, std::string_view call) : order_(order), call_(call) {}
@@ -53,7 +53,7 @@ class CallOrder {
   CallOrder(const Control& control, int rank)
       : control_(control), notice_(control.slot(rank).calls) {}
 
-  /// This thread makes set-up calls or collectives.
+  /// Records that this thread makes set-up calls or collectives.
   void note_caller() noexcept {
     const os::ThreadId caller = os::this_thread_id();
     if (caller != last_caller_.load(std::memory_order_relaxed)) [[unlikely]] {
@@ -69,13 +69,14 @@ class CallOrder {
     collectives_.store(collectives_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
-  /// Shows the count to the peers. Call it on every tick, from one thread.
+  /// Publishes the count to the peers. Call it on every tick, from one thread.
   void publish(bool may_replay) noexcept;
 
  private:
   void change_caller(os::ThreadId caller) noexcept;
 
-  /// Whether this rank's count says all that it will do before its present call ends.
+  /// Whether this rank makes its calls from one thread and replays no graph, so that it can start
+  /// no collective before its current call ends.
   [[nodiscard]] bool is_sequential() const noexcept;
 
   const Control& control_;
@@ -83,7 +84,7 @@ class CallOrder {
   std::atomic<std::uint64_t> collectives_ = 0;
   SignatureCell latest_;
   std::atomic<os::ThreadId> last_caller_ = 0;
-  std::atomic<os::ThreadId> other_caller_ = 0;  // An earlier one; a living one if possible.
+  std::atomic<os::ThreadId> other_caller_ = 0;  // An earlier caller, preferably one that is alive.
   std::atomic<bool> may_replay_ = false;
   std::uint64_t published_ = 0;
 };

@@ -1,4 +1,5 @@
-// The memory through which the ranks of a group on one machine agree, watch each other and fail.
+// The control segment: shared memory through which the ranks of a group on one machine exchange
+// set-up reports, detect deaths and publish faults.
 #pragma once
 
 #include <array>
@@ -23,7 +24,7 @@ namespace symmem::bootstrap {
 
 inline constexpr std::size_t kCacheLineBytes = 64;
 
-/// How often the survivors of one group may choose a new one.
+/// How many times the survivors of one group may vote on a new group.
 inline constexpr std::uint32_t kMaxVotes = 8;
 
 struct FaultRecord {
@@ -33,19 +34,20 @@ struct FaultRecord {
   std::array<char, 1024> message;  // Ends with a zero.
 };
 
-/// One rank's part. A rank writes a record here first and names itself in a shared word after, so
-/// one that dies at any instruction leaves nothing half done for the others.
+/// One rank's part of the segment. A rank first writes a record here, and only then publishes its
+/// number in a common word. So a rank that dies at any instruction leaves no half-written record
+/// visible.
 struct RankSlot {
   alignas(kCacheLineBytes) os::Doorbell doorbell;
   alignas(kCacheLineBytes) os::Lifeline lifeline;
 
-  alignas(kCacheLineBytes) std::atomic<std::uint64_t> round;  // The last that it has posted.
-  std::array<Frame, 2> posts;  // By parity: no rank is two rounds ahead of another.
+  alignas(kCacheLineBytes) std::atomic<std::uint64_t> round;  // The last round it posted.
+  std::array<Frame, 2> posts;  // Indexed by the round's parity: ranks are at most one round apart.
 
   CallNotice calls;
   FaultRecord fault;
 
-  std::atomic<std::uint32_t> votes_entered;  // How many it has entered.
+  std::atomic<std::uint32_t> votes_entered;  // By this rank, in `shrink`.
   std::array<RankSet, kMaxVotes> proposals;
 };
 
@@ -53,8 +55,9 @@ struct Common {
   alignas(kCacheLineBytes) std::atomic<std::uint32_t> failed;  // 1 + the rank whose fault it is.
   alignas(kCacheLineBytes) os::Doorbell doorbell;
   alignas(kCacheLineBytes) os::Doorbell setup_doorbell;
-  std::atomic<std::uint64_t> verdict;  // Twice the rounds completed; 1 more if the next never will.
-  std::array<std::atomic<std::uint32_t>, kMaxVotes> decisions;  // As ballot.cpp encodes them.
+  // Twice the number of completed rounds, plus 1 if the next round has failed.
+  std::atomic<std::uint64_t> verdict;
+  std::array<std::atomic<std::uint32_t>, kMaxVotes> decisions;  // As survivors.cpp encodes them.
 };
 
 /// A mapping of the segment, which starts as all zeros.

@@ -12,27 +12,30 @@ namespace symmem::bootstrap {
 
 using SharedDescriptor = std::shared_ptr<const os::Descriptor>;
 
-/// Carries what shared memory cannot: descriptors, from the ranks that have one to all ranks.
+/// Passes file descriptors, which shared memory cannot carry, from the ranks that have one to all
+/// ranks.
 class DescriptorExchange {
  public:
   virtual ~DescriptorExchange() = default;
 
-  /// Before this rank posts `round`.
+  /// Call it before this rank posts `round`.
   virtual void submit(std::uint64_t round, const SharedDescriptor& descriptor) = 0;
 
-  /// After all have posted `round`, and before this rank posts the next: the descriptors of
-  /// `senders`, in rank order. Empty if another rank failed to carry them, and says so next round.
+  /// Returns the descriptors of `senders`, in rank order. Call it after all ranks have posted
+  /// `round`, and before this rank posts the next. The result is empty if another rank failed to
+  /// pass them on, which that rank reports in the next round.
   virtual std::vector<SharedDescriptor> collect(std::uint64_t round, const RankSet& senders) = 0;
 
-  /// After all have posted the next round.
+  /// Drops this rank's descriptor. Call it after all ranks have posted the next round.
   virtual void finish() noexcept = 0;
 };
 
-/// For ranks in one process: `table`, which they share, has a place for each.
+/// For ranks in one process. They share `table`, which has an entry for each rank.
 std::unique_ptr<DescriptorExchange> make_thread_exchange(
     std::shared_ptr<std::vector<SharedDescriptor>> table, int rank);
 
-/// A star around rank 0. `links[peer]` is connected for every peer on rank 0, and for 0 on others.
+/// For ranks in several processes; rank 0 relays all descriptors. `links[peer]` is connected for
+/// every peer on rank 0, and for peer 0 on the other ranks.
 std::unique_ptr<DescriptorExchange> make_socket_exchange(SharedHealth& health,
                                                          std::vector<os::Socket> links);
 

@@ -29,7 +29,7 @@ class Health {
  public:
   virtual ~Health() = default;
 
-  /// One load.
+  /// Cheap enough for a spin loop: it is one load.
   [[nodiscard]] bool failed() const noexcept {
     return failed_.load(std::memory_order_acquire) != 0;
   }
@@ -45,10 +45,10 @@ class Health {
   /// everywhere; any other code is `aborted` on all ranks but the one that published it.
   [[nodiscard]] virtual std::optional<Error> error() const = 0;
 
-  /// Where `rank` sleeps in waits between two ranks. It is rung when the group fails.
+  /// The doorbell on which `rank` sleeps while it waits for one peer. A fault rings it too.
   [[nodiscard]] virtual os::Doorbell& doorbell(int rank) noexcept = 0;
 
-  /// Where all ranks sleep in waits for everyone. It is rung when the group fails.
+  /// The doorbell on which ranks sleep while they wait for all peers. A fault rings it too.
   [[nodiscard]] virtual os::Doorbell& common_doorbell() noexcept = 0;
 
  protected:

@@ -23,7 +23,8 @@ Connection attach(const Member& member, Reach reach, std::shared_ptr<Control> co
   return {reach, std::move(health), nullptr, std::move(watcher)};
 }
 
-/// `serve` does what else a rank must do meanwhile, and says whether that passed any time.
+/// Waits until every rank has attached. `serve` runs between polls, and returns whether it blocked
+/// for a while, in which case this does not sleep.
 void await_ranks(SharedHealth& health, const Endpoint& endpoint,
                  const std::function<bool()>& serve) {
   Control& control = health.control();
@@ -35,29 +36,30 @@ void await_ranks(SharedHealth& health, const Endpoint& endpoint,
     await(health, kJoining, missing, [&] {
       if (health.failed()) return;
       endpoint.check();
-      // The group needs the ranks that have come, too.
+      // A rank that attached and then died fails the group too.
       const RankSet gone = control.ranks_where([&](int rank) { return health.gone(rank); });
       if (gone.any()) throw health.fail(lost(kJoining, lowest(gone)));
       if (!serve()) sleep_while_missing(health, missing);
     });
   } catch (const Error& error) {
-    health.fail({error.code(), error.what(), error.peer()});  // Tells those who have come why.
+    // Passes the cause to the ranks that have attached.
+    health.fail({error.code(), error.what(), error.peer()});
     throw;
   }
 }
 
 /// What the ranks of a group within one process share.
-struct ThreadRendezvous {
-  explicit ThreadRendezvous(int size) : control(Control::create(size)), descriptors(size) {}
+struct ThreadGroupState {
+  explicit ThreadGroupState(int size) : control(Control::create(size)), descriptors(size) {}
 
   std::shared_ptr<Control> control;
   std::vector<SharedDescriptor> descriptors;
 };
 
 Connection join_threads(const Member& member, const Endpoint& endpoint) {
-  const std::shared_ptr<ThreadRendezvous> shared =
-      os::per_process<WeakCache<std::string, ThreadRendezvous>>().get(
-          endpoint.address, [&] { return std::make_shared<ThreadRendezvous>(member.size); });
+  const std::shared_ptr<ThreadGroupState> shared =
+      os::per_process<WeakCache<std::string, ThreadGroupState>>().get(
+          endpoint.address, [&] { return std::make_shared<ThreadGroupState>(member.size); });
   Connection connection = attach(member, Reach::process, shared->control);
   await_ranks(*connection.health, endpoint, [] { return false; });
   connection.team = make_local_team(
@@ -75,7 +77,7 @@ Connection join_as_server(const Member& member, const Endpoint& endpoint) {
   Connection connection = attach(member, Reach::machine, server.control());
   SharedHealth& health = *connection.health;
   await_ranks(health, endpoint, [&] {
-    // Between its welcome and its seat, only its socket shows that a rank lives.
+    // Until an admitted rank has attached, only its socket shows that it is alive.
     const RankSet gone = health.control().ranks_where([&](int rank) {
       return !health.control().slot(rank).lifeline.taken() && server.hung_up(rank);
     });

@@ -1,4 +1,4 @@
-// How ranks that know their places become a team.
+// How processes or threads that know their ranks find each other and form a `Team`.
 #pragma once
 
 #include <functional>
@@ -23,25 +23,27 @@ struct Connection {
   Reach reach = Reach::process;
   std::shared_ptr<SharedHealth> health;
   std::unique_ptr<Team> team;
-  std::unique_ptr<Watcher> watcher;  // Last, so that the rank leaves before its sockets close.
+  std::unique_ptr<Watcher> watcher;  // Declared last, so the rank leaves before its sockets close.
 };
 
 struct Endpoint {
   Reach reach;  // `process` or `machine`.
   std::string address;
-  /// Runs while ranks are missing, and throws if it knows that one will never come.
+  /// Called repeatedly while ranks are missing. It throws if it knows that one will never come.
   std::function<void()> check = [] {};
-  /// Whether another job's ranks may call here by accident. If not, a misfit fails the group.
+  /// Whether another job's ranks may connect here by accident. If not, a client with a wrong rank
+  /// or size fails the group.
   bool shared_with_other_jobs = true;
 };
 
-/// An address that nobody else has, made of a token that the ranks share.
+/// A unique socket address, derived from a token that the ranks share.
 std::string address_from(const os::Token& token);
 
-/// Collective. Returns once every rank has taken its seat.
+/// Collective. Returns once every rank has attached to the control segment.
 Connection join(const Member& member, const Endpoint& endpoint);
 
-/// Local, for ranks on several machines. Each has a `Health` of its own; the caller adds the team.
+/// Not collective. For ranks on several machines: each gets a control segment of its own, and the
+/// caller fills in `team`.
 Connection join_alone(const Member& member);
 
 }  // namespace symmem::bootstrap

@@ -19,23 +19,26 @@ namespace {
 
 bool is_plain(const Claim& claim) { return claim.launcher == &kPlainVariables; }
 
-/// Set by a user, a script or a job operator, and so perhaps meant for another process.
+/// Whether a user, a script or a job operator set the variables. They may then be meant for another
+/// process.
 bool is_by_hand(const Claim& claim) {
   return is_plain(claim) && !environment_variable(kPlainVariables.launch);
 }
 
-/// The innermost, unless that only wraps a rank: `RANK=1 WORLD_SIZE=2 srun -n 1 program`.
+/// Picks the innermost launcher's claim, unless that launcher only wraps one rank of a larger job:
+/// `RANK=1 WORLD_SIZE=2 srun -n 1 program`.
 const Claim& choose(std::span<const Claim> claims) {
   const auto plain = std::ranges::find_if(claims, is_plain);
   const bool wrapped = claims.front().size == 1 && plain != claims.end() && plain->size > 1;
   return wrapped ? *plain : claims.front();
 }
 
-/// Whether `other` may as well be the claim that is meant.
+/// Whether `other` is as likely as `chosen` to be the claim that the user meant.
 bool contradicts(const Claim& other, const Claim& chosen) {
   if (other.size == 1) return false;
   const bool outer = other.depth > chosen.depth;
-  // Within another's job, only a launcher that is seen to be the inner one makes a group of one.
+  // Inside another launcher's job, only a launcher that is known to be the inner one may make a
+  // group of one.
   if (chosen.size == 1) return !outer || is_by_hand(chosen);
   return !outer && is_by_hand(chosen) && !other.agrees_with(chosen);
 }
@@ -53,7 +56,8 @@ std::string doubt_about(const Claim& chosen, std::span<const Claim> claims) {
                 "there are: set WORLD_SIZE to their number, and leave RANK unset");
 }
 
-/// Running alone would give each of several ranks a wrong answer with no complaint.
+/// Looks for a rank without a size, or a size without a rank. If each such process ran as a group
+/// of one, it would get wrong results and no error.
 std::string doubt_about_running_alone() {
   for (const Launcher& launcher : kLaunchers) {
     if (launcher.size == nullptr) continue;
@@ -67,8 +71,8 @@ std::string doubt_about_running_alone() {
   return {};
 }
 
-/// The process at the other end of the launcher's socket. The program may have closed that, and
-/// used its number for another.
+/// The process at the other end of the launcher's socket. It must be an ancestor, because the
+/// program may have closed that socket and reused its descriptor number.
 std::optional<pid_t> owner_of_channel(const Claim& claim, os::Ancestry& ancestry) {
   const auto peer = os::peer_process(integer_variable(claim.launcher->channel, 0).value_or(-1));
   for (std::size_t generation = 1; peer && ancestry.at(generation) != nullptr; ++generation) {
@@ -83,7 +87,8 @@ std::optional<pid_t> source_of(const Claim& claim, os::Ancestry& ancestry) {
   return source != nullptr && source->environment ? std::optional(source->id) : std::nullopt;
 }
 
-/// Names and values. Sorted, since ranks of one job can see their claims in different orders.
+/// The variables that identify a job. They are sorted by name, because the ranks of one job can see
+/// their claims in different orders.
 class JobIdentity {
  public:
   /// Returns whether the variable is set.
@@ -126,7 +131,7 @@ std::string identify_job(const Claim& chosen, std::span<const Claim> claims,
   JobIdentity identity;
   bool identified = false;
   for (const Claim& claim : claims) {
-    // Each rank may have a launcher of one task to itself.
+    // A launcher of one task may wrap each rank separately, so it does not identify the job.
     if (claim.size == 1) continue;
     identified |= identity.add(claim, ancestry) && claim.agrees_with(chosen);
   }
@@ -138,7 +143,8 @@ std::string identify_job(const Claim& chosen, std::span<const Claim> claims,
   return identity.text();
 }
 
-/// Fills in what the chosen launcher knows of this machine, or else another set of its variables.
+/// Fills in the local rank, and whether the job spans machines, from any set of variables that the
+/// chosen launcher set.
 void locate(Launch& launch, const Claim& chosen, std::span<const Claim> claims) {
   std::optional<int> local_rank;
   std::optional<bool> spans_machines;

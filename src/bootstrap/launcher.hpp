@@ -22,10 +22,10 @@ struct Launch {
   /// Reads the environment. A malformed variable throws `invalid_argument`.
   static Launch detect();
 
-  /// Throws `invalid_argument` with the doubt, if there is one.
+  /// Throws `invalid_argument` with the text of `doubt`, unless that is empty.
   void require_certain() const;
 
-  /// Where the job's ranks meet. Throws if `job` is empty.
+  /// The socket address at which the job's groups form. Throws if `job` is empty.
   [[nodiscard]] std::string address() const;
 };
 

@@ -34,7 +34,8 @@ std::size_t depth_of(const Launcher& launcher, os::Ancestry& ancestry) {
   return depth;
 }
 
-/// One launcher may set several rows of variables, as `srun --mpi=pmix` does.
+/// The size that another claim of the same launcher gives. One launcher may set several rows of
+/// variables, as `srun --mpi=pmix` does.
 std::optional<int> size_beside(const Claim& claim, const std::vector<Claim>& others) {
   for (const Claim& other : others) {
     const bool together = other.depth == claim.depth && other.rank == claim.rank;

@@ -1,4 +1,5 @@
-// What each launcher says of this process. There may be several, since launchers nest.
+// A claim is the rank and size that one launcher's variables give this process. There may be
+// several, because launchers nest.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +26,7 @@ struct Claim {
   }
 };
 
-/// The variables behind it: `RANK=1 WORLD_SIZE=2`.
+/// The claim's variables, such as `RANK=1 WORLD_SIZE=2`.
 std::string to_string(const Claim& claim);
 
 /// Innermost first. A malformed variable throws `invalid_argument`.

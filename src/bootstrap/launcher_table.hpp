@@ -14,11 +14,12 @@ struct Launcher {
   const char* local_rank = nullptr;
   const char* local_size = nullptr;
   const char* machines = nullptr;
-  /// New with each launch, so it tells this launcher from an outer one with the same rank and size.
+  /// This variable changes with each launch, so it tells this launcher from an outer one with the
+  /// same rank and size.
   const char* launch = nullptr;
-  /// Any that are set identify the job together.
+  /// Those of these variables that are set identify the job together.
   std::array<const char*, 3> job = {};
-  /// An inherited socket, whose other end is the launcher.
+  /// Holds the number of an inherited socket, whose other end is the launcher.
   const char* channel = nullptr;
 };
 
@@ -72,7 +73,7 @@ inline constexpr std::array kLaunchers{
              .launch = "SLURM_STEP_ID",
              .job = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 
-    // These tell the size only to a client of their protocol.
+    // These launchers give the size only to a client of their protocol.
     Launcher{.name = "Cray PALS",
              .rank = "PALS_RANKID",
              .local_rank = "PALS_LOCAL_RANKID",
@@ -92,7 +93,8 @@ inline constexpr std::array kLaunchers{
 inline constexpr const Launcher& kPlainVariables = kLaunchers.front();
 inline constexpr const Launcher& kPmix = kLaunchers.back();
 
-/// A scheduler's job may hold several launches, so these tell jobs apart but identify none.
+/// A scheduler's job may hold several launches, so these variables tell jobs apart but are not
+/// enough to identify one.
 inline constexpr std::array kBatchVariables{"SLURM_JOB_ID", "SLURM_RESTART_COUNT", "LSB_JOBID",
                                             "PBS_JOBID"};
 

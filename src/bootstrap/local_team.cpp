@@ -30,8 +30,8 @@ class LocalTeam final : public Team {
         [&](int rank) { return reports[rank].kind == Message::Kind::result_with_descriptor; });
     if (senders.none()) return phase.conclude(reports);
 
-    // Descriptors are carried even if a step failed, or they would pin their memory in a socket.
-    // Carrying can fail on one rank alone, so it is a step too.
+    // Descriptors are collected even if a step failed, or they would stay in a socket and pin their
+    // memory. Collecting can fail on one rank alone, so it is a phase of its own.
     std::vector<SharedDescriptor> descriptors;
     const Phase delivery(health_.member(), name, [&] {
       descriptors = descriptors_->collect(round_, senders);
@@ -84,8 +84,9 @@ class LocalTeam final : public Team {
     return reports;
   }
 
-  /// Whether `round` is complete. The first rank to stop waiting decides for all, since one may
-  /// post just as another gives up on it. A rank that gives up has failed the group before.
+  /// Decides whether `round` completed. The first rank to stop waiting decides for all, because a
+  /// late rank may post just as another times out. A rank that timed out has already failed the
+  /// group.
   bool settle(std::uint64_t round, bool all_came) {
     std::uint64_t verdict = 2 * (round - 1);
     const std::uint64_t mine = verdict + (all_came ? 2 : 1);

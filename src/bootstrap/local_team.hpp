@@ -8,8 +8,8 @@
 
 namespace symmem::bootstrap {
 
-/// The team of ranks on one machine, threads or processes. In a round each rank posts a report on
-/// its seat and reads all the others', so every rank sees for itself who is late.
+/// The team of threads or processes on one machine. In each round a rank posts a report in its slot
+/// and reads all the others', so every rank can tell which peers are late.
 std::unique_ptr<Team> make_local_team(SharedHealth& health,
                                       std::unique_ptr<DescriptorExchange> descriptors);
 

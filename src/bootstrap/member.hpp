@@ -9,7 +9,7 @@
 
 namespace symmem::bootstrap {
 
-/// How long a sleeper goes without looking for faults, deaths and deadlines.
+/// The longest that a waiting thread sleeps between checks for faults, deaths and deadlines.
 inline constexpr std::chrono::milliseconds kTick{20};
 
 /// Who this rank is, and how long it waits for the others.

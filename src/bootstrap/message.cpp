@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::array<char, 4> kTag{'S', 'Y', 'M', 'M'};
 
-/// The phase and the payload follow. `tag` and `version` keep their places in every version.
+/// The phase name and the payload follow the header. `tag` and `version` keep their offsets in
+/// every version.
 struct Header {
   std::array<char, 4> tag;
   std::uint16_t version;

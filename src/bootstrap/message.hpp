@@ -29,7 +29,7 @@ struct Message {
     failure,  // A refused hello, or a step that threw: `code`, and the text as payload.
     result,   // A step's result.
     result_with_descriptor,
-    descriptors,  // Attached: those of the parcels of `round`, in rank order.
+    descriptors,  // Carries the descriptors of the results of `round`, in rank order.
   };
 
   Kind kind = Kind::hello;
@@ -59,10 +59,11 @@ struct Frame {
   }
 };
 
-/// Cuts a phase or payload that is too long.
+/// Truncates a phase name or payload that is too long.
 Frame encode(const Message& message);
 
-/// Takes any bytes at all. Throws `mismatch`, with the reason, unless they are exactly one message.
+/// Safe on untrusted bytes. Throws `mismatch`, with the reason, unless they are exactly one
+/// message.
 Message decode(std::span<const std::byte> bytes);
 
 }  // namespace symmem::bootstrap

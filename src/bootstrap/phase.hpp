@@ -12,8 +12,8 @@
 
 namespace symmem::bootstrap {
 
-/// One rank's part in a phase, whatever carries the reports: it runs the step, tells how that
-/// went, and draws from everyone's reports the conclusion that they all draw.
+/// One rank's part in a phase, whatever transport carries the reports. It runs the step, makes a
+/// report of the result, and derives the phase's outcome from all ranks' reports.
 class Phase {
  public:
   Phase(const Member& member, std::string_view name, const std::function<Payload()>& step);
@@ -23,7 +23,7 @@ class Phase {
   /// Throws what the step threw, if it did.
   void rethrow() const;
 
-  /// Every rank's parcel, as yet without descriptors. Throws as `Team::gather` says.
+  /// Every rank's payload, without descriptors. Throws as `Team::gather` does.
   [[nodiscard]] std::vector<Payload> conclude(std::span<const Message> reports) const;
 
  private:

@@ -21,7 +21,8 @@ namespace {
 
 using Clock = os::RunningClock;
 
-/// Beyond the ranks still expected. More would use up rank 0's descriptors.
+/// How many clients without a hello are kept, beyond the ranks that are still expected. More would
+/// use up rank 0's descriptors.
 constexpr int kMaxSilentClients = 64;
 
 constexpr std::chrono::microseconds kFirstBackOff{100};
@@ -38,7 +39,7 @@ class BootstrapClient {
       os::Socket link = connect();
       const os::Packet reply = greet(link);
       if (!reply.bytes.empty()) return parse_reply(reply, std::move(link));
-      pause();  // That attempt of rank 0's was over. It may make another.
+      pause();  // Rank 0 hung up because its attempt had ended. It may make another.
     }
   }
 
@@ -140,7 +141,7 @@ bool BootstrapServer::hung_up(int rank) const {
   return links_[rank] && links_[rank].closed_by_peer();
 }
 
-/// Takes `client` away, unless it has yet to speak.
+/// Admits or refuses `client`, and empties it. Does nothing if its hello has not arrived.
 void BootstrapServer::answer(os::Socket& client) {
   if (const uid_t user = client.peer_user(); user != ::geteuid()) {
     refuse(client, {ErrorCode::system, concat("it belongs to another user, uid ", user)});
@@ -148,7 +149,7 @@ void BootstrapServer::answer(os::Socket& client) {
   }
   const std::optional<os::Packet> hello = client.receive(Message::kMaxBytes + 1);
   if (!hello) return;
-  if (client.closed_by_peer()) {  // It has given up, and may call again.
+  if (client.closed_by_peer()) {  // It gave up, and may connect again.
     client = {};
     return;
   }
@@ -162,7 +163,8 @@ void BootstrapServer::answer(os::Socket& client) {
     return;
   }
   if (hung_up(rank)) {
-    client = {};  // That rank has left this attempt, which must fail. It calls again for the next.
+    // That rank has already left this attempt, which must fail. It reconnects for the next one.
+    client = {};
   } else {
     admit(rank, std::move(client));
   }

@@ -14,15 +14,16 @@
 
 namespace symmem::bootstrap {
 
-/// Rank 0's side. Whoever is not a rank of this group is turned away, and holds nobody up.
+/// Rank 0's side. It refuses a client that is not a rank of this group, and no such client can
+/// delay the others.
 class BootstrapServer {
  public:
   BootstrapServer(const Member& member, const std::string& address, bool shared_with_other_jobs);
 
   [[nodiscard]] const std::shared_ptr<Control>& control() const noexcept { return control_; }
 
-  /// Waits up to a tick for callers, and answers those that have spoken. Unless there may be
-  /// strays, it throws on one that claims a wrong rank or size.
+  /// Waits up to a tick for clients, and answers those that have sent their hello. Unless the
+  /// address is shared with other jobs, it throws if a client claims a wrong rank or size.
   void serve();
 
   [[nodiscard]] bool all_admitted() const noexcept { return admitted_ == member_.size; }
@@ -44,7 +45,7 @@ class BootstrapServer {
   os::Descriptor file_;
   std::shared_ptr<Control> control_;
   os::Listener listener_;
-  std::vector<os::Socket> clients_;  // Oldest first. They have yet to say who they are.
+  std::vector<os::Socket> clients_;  // Those whose hello has not arrived, oldest first.
   std::vector<os::Socket> links_;
   int admitted_ = 1;
 };
@@ -54,7 +55,7 @@ struct ServerReply {
   os::Socket link;
 };
 
-/// Every other rank's side. `check` runs while it waits, and may throw to end the wait.
+/// Connects to rank 0, on every other rank. `check` runs during the wait, and may throw to end it.
 ServerReply connect_to_server(const Member& member, const std::string& address,
                               const std::function<void()>& check);
 

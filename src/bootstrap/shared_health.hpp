@@ -11,8 +11,8 @@
 
 namespace symmem::bootstrap {
 
-/// `Health` in a control segment. A rank on another machine never takes its seat there, so it is
-/// never gone and hears of no fault.
+/// `Health` in a control segment. A rank on another machine never attaches to this segment, so it
+/// never counts as gone, and does not see the faults that are published here.
 class SharedHealth final : public Health {
  public:
   SharedHealth(std::shared_ptr<Control> control, Member member);
@@ -48,7 +48,7 @@ class SharedHealth final : public Health {
 /// `rank 2`, or `ranks 2, 3, 5`.
 std::string describe(const RankSet& ranks);
 
-/// Of a set that is not empty.
+/// The lowest rank in `ranks`, which must not be empty.
 int lowest(const RankSet& ranks) noexcept;
 
 }  // namespace symmem::bootstrap

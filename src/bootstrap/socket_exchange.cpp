@@ -47,7 +47,7 @@ class SocketExchange final : public DescriptorExchange {
   void finish() noexcept override { own_.reset(); }
 
  private:
-  /// Whether `peer` is past carrying the descriptors of `round`, be it because it failed to.
+  /// Whether `peer` has finished with the descriptors of `round`, successfully or not.
   [[nodiscard]] bool moved_on(int peer, std::uint64_t round) const {
     return health_.control().slot(peer).round.load() > round;
   }
@@ -88,7 +88,7 @@ class SocketExchange final : public DescriptorExchange {
     return descriptors;
   }
 
-  /// Skips what a round that failed has left behind.
+  /// Skips the packets that a failed round left in the socket.
   [[nodiscard]] std::optional<os::Packet> try_receive(int peer, std::uint64_t round) const {
     while (true) {
       std::optional<os::Packet> packet = links_[peer].receive(Message::kMaxBytes);

@@ -14,11 +14,12 @@ namespace {
 
 using Clock = os::RunningClock;
 
-/// A rank that a timeout names may only have been waiting for another. The fault ends that wait.
+/// How long a majority waits for a rank that a timeout named. That rank may only have been waiting
+/// for another one, and the fault ends such a wait.
 constexpr std::chrono::nanoseconds kGrace = std::chrono::milliseconds(500);
 
-// A tally is this many times the ranks that have withdrawn, plus 1 + the rank whose proposal won.
-// So a proposal that was drawn up before a withdrawal cannot win after it.
+// A vote's decision word is `kWithdrawal` times the number of withdrawals, plus 1 + the rank whose
+// proposal won, if one has. So the compare-and-swap of a proposal that predates a withdrawal fails.
 constexpr std::uint32_t kWithdrawal = 256;
 static_assert(kMaxHostRanks < kWithdrawal);
 
@@ -35,7 +36,7 @@ void require_included(const Member& member, const RankSet& survivors) {
        describe(survivors));
 }
 
-/// One rank's part in one ballot. Every access to shared memory is sequentially consistent.
+/// One rank's part in one vote. Every access to shared memory is sequentially consistent.
 class SurvivorVote {
  public:
   SurvivorVote(SharedHealth& health, std::uint32_t number)
@@ -45,12 +46,12 @@ class SurvivorVote {
         number_(number),
         decision_(control_.common().decisions[number]),
         eligible_(number == 0 ? RankSet().set() : outcome(control_, number - 1)) {
-    // One that was merely slow when another died is worth waiting for.
+    // Only a timeout shortens the wait for absent ranks. After another fault they may just be slow.
     const FaultRecord& fault = *health.record();
     if (number == 0 && fault.code == ErrorCode::timeout) timed_out_ = fault.absent;
   }
 
-  /// Returns once the ballot is decided.
+  /// Returns once the vote is decided.
   void vote() {
     health_.own_slot().votes_entered.store(number_ + 1);
     const Clock::time_point start = Clock::now();
@@ -64,8 +65,8 @@ class SurvivorVote {
       const RankSet present = living & control_.ranks_where([&](int rank) { return came(rank); });
       const RankSet absent = living & ~present;
 
-      // Of two ranks, one counts as a majority. Those who make a majority may be the first of many
-      // to come, so the grace runs from then.
+      // One of two ranks counts as a majority. More ranks may be about to arrive, so the grace
+      // period starts only once there is a majority.
       const bool majority = present.count() > absent.count() || absent.count() == 1;
       if (!majority) last_without_majority = now;
       const bool graced = now - last_without_majority >= std::min(kGrace, member_.timeout);
@@ -95,7 +96,7 @@ class SurvivorVote {
     control_.common().setup_doorbell.ring();
   }
 
-  /// Throws, unless the ballot has just been decided.
+  /// Leaves the vote and throws `timeout`, unless the vote has just been decided.
   void withdraw(const RankSet& absent) {
     health_.own_slot().votes_entered.store(number_);
     if (is_decided(decision_.fetch_add(kWithdrawal))) {
@@ -114,7 +115,7 @@ class SurvivorVote {
   std::uint32_t number_;
   std::atomic<std::uint32_t>& decision_;
   RankSet eligible_;
-  RankSet timed_out_;  // By a timeout. A majority does not wait out the deadline for them.
+  RankSet timed_out_;  // The ranks that a timeout named. A majority waits only `kGrace` for them.
 };
 
 }  // namespace

@@ -8,12 +8,12 @@ namespace symmem::bootstrap {
 
 struct Survivors {
   RankSet ranks;
-  std::string address;  // Where they meet.
+  std::string address;  // Where the survivors form their new group.
 };
 
-/// Decides who goes on after a fault, with no leader to lose: each rank that has waited for the
-/// others long enough proposes those that it saw come, and the first proposal stands for all.
-/// Throws `aborted` on a rank that came too late to be in it. A minority of the living ranks
+/// Decides which ranks go on after a fault. There is no leader, since any rank may die: each rank
+/// that has waited long enough proposes the ranks that it saw arrive, and the first proposal wins.
+/// Throws `aborted` on a rank that arrived too late to be included. A minority of the living ranks
 /// proposes nothing: at its deadline it throws `timeout`, and may try again.
 Survivors agree_on_survivors(SharedHealth& health);
 

@@ -38,8 +38,8 @@ struct Payload {
   }
 };
 
-/// The ranks of a group, as set-up sees them. Set-up is a series of phases: each rank does a local
-/// step that may throw, then all learn how everyone fared. So all go on, or all unwind.
+/// The ranks of a group, as set-up sees them. Set-up is a series of phases: each rank runs a local
+/// step that may throw, and then the ranks all-gather the results. So all go on, or all unwind.
 class Team {
  public:
   virtual ~Team() = default;
@@ -48,7 +48,7 @@ class Team {
   [[nodiscard]] virtual int size() const noexcept = 0;
   [[nodiscard]] virtual bool spans_machines() const noexcept = 0;
 
-  /// Runs `step` and returns every rank's parcel. If a step throws, its rank rethrows and the
+  /// Runs `step` and returns every rank's payload. If a step throws, its rank rethrows and the
   /// others throw `aborted` with the cause; the team stays usable. Ranks in phases of different
   /// names throw `mismatch`. A lost or late rank gives `peer_lost` or `timeout`.
   virtual std::vector<Payload> gather(std::string_view phase,

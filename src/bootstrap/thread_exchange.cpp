@@ -5,7 +5,7 @@
 namespace symmem::bootstrap {
 namespace {
 
-// The rounds order every access to the table.
+// The table needs no lock, because the team's rounds order every access to it.
 class ThreadExchange final : public DescriptorExchange {
  public:
   ThreadExchange(std::shared_ptr<std::vector<SharedDescriptor>> table, int rank)

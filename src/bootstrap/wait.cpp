@@ -15,7 +15,8 @@ using Clock = os::RunningClock;
 
 static_assert(kTick <= Clock::kLongestNap);
 
-// Ranks mostly reach a phase together, and waking a sleeping core costs about this much.
+// A wait spins this long before it sleeps. Ranks mostly reach a phase together, and waking a
+// sleeping core costs about as much.
 constexpr std::chrono::microseconds kSpin{50};
 
 }  // namespace
@@ -32,7 +33,8 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
   while (absent.any()) {
     progress::make();
     pause();
-    // Bad news is read first and acted on last: a rank may arrive, and then leave or fail.
+    // Read the deadline, the fault and the deaths before `missing`. A rank that arrived and then
+    // left or failed must still count as arrived.
     const bool late = Clock::now() - start > timeout;
     const bool failed = health.failed();
     RankSet gone = health.control().ranks_where([&](int r) { return absent[r] && health.gone(r); });
@@ -41,7 +43,7 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
     if (absent.none()) return;
     if (gone.any()) throw health.fail(lost(what, lowest(gone)));
     if (failed || late) {
-      // An earlier fault takes the place of this one.
+      // If the group has failed already, `fail` returns that fault and not this one.
       throw health.fail(
           {ErrorCode::timeout,
            concat(what, ": waited ", describe_duration(timeout), " for rank ", lowest(absent)),

@@ -56,7 +56,7 @@ class Watcher::Loop {
       cancelled.swap(queue_);
     }
     if (std::this_thread::get_id() == id_) {
-      dropped_by_callback_ = true;  // It may run on for ever, so nobody may wait for this thread.
+      dropped_by_callback_ = true;  // The callback may never return, so `stop` must not join.
     } else {
       const std::scoped_lock wait_for_callback(calling_mutex_);
     }
@@ -76,7 +76,7 @@ class Watcher::Loop {
     lifeline.let_go();
   }
 
-  /// An interpreter that is being torn down must not be called back.
+  /// Callbacks stop at exit, because they may call into an interpreter that is being torn down.
   void announce(const Error& fault) {
     log_fault();
     while (!os::is_exiting() && call_next(fault)) {

@@ -11,18 +11,18 @@
 
 namespace symmem::bootstrap {
 
-/// Stands for a rank in its group: the rank is present while this lives. It also brings news of a
-/// fault to a rank that makes no calls, such as one that replays a graph.
+/// Keeps a rank present in its group for as long as it exists. It also reports a fault to a rank
+/// that makes no calls, such as one that replays a graph.
 ///
 /// The process's ticker does the polling. The watcher's own thread holds the lifeline, and sleeps
-/// until there is a fault to log and to call back about. So no callback can hold up a poll.
+/// until there is a fault to log and run the callbacks for. So no callback can delay a poll.
 class Watcher {
  public:
-  /// Returns once the rank has taken its seat.
+  /// Returns once the rank holds its lifeline.
   explicit Watcher(std::shared_ptr<SharedHealth> health);
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
-  /// Polling ends and the rank leaves. A callback may do this.
+  /// Ends the polling, and the rank leaves its group. A callback may destroy the watcher.
   ~Watcher();
 
   /// From now on, calls `poll` on every tick, and logs the fault if there ever is one.

@@ -8,7 +8,7 @@
 namespace symmem::os {
 namespace {
 
-/// 0 if there is none to be seen.
+/// Returns 0 if the process has no visible parent.
 pid_t parent_of(const std::string& folder) {
   const std::string status = read_kernel_file(folder + "/status").value_or("");
   return static_cast<pid_t>(number(status, "PPid:").value_or(0));

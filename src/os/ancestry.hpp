@@ -16,7 +16,8 @@ class Ancestry {
   struct Process {
     pid_t id = 0;
     pid_t parent = 0;
-    /// What it was started with, as `NAME=value` and a zero byte each. Nothing if that is hidden.
+    /// The environment that the process was started with: each `NAME=value` ends with a zero byte.
+    /// Nothing if it cannot be read.
     std::optional<std::string> environment;
 
     /// Empty if it was started without this variable.

@@ -12,13 +12,15 @@ namespace {
 constinit std::atomic<bool> handler_has_run = false;
 constinit thread_local bool thread_is_exiting = false;
 
-/// `exit` destroys its caller's thread-local objects before any static one. No handler could run
-/// that early: a static that holds a group registers its destructor after the group is made.
+/// Detects `exit` early: `exit` destroys its caller's thread-local objects before any static one.
+/// An `atexit` handler would run too late, because a static that holds a group registers its
+/// destructor after the group is made.
 struct Sentinel {
   ~Sentinel() { thread_is_exiting = true; }
 };
 
-/// On any other thread, a sentinel would take the thread's own end for the process's.
+/// Only the main thread gets a sentinel. On another thread it would mistake that thread's end for
+/// the process's.
 bool post_sentinel_on_main_thread() noexcept {
   if (::gettid() != ::getpid()) return false;
   [[maybe_unused]] thread_local const Sentinel sentinel;

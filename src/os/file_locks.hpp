@@ -11,9 +11,9 @@ namespace symmem::os {
 /// does not drop them. A forked child closes its copy at once, so it does not prolong them.
 class FileLocks {
  public:
-  /// Of no file: it locks nothing, and sees nothing.
+  /// Has no file: `lock` and `is_free` always return false.
   FileLocks() = default;
-  /// Where `/proc` is not mounted, the same.
+  /// Where `/proc` is not mounted, this behaves as if it had no file.
   explicit FileLocks(const Descriptor& file);
   FileLocks(const FileLocks&) = delete;
   FileLocks& operator=(const FileLocks&) = delete;

@@ -16,10 +16,11 @@ class ProcessMark {
   }
 
  private:
-  static std::atomic<std::uint32_t> forks;  // Between the first process and this one.
+  static std::atomic<std::uint32_t> forks;  // How many forks led to this process.
   static const int kForkHook;
 
-  // With this, a test outside the shared library can call `inherited`.
+  // `forks` is not exported, so code outside the shared library, such as a test, reads it through
+  // this pointer.
   const std::atomic<std::uint32_t>* forks_ = &forks;
   std::uint32_t generation_ = forks.load(std::memory_order_relaxed);
 };
@@ -30,7 +31,7 @@ T& per_process() {
   struct Instance {
     ProcessMark mark;
     T value;
-    const Instance* parents = nullptr;  // Leak checkers can still reach it.
+    const Instance* parents = nullptr;  // The parent's instance, kept reachable for leak checkers.
   };
   static constinit std::atomic<Instance*> current{nullptr};
 

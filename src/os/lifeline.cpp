@@ -5,7 +5,8 @@
 namespace symmem::os {
 namespace {
 
-/// Looking at a file lock is a system call, so all who watch a lifeline make one this often.
+/// Testing a file lock is a system call, so a lifeline's watchers together make only one in each
+/// such period.
 constexpr std::chrono::milliseconds kProbePeriod{100};
 
 }  // namespace
@@ -50,7 +51,8 @@ bool Lifeline::mutex_is_free() noexcept {
   return true;
 }
 
-// The last to probe may be in another time namespace, and so far ahead.
+// The last process to probe may be in another time namespace, so `probed_at_` can lie in the
+// future.
 bool Lifeline::probe_is_due() noexcept {
   const Clock::time_point now = Clock::now();
   if (std::chrono::abs(now - probed_at_.load(std::memory_order_relaxed)) < kProbePeriod) {

@@ -18,12 +18,13 @@ namespace symmem::os {
 /// involved, and a forked child holds neither. All-zero bytes are a lifeline that nobody has taken.
 class Lifeline {
  public:
-  /// Once, by a thread that lives until it calls `let_go`. The memory must stay mapped until then.
-  /// All callers name the same `byte` of the same file.
+  /// Call it once, from a thread that lives until it calls `let_go`. The memory must stay mapped
+  /// until then. `take` and `cut` must be given the same `byte` of the same file.
   void take(const FileLocks& file, int byte) noexcept;
   void let_go() noexcept;
 
-  /// From any thread of the holder's: it counts as gone, although it has yet to let go.
+  /// Marks the holder as gone before it calls `let_go`. Any thread of the holder's process may call
+  /// it.
   void leave() noexcept;
 
   [[nodiscard]] bool taken() const noexcept;

@@ -10,7 +10,8 @@
 
 namespace symmem::os {
 
-/// 128 random bits. Unlike a counter, they also tell a forked child's things from its parent's.
+/// 128 random bits. Unlike a counter's values, tokens also differ between a forked child and its
+/// parent.
 using Token = std::array<std::uint64_t, 2>;
 
 Token random_token();

@@ -15,11 +15,11 @@
 namespace symmem::os {
 namespace {
 
-// Ranks reserve at the same time, so each takes a step at a time and leaves room for the others'.
+// Ranks reserve at the same time, so each reserves in steps and leaves room for the others' steps.
 constexpr std::size_t kStepBytes = 16 * kMiB;
 constexpr std::size_t kHeadroomBytes = 8 * kStepBytes;
 
-/// The limit covers these files too, and the kernel enforces it with a fatal signal.
+/// `RLIMIT_FSIZE` applies to memory files too, and the kernel enforces it with a fatal signal.
 void require_within_file_limit(std::size_t bytes) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
@@ -37,8 +37,8 @@ void require_spare(const MemoryLimits& limits, std::size_t bytes, std::size_t he
   }
 }
 
-/// Asking costs more than a small file does, so small files ask only once they have added up. They
-/// leave less room, since a small container has no more.
+/// Reading the limits costs more than creating a small file, so small files are checked only once
+/// they add up. They leave less headroom, because a small container has little to spare.
 void require_spare_now_and_then(std::size_t bytes, std::size_t step) {
   constexpr std::size_t kScale = 4;
   static std::atomic<std::size_t> unasked = 0;  // Relaxed: it publishes nothing.

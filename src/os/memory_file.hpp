@@ -7,7 +7,7 @@
 namespace symmem::os {
 
 /// Throws `out_of_memory` unless the machine can spare `bytes`. Linux would grant them anyway, and
-/// kill a process once they were touched. Small amounts are not worth the question.
+/// kill a process once they were touched. Small amounts are not checked.
 void require_memory(std::size_t bytes);
 
 /// Zeroed memory that has no name, so nothing outlives its users. Its pages are reserved and its

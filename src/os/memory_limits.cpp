@@ -36,34 +36,34 @@ std::string unescaped(std::string_view path) {
   return plain;
 }
 
-struct Membership {
+struct CgroupPath {
   bool version_1 = false;
   std::string path;  // From the root of the hierarchy.
 };
 
 /// Lines are `id:controllers:path`. Where both versions are in use, v1 has the controllers it
 /// lists.
-Membership find_membership(std::string_view cgroups) {
-  Membership membership;
+CgroupPath find_own_cgroup(std::string_view cgroups) {
+  CgroupPath own;
   for (std::string_view line : pieces(cgroups, '\n')) {
     line.remove_prefix(line.find(':') + 1);
     const std::string_view controllers = line.substr(0, line.find(':'));
     const std::string path(line.substr(line.find(':') + 1));
     if (lists_memory(controllers)) return {true, path};
-    if (controllers.empty()) membership.path = path;
+    if (controllers.empty()) own.path = path;
   }
-  return membership;
+  return own;
 }
 
 /// The folders of the process's cgroup and of its ancestors, innermost first, as far as they are
 /// mounted. Lines are `id parent device subtree mount-point ... - type source options`.
-std::vector<std::string> find_folders(const Membership& membership, std::string_view mounts) {
-  const std::vector<std::string_view> path = pieces(membership.path, '/');
+std::vector<std::string> find_folders(const CgroupPath& own, std::string_view mounts) {
+  const std::vector<std::string_view> path = pieces(own.path, '/');
   std::vector<std::string> longest;
   for (const std::string_view line : pieces(mounts, '\n')) {
-    const bool fits = membership.version_1 ? line.find(" - cgroup ") != std::string_view::npos &&
-                                                 lists_memory(line.substr(line.rfind(' ') + 1))
-                                           : line.find(" - cgroup2 ") != std::string_view::npos;
+    const bool fits = own.version_1 ? line.find(" - cgroup ") != std::string_view::npos &&
+                                          lists_memory(line.substr(line.rfind(' ') + 1))
+                                    : line.find(" - cgroup2 ") != std::string_view::npos;
     if (!fits) continue;
     const std::vector<std::string_view> columns = pieces(line, ' ');
     const std::string subtree = unescaped(columns.at(3));
@@ -99,10 +99,10 @@ MemoryLimits::MemoryLimits(std::string root) : root_(std::move(root)) {
   const auto machine =
       static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
   tightest_ = {machine, 0};
-  const Membership membership = find_membership(text_of(root_ + "/proc/self/cgroup"));
-  version_1_ = membership.version_1;
+  const CgroupPath own = find_own_cgroup(text_of(root_ + "/proc/self/cgroup"));
+  version_1_ = own.version_1;
   const std::vector<std::string> folders =
-      find_folders(membership, text_of(root_ + "/proc/self/mountinfo"));
+      find_folders(own, text_of(root_ + "/proc/self/mountinfo"));
   for (const std::string& mounted : folders) {
     const std::string folder = root_ + mounted;
     const std::size_t limit = limit_of(folder, version_1_).value_or(machine);

@@ -55,7 +55,8 @@ class Socket {
   Descriptor descriptor_;
 };
 
-/// Returns when one of the sockets has a packet, a caller or a closed end, or a little later.
+/// Returns when one of the sockets has a packet, a pending connection or a closed peer, or after
+/// `at_most`.
 void await_any(std::span<const int> sockets, std::chrono::milliseconds at_most);
 
 /// The process that made the other end of a Unix socket; nothing if `descriptor` is not one.

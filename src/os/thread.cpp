@@ -12,7 +12,8 @@
 namespace symmem::os {
 namespace {
 
-/// A new thread inherits its creator's mask, and so is never without it.
+/// Blocks signals in the creating thread. The new thread inherits that mask, so it has them blocked
+/// from its first instruction.
 class BlockedSignals {
  public:
   BlockedSignals() {

@@ -7,7 +7,7 @@
 
 namespace symmem::os {
 
-/// A thread of the library's own. It leaves the program's signals to the program's threads.
+/// Starts a library thread. It has signals blocked, so that the program's threads receive them.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 using ThreadId = pid_t;

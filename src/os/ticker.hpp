@@ -13,7 +13,7 @@ class Ticker {
  public:
   static constexpr std::chrono::milliseconds kPeriod{20};
 
-  /// Starts the thread if need be, which is all that can fail.
+  /// Starts the shared thread if it is not running. Only this step can fail.
   Ticker();
   Ticker(const Ticker&) = delete;
   Ticker& operator=(const Ticker&) = delete;

@@ -54,7 +54,8 @@ Buffer::Buffer(backend::Device& device, const GroupHandle& group,
 }
 
 Buffer::~Buffer() {
-  if (!mark_.inherited()) index_->erase(*this);  // In a forked child it may be locked for good.
+  // A forked child may have inherited the index locked.
+  if (!mark_.inherited()) index_->erase(*this);
   for (backend::Window* window : {&parts_.data, &parts_.metadata_window}) {
     // During `exit`, other threads may still be in calls on this memory.
     os::is_exiting() ? os::abandon(std::move(window->owner))

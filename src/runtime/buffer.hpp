@@ -18,19 +18,20 @@ namespace symmem::runtime {
 
 class BufferIndex;
 
-/// What a buffer needs besides its data: the signal pad, then the tables of every rank's data and
-/// pad for kernels. It follows the data that symmem allocates, and stands apart from the caller's.
+/// The layout of a buffer's metadata: the signal pad, then the tables in which kernels find every
+/// rank's data and pad. `allocate` puts the metadata after the data; `rendezvous` allocates it
+/// separately.
 struct MetadataLayout {
   /// Checks the sizes.
   MetadataLayout(std::size_t after, std::size_t signal_pad_bytes, int ranks);
 
   std::size_t pad_bytes;
-  std::size_t pad;  // Offsets in the annex's window.
+  std::size_t pad;  // This and the next two are offsets in the metadata's window.
   std::size_t tables;
   std::size_t end;
 };
 
-/// What a rendezvous was asked for.
+/// The arguments of a rendezvous, by which a repeat of it is recognised.
 struct Origin {
   backend::AllocationId allocation;
   const void* data;
@@ -64,15 +65,16 @@ class Buffer {
   [[nodiscard]] backend::Device& device() const noexcept { return device_; }
   [[nodiscard]] const BufferHandle& handle() const noexcept { return handle_; }
 
-  /// Makes an island's buffer that of the whole group. Call it before anyone else has the buffer.
+  /// Makes an island's buffer take the ranks of the whole group. Call it before the buffer is
+  /// handed out.
   void number_ranks_by(const std::shared_ptr<const plan::IslandMap>& island_map) {
     if (!island_map_) island_map_ = island_map;
   }
 
-  /// Where a rank of the group is among the copies. Throws, naming `what`, if it is not.
+  /// The index of `rank`'s copy in `copies`. Throws, naming `what`, if that rank has no copy here.
   [[nodiscard]] int place_of(int rank, std::string_view what) const;
 
-  /// By place, in host memory.
+  /// The address of each copy, indexed by `place_of`. The table itself is in host memory.
   [[nodiscard]] const std::vector<std::byte*>& copies() const noexcept { return parts_.data.peers; }
   [[nodiscard]] std::byte* signal_pad(int place) const noexcept {
     return parts_.metadata_window.peers[place] + parts_.metadata.pad;

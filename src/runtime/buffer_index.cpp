@@ -36,23 +36,24 @@ void BufferIndex::insert(const std::shared_ptr<Buffer>& buffer) {
   add(own);
   // A flat mapping shows the caller's own memory at a second address.
   if (handle.data.stride != 0 && handle.local<std::byte>() != own) add(handle.local<std::byte>());
-  update_reach();
+  update_max_ends();
 }
 
 void BufferIndex::erase(const Buffer& buffer) noexcept {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const Entry& entry) { return entry.buffer == &buffer; });
-  update_reach();
+  update_max_ends();
 }
 
-// No owner may be dropped under the lock, here or in `find`: it could be the last, and erase.
+// No `shared_ptr` to a buffer may be dropped under the lock, here or in `find`: if it were the
+// last, the buffer's destructor would call `erase` and deadlock.
 Location BufferIndex::locate(const void* data, std::size_t bytes) const {
   const std::uintptr_t begin = address_of(data);
   const std::uintptr_t end = begin + bytes;
   if (end >= begin) {
     const std::scoped_lock lock(mutex_);
     for (std::reverse_iterator entry(first_after(begin));
-         entry != entries_.rend() && entry->reach >= end; ++entry) {
+         entry != entries_.rend() && entry->max_end >= end; ++entry) {
       if (entry->end < end) continue;
       if (auto buffer = entry->owner.lock()) {
         return location_in(std::move(buffer), begin - entry->begin, data);
@@ -77,9 +78,9 @@ BufferIndex::Iterator BufferIndex::first_after(std::uintptr_t address) const noe
   return std::ranges::upper_bound(entries_, address, {}, &Entry::begin);
 }
 
-void BufferIndex::update_reach() noexcept {
-  std::uintptr_t reach = 0;
-  for (Entry& entry : entries_) entry.reach = reach = std::max(reach, entry.end);
+void BufferIndex::update_max_ends() noexcept {
+  std::uintptr_t max_end = 0;
+  for (Entry& entry : entries_) entry.max_end = max_end = std::max(max_end, entry.end);
 }
 
 }  // namespace symmem::runtime

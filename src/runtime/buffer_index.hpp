@@ -38,15 +38,15 @@ class BufferIndex {
   struct Entry {
     std::uintptr_t begin;
     std::uintptr_t end;
-    std::uintptr_t reach;  // The highest `end` up to this entry: where a search backwards stops.
-    const Buffer* buffer;  // Valid while the entry exists, even once `owner` has expired.
+    std::uintptr_t max_end;  // The highest `end` up to this entry: where a search backwards stops.
+    const Buffer* buffer;    // Valid while the entry exists, even once `owner` has expired.
     std::weak_ptr<Buffer> owner;
   };
 
   using Iterator = std::vector<Entry>::const_iterator;
 
   [[nodiscard]] Iterator first_after(std::uintptr_t address) const noexcept;
-  void update_reach() noexcept;
+  void update_max_ends() noexcept;
 
   mutable std::mutex mutex_;
   std::vector<Entry> entries_;  // By `begin`, and then from old to new.

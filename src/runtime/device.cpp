@@ -19,7 +19,7 @@ void require_range(const void* data, std::size_t bytes, std::string_view what) {
   require(data != nullptr || bytes == 0, what, " is null");
 }
 
-/// The same allocation, released once the work that symmem has queued is done.
+/// Wraps `allocation` so that, once dropped, it is released after the work that symmem has queued.
 std::shared_ptr<backend::Allocation> retiring(backend::Device& device,
                                               std::shared_ptr<backend::Allocation> allocation) {
   backend::Allocation* plain = allocation.get();

@@ -17,7 +17,7 @@
 namespace symmem::runtime {
 namespace {
 
-/// A rank that is bound to fail should not keep its user waiting long for the reason.
+/// The longest that a rank with a bad configuration waits for its peers before it throws the error.
 constexpr std::chrono::nanoseconds kTimeoutAfterError = std::chrono::seconds(10);
 
 constexpr std::array kSettingNames{"the kind of device",  "max_blocks (SYMMEM_MAX_BLOCKS)",
@@ -25,10 +25,11 @@ constexpr std::array kSettingNames{"the kind of device",  "max_blocks (SYMMEM_MA
                                    "SYMMEM_VMM",          "SYMMEM_ONE_SHOT_LIMIT",
                                    "SYMMEM_PACKET_LIMIT", "the option calls"};
 
-/// What ranks must agree on.
+/// The settings that must be the same on all ranks.
 struct SharedSettings {
   std::array<std::array<char, 24>, kSettingNames.size()> values;  // As people read them.
-  /// Of the whole table, so that no later `split` or `shrink` can meet a difference.
+  /// Covers the whole tuning table, so that the ranks also agree after any later `split` or
+  /// `shrink`.
   std::uint64_t table_digest;
   std::array<char, 512> table;
 };

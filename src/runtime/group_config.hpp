@@ -12,12 +12,13 @@
 
 namespace symmem::runtime {
 
-/// What one rank wants a new group to be.
+/// One rank's device, name and settings for a new group.
 struct GroupConfig {
   backend::Device* device;
   std::string name;
   Settings settings;  // With the group's options applied.
-  /// A mistake in the options or the environment. The rank still joins, to tell the others of it.
+  /// A mistake in the options or the environment. The rank still joins, so that its peers get the
+  /// error too.
   std::exception_ptr error = {};
 
   static GroupConfig resolve(backend::Device& device, const GroupOptions& options,
@@ -28,7 +29,8 @@ struct GroupConfig {
 
   void rethrow_error() const;
 
-  /// Collective. Fails on all ranks if one objects, or if they differ in what steers a protocol.
+  /// Collective. Fails on all ranks if one has an `error`, or if they differ in a setting that
+  /// affects a protocol.
   void check_consistent(bootstrap::Team& team, const bootstrap::Member& member) const;
 };
 

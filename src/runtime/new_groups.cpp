@@ -1,4 +1,4 @@
-// The ways to make a group from nothing.
+// The ways to make a group that has no parent group.
 #include <algorithm>
 #include <atomic>
 #include <climits>
@@ -59,7 +59,8 @@ class FirstCause {
   bool echo_ = false;
 };
 
-/// A rank that is alone meets nobody, not even the groups that it has made before.
+/// A group of one gets a unique address, so that it cannot collide with the process's earlier
+/// groups.
 std::string address_of(const bootstrap::Launch& launch) {
   return launch.size == 1 ? bootstrap::address_from(os::random_token()) : launch.address();
 }
@@ -87,8 +88,8 @@ Group Group::from_environment(Device device, const GroupOptions& options,
   }
   const bootstrap::Member member = config.member(launch.rank, launch.size);
   const std::string address = address_of(launch);
-  log(config.settings, LogLevel::setup, member, ": found ", launch.launcher, "; meeting at @",
-      address);
+  log(config.settings, LogLevel::setup, member, ": found ", launch.launcher,
+      "; the bootstrap socket is @", address);
 
   const bootstrap::Attempt attempt(address, launch.rank);
   const auto check = [&] {

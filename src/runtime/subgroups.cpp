@@ -42,7 +42,7 @@ std::shared_ptr<Group> form_among(const GroupConfig& config, int old_rank,
 /// Another rank has failed to form the new group.
 struct PeerFailed {};
 
-/// Null if the failure is another rank's, so that its report of the cause is the only one.
+/// Returns null if the failure is another rank's, so that only that rank reports a cause.
 std::shared_ptr<Group> form_unless_peer_failed(const GroupConfig& config, int old_rank,
                                                const std::vector<int>& ranks,
                                                const bootstrap::Endpoint& endpoint) {
@@ -73,7 +73,8 @@ std::shared_ptr<Group> Group::split(int color, int key) {
   const std::vector<int> ranks = ranks_of(color, requests);
   const SplitRequest& first = requests[ranks.front()];
 
-  // No rank can finish forming while another still waits to meet, so one that is past it failed.
+  // No rank can finish forming the new group while another still waits to join it. So a rank that
+  // has posted the parent group's next round has failed.
   const auto check = [&] {
     const auto round = [&](int rank) { return health_.control().slot(rank).round.load(); };
     const auto out = [&](int other) { return round(other) > round(rank()) || health_.gone(other); };
@@ -82,7 +83,7 @@ std::shared_ptr<Group> Group::split(int color, int key) {
   const bootstrap::Endpoint endpoint{std::min(reach, Reach::machine),
                                      bootstrap::address_from(first.token), check};
 
-  // Forming is a step of the old group's, so that all colours succeed or none does.
+  // Forming the new group is a phase of the parent group, so that all colours succeed or none does.
   std::shared_ptr<Group> child;
   const std::vector<bool> formed = team().gather_values("split", [&] {
     if (std::ranges::any_of(ranks, [&](int r) { return requests[r].locality != first.locality; })) {
@@ -109,7 +110,7 @@ std::shared_ptr<Group> Group::shrink() {
          "make the survivors' group with Group::from_all_gather");
   }
 
-  // If one of the survivors dies in turn before the new group stands, the rest choose again.
+  // If a survivor dies before the new group has formed, the rest vote again.
   while (true) {
     const bootstrap::Survivors survivors = agree_on_survivors(health_);
     std::vector<int> ranks;

@@ -93,7 +93,8 @@ RANK_TEST(CudaSharing, CudaMallocMemoryInTwoGroups) {
   SKIP_WITHOUT(Feature::legacy_ipc);
   Group other = rank.make_group();
   const Memory neighbour =
-      rank.device().allocate(512);  // The next does not start the driver's block.
+      // So that the next allocation has an offset in the driver's 2 MiB.
+      rank.device().allocate(512);
   const Memory memory = rank.device().allocate(2 * kBytes);
   std::byte* local = at(memory, 16 * static_cast<std::size_t>(rank.index() + 1));
   const Buffer first = rank.group().rendezvous(local, kBytes);

@@ -180,7 +180,7 @@ RANK_TEST(LocalCuda, KnowsWhatItCanAddressEvenDuringACapture) {
     for (const Memory& memory : good) EXPECT_FALSE(check(at(memory, 8), 4088).has_value());
     EXPECT_TRUE(is_error(check(good[0].data(), std::size_t{1} << 50), ErrorCode::invalid_argument,
                          {"the input", "past the end"}));
-    // It might be the graph's own.
+    // The address might be one that the graph itself allocates.
     EXPECT_FALSE(check(plain.data(), 64).has_value());
   });
   EXPECT_EQ(check(plain.data(), 64).has_value(), pageable == 0);

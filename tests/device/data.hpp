@@ -1,4 +1,4 @@
-// Random words, and their way to and from any device's memory.
+// Random words, and copies of them to and from any device's memory.
 #pragma once
 
 #include <cstdint>

@@ -115,7 +115,7 @@ RANK_TEST(LocalStream, BorrowsAStreamAndTheDefaultStream) {
     borrowed.synchronize();
     EXPECT_EQ(word.get(), value);
   }
-  EXPECT_TRUE(rank.stream().query());  // Dropping the loan has not destroyed it.
+  EXPECT_TRUE(rank.stream().query());  // Dropping the borrowed `Stream` has not destroyed it.
 }
 
 RANK_TEST(LocalEvent, MeasuresTimeOnlyIfTimedAndRecorded) {
@@ -172,7 +172,7 @@ RANK_TEST(LocalStream, AllocatingAndDroppingNeverWaitForASpinningKernel) {
 
   rank.stream().wait_value(gate.address(), 1, kPatient);
   dropped.push_back(device.allocate(4096, MemoryKind::shareable));
-  device.fill(dropped.front().data(), 1, 4 << 20, rank.stream());  // It must stay for this.
+  device.fill(dropped.front().data(), 1, 4 << 20, rank.stream());  // Must outlive this fill.
   dropped.clear();
   std::this_thread::sleep_for(20ms);
   other.write_value(gate.address(), 1);

@@ -57,7 +57,8 @@ class Table {
   std::shared_ptr<std::vector<Contribution>> round_ = std::make_shared<std::vector<Contribution>>();
 };
 
-/// The library's teams know where their ranks really are. This one believes the topology.
+/// The library's teams know where their ranks really are. This one takes that from the test's
+/// `Topology`.
 class ThreadTeam final : public bootstrap::Team {
  public:
   ThreadTeam(Table& table, int rank, const Topology& topology)

@@ -67,7 +67,8 @@ class Cluster {
   /// For tests of one rank, in the test's own thread.
   [[nodiscard]] gpu::Gpu& gpu(int rank = 0) const;
 
-  /// What the driver holds, but for what a context keeps for good, once releases have run.
+  /// What the driver still holds once pending releases have run, without what a context keeps for
+  /// its whole life.
   [[nodiscard]] substitute::ObjectCounts resources() const;
 
   /// For tests in which releases fail.

@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::size_t kFewBytes = 1000;
 
-// Releases run on other threads. If one fails, a leak is all that can come of it.
+// Only the victim's own thread has calls fail. Releases run on other threads, and a failed one can
+// only leak.
 thread_local bool is_victim = false;
 
 /// A rank's whole life, as the runtime would drive it.

@@ -1,4 +1,4 @@
-// The substitute is only of use if it objects. These break its rules on purpose.
+// These tests break the substitute driver's rules on purpose, to show that it notices.
 
 #include <gtest/gtest-spi.h>
 

@@ -1,4 +1,4 @@
-// The ways that memory travels, on machines that the test hardware is not.
+// The ways to share memory, on topologies that the test hardware lacks.
 
 #include <fcntl.h>
 

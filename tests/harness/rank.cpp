@@ -38,10 +38,10 @@ class ScopedVariables {
 
 }  // namespace
 
-Rank::Rank(const Layout& layout, int index, Board& board)
+Rank::Rank(const Layout& layout, int index, SideChannel& channel)
     : layout_(layout),
       index_(index),
-      board_(&board),
+      channel_(&channel),
       device_(device_of(layout, index)),
       stream_(create_stream()) {
   device_.select();
@@ -55,8 +55,9 @@ Group& Rank::group() {
 }
 
 AllGather Rank::all_gather() const {
-  return
-      [board = board_, rank = index_](auto mine, auto all) { board->all_gather(rank, mine, all); };
+  return [channel = channel_, rank = index_](auto mine, auto all) {
+    channel->all_gather(rank, mine, all);
+  };
 }
 
 Group Rank::make_group(GroupOptions options, const Variables& variables) {
@@ -81,7 +82,7 @@ Group Rank::make_group(GroupOptions options, const Variables& variables) {
 }
 
 void Rank::expect_death() {
-  board_->excuse(index_);
+  channel_->excuse(index_);
   announce_death();
 }
 
@@ -98,7 +99,7 @@ void Rank::run(const Body& body, int round, bool fresh) {
   } catch (const std::exception& error) {
     ADD_FAILURE() << "rank " << index_ << " threw: " << error.what();
   }
-  board_->abandon();
+  channel_->abandon();
   drop_state();
 }
 

@@ -11,8 +11,8 @@
 
 #include <symmem/symmem.hpp>
 
-#include "harness/board.hpp"
 #include "harness/layout.hpp"
+#include "harness/side_channel.hpp"
 
 namespace symmem::test {
 
@@ -22,7 +22,7 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 /// One rank of a test. GoogleTest's assertions work in it, and in the threads that it starts.
 class Rank {
  public:
-  Rank(const Layout& layout, int index, Board& board);
+  Rank(const Layout& layout, int index, SideChannel& channel);
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
   ~Rank();
@@ -33,10 +33,10 @@ class Rank {
   [[nodiscard]] Device device() const noexcept { return device_; }
   [[nodiscard]] bool on_gpu() const noexcept { return layout_.device == DeviceKind::cuda; }
 
-  /// This rank's own. Thread ranks that shared a stream would wait for each other for ever.
+  /// This rank's own stream. Thread ranks that shared a stream would wait for each other for ever.
   [[nodiscard]] Stream& stream() noexcept { return stream_; }
 
-  /// Another like it.
+  /// Another stream, made in the same way.
   [[nodiscard]] Stream create_stream() const { return stream_maker(device_); }
 
   /// A suite may replace it before its ranks start.
@@ -69,7 +69,7 @@ class Rank {
 
   /// A barrier that does not use the library. Thread ranks on one GPU need one, with idle streams,
   /// around whatever synchronises the device: it would wait for a peer's spinning kernel.
-  void meet() { board_->meet(index_); }
+  void meet() { channel_->meet(index_); }
 
   /// All-gathers that do not use the library.
   [[nodiscard]] AllGather all_gather() const;
@@ -78,8 +78,8 @@ class Rank {
     requires std::is_trivially_copyable_v<T>
   std::vector<T> gather(const T& value) {
     std::vector<T> values(static_cast<std::size_t>(size()));
-    board_->all_gather(index_, std::as_bytes(std::span(&value, 1)),
-                       std::as_writable_bytes(std::span(values)));
+    channel_->all_gather(index_, std::as_bytes(std::span(&value, 1)),
+                         std::as_writable_bytes(std::span(values)));
     return values;
   }
 
@@ -96,7 +96,7 @@ class Rank {
 
   Layout layout_;
   int index_;
-  Board* board_;
+  SideChannel* channel_;
   Device device_;
   Stream stream_;
   int round_ = 0;

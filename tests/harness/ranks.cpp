@@ -5,14 +5,14 @@
 #include <thread>
 #include <vector>
 
-#include "harness/crew.hpp"
+#include "harness/rank_processes.hpp"
 #include "harness/worker.hpp"
 
 namespace symmem::test {
 
 void run_ranks(const Layout& layout, const Body& body) {
   if (layout.as == As::processes) {
-    Crew(layout).run(body);
+    RankProcesses(layout).run(body);
     return;
   }
 
@@ -24,14 +24,14 @@ void run_ranks(const Layout& layout, const Body& body) {
     throw;
   }
 
-  Board board(layout.ranks);
+  SideChannel channel(layout.ranks);
   std::vector<std::jthread> threads;
   threads.reserve(static_cast<std::size_t>(layout.ranks));
   for (int index = 0; index < layout.ranks; ++index) {
     threads.emplace_back([&, index] {
       SCOPED_TRACE(testing::Message() << "on rank " << index << " of " << layout.ranks);
-      Rank(layout, index, board).run(body, /*round=*/0, /*fresh=*/false);
-      board.excuse(index);  // It may have returned early, from a failed assertion.
+      Rank(layout, index, channel).run(body, /*round=*/0, /*fresh=*/false);
+      channel.excuse(index);  // It may have returned early, from a failed assertion.
     });
   }
 }

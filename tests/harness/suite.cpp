@@ -4,8 +4,8 @@
 #include <limits>
 #include <stdexcept>
 
-#include "harness/crew.hpp"
 #include "harness/flags.hpp"
+#include "harness/rank_processes.hpp"
 
 namespace symmem::test {
 namespace {
@@ -19,19 +19,19 @@ const Flag kSeed("seed", 1, 0, std::numeric_limits<std::int64_t>::max(), "of all
 const Flag kTimeout("timeout", 30, 1, 86400, "the seconds that a rank waits for another");
 const Flag kMaxFailures("max-failures", 10, 1, 10000, "failed tests before the rest are skipped");
 
-Crew* crew = nullptr;
+RankProcesses* suite_ranks = nullptr;
 
 /// Stops the ranks while GoogleTest can still report how they ended.
 class StopRanks : public testing::Environment {
-  void TearDown() override { crew->stop(); }
+  void TearDown() override { suite_ranks->stop(); }
 };
 
 int run_suite() {
-  Crew ranks({.ranks = static_cast<int>(*kRanks),
-              .as = *kAs == 0 ? As::processes : As::threads,
-              .device = *kDevice == 0 ? DeviceKind::cpu : DeviceKind::cuda,
-              .timeout = std::chrono::seconds(*kTimeout)});
-  crew = &ranks;
+  RankProcesses ranks({.ranks = static_cast<int>(*kRanks),
+                       .as = *kAs == 0 ? As::processes : As::threads,
+                       .device = *kDevice == 0 ? DeviceKind::cpu : DeviceKind::cuda,
+                       .timeout = std::chrono::seconds(*kTimeout)});
+  suite_ranks = &ranks;
   if (const auto reason = ranks.start()) {
     std::printf("Skipped: %s\n", reason->c_str());
     return kSkipped;
@@ -49,7 +49,7 @@ void run_on_suite_ranks(const Body& body, std::int64_t rounds) {
     GTEST_SKIP() << "--max-failures has been reached";
   }
   for (int round = 0; round < rounds; ++round) {
-    crew->run(body, round);
+    suite_ranks->run(body, round);
     if (testing::Test::HasFailure() || testing::Test::IsSkipped()) return;
   }
 }

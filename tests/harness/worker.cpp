@@ -41,10 +41,10 @@ bool receive(Job& job) {
          job.body != nullptr;
 }
 
-void serve_rank(const Layout& layout, Board& board, int index, int socket) {
+void serve_rank(const Layout& layout, SideChannel& channel, int index, int socket) {
   rank_socket = socket;
   try {
-    Rank rank(layout, index, board);
+    Rank rank(layout, index, channel);
     report(Report::Kind::done);
     for (Job job; receive(job); report(Report::Kind::done)) {
       rank.run(*job.body, job.round, job.fresh);
@@ -59,7 +59,8 @@ void serve_rank(const Layout& layout, Board& board, int index, int socket) {
 }  // namespace
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no rank is running.
-void serve(const Layout& layout, Board& board, int first_rank, std::span<const int> sockets) {
+void serve(const Layout& layout, SideChannel& channel, int first_rank,
+           std::span<const int> sockets) {
   process_socket = sockets.front();
   prepare_cuda(layout);
   const Forwarder forwarder;
@@ -67,7 +68,7 @@ void serve(const Layout& layout, Board& board, int first_rank, std::span<const i
   {
     std::vector<std::jthread> threads;
     for (int index = first_rank; const int socket : sockets) {
-      threads.emplace_back(serve_rank, std::cref(layout), std::ref(board), index++, socket);
+      threads.emplace_back(serve_rank, std::cref(layout), std::ref(channel), index++, socket);
     }
   }
   std::exit(0);  // Not _exit: teardown at exit is under test too, and sanitizers report then.
@@ -75,7 +76,7 @@ void serve(const Layout& layout, Board& board, int first_rank, std::span<const i
 
 void prepare_cuda(const Layout& layout) {
   if (layout.device != DeviceKind::cuda) return;
-  // Streams that share a connection can hold each other back. MPS has few to give out.
+  // Streams that share a hardware queue can block each other, and MPS has few queues to give out.
   const int processes = layout.as == As::processes ? layout.ranks : 1;
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(std::clamp(64 / processes, 2, 32)).c_str(),
            0);

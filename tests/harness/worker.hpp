@@ -1,12 +1,12 @@
-// The child's side of a `Crew`, and what the two sides say to each other.
+// The child's side of `RankProcesses`, and the messages between parent and child.
 #pragma once
 
 #include <array>
 #include <span>
 
-#include "harness/board.hpp"
 #include "harness/layout.hpp"
 #include "harness/rank.hpp"
+#include "harness/side_channel.hpp"
 
 namespace symmem::test {
 
@@ -27,7 +27,7 @@ struct Report {
 
 /// Runs a rank for each socket, numbered from `first_rank`, until all are told to exit. Each
 /// reports `done` once it has started, and after each job.
-[[noreturn]] void serve(const Layout& layout, Board& board, int first_rank,
+[[noreturn]] void serve(const Layout& layout, SideChannel& channel, int first_rank,
                         std::span<const int> sockets);
 
 /// Tells the parent not to wait for this process's rank.

@@ -1,5 +1,5 @@
 symmem_add_test_program(symmem-test-setup INTERNAL SOURCES
-  agreement.cpp buffers.cpp lifetime.cpp meeting.cpp queued_work.cpp resources.cpp retries.cpp
+  agreement.cpp bootstrap.cpp buffers.cpp lifetime.cpp queued_work.cpp resources.cpp retries.cpp
   sabotage.cpp stops.cpp subgroups.cpp support.cpp system_calls.cpp watcher.cpp)
 
 # sabotage.cpp stands between the library and each of these.

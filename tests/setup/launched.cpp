@@ -1,4 +1,4 @@
-// Run by a launcher. Prints the place that this process got, or why it got none.
+// Run by a launcher. Prints the rank and size that this process got, or why it got none.
 #include <array>
 #include <cstdio>
 #include <span>

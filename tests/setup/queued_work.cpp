@@ -14,7 +14,8 @@ namespace {
 using namespace std::chrono_literals;
 using bootstrap::CallOrder;
 
-/// What rank 0's `allocate` makes of rank 1, which has queued a barrier that rank 0 has not.
+/// The mismatch, if any, that rank 0's `allocate` finds when rank 1 has queued a barrier and rank 0
+/// has not.
 std::optional<bootstrap::Fault> verdict(bool waiter_replays, bool peer_replays, bool peer_sets_up) {
   const auto control = bootstrap::Control::create(2);
   CallOrder waiter(*control, 0);

@@ -58,7 +58,7 @@ TEST(Retries, WorkAtOnceAfterACancellation) {
       return Group::from_job(Device::cpu(), rank.index(), kRanks, job, {kPatient}, cancelled);
     };
     for (int lap = 0; lap < 10; ++lap) {
-      // Rank 1 gives up once it is seated, and calls again while rank 0 may still be listening.
+      // Rank 1 gives up once it has attached, and calls again while rank 0 may still be listening.
       if (rank.index() == 1) {
         const auto attached = [] { return ResourceCounts::count().mappings > 0; };
         EXPECT_TRUE(is_error(error_of([&] { return attempt(attached); }), ErrorCode::aborted));

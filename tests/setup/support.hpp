@@ -54,7 +54,7 @@ struct ResourceCounts {
 
   static ResourceCounts count();
 
-  /// Whether they come back to this. A joined thread stays listed for a moment.
+  /// Whether the process's counts return to these. A joined thread stays listed for a moment.
   [[nodiscard]] testing::AssertionResult restored() const;
 
   friend bool operator==(const ResourceCounts&, const ResourceCounts&) = default;

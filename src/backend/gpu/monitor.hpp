@@ -12,22 +12,22 @@
 
 namespace symmem::gpu {
 
-/// Carries news between a group's kernels and its `Health`, through pinned memory.
+/// Relays faults and lost ranks between a group's kernels and its `Health`, through pinned memory.
 class Monitor final : public Watchdog::Source {
  public:
   Monitor(Context& context, bootstrap::Health& health, const backend::Hold& hold, int ranks,
           const Settings& settings);
 
-  /// As kernels address it.
+  /// The status page, at the address that kernels use.
   [[nodiscard]] detail::GroupStatus* status() const noexcept { return on_device_; }
 
   /// May run on several threads at once.
   void poll();
 
-  /// Precedes each launch.
+  /// Call it before each launch on `stream`.
   void note(StreamView stream) { watch_.note(stream); }
 
-  /// News for posted transfers, which `posting.cuh` reads.
+  /// These tell the kernels of posted transfers what the host now waits for, or has withdrawn.
   void await(MessageLane lane, std::uint64_t ticket);
   void withdraw_receives(std::uint64_t ticket);
 

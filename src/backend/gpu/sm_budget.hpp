@@ -14,8 +14,9 @@ struct SmBudget {
   plan::Topology topology;
   Grid largest;  // Resident on every rank at once, with room for a second such kernel.
 
-  /// While it is held, later groups on this GPU take no more SMs a rank than this one. The parts of
-  /// a split run side by side, though each sees only its own ranks.
+  /// While this is held, later groups on the GPU take no more SMs for each rank than this group
+  /// does. That matters after a split, whose groups run side by side although each counts only its
+  /// own ranks.
   std::shared_ptr<void> sm_limit;
 };
 

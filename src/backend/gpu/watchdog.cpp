@@ -20,7 +20,7 @@ using os::RunningClock;
 constexpr auto kTick = 20ms;
 static_assert(kTick <= RunningClock::kLongestNap);
 
-// A kernel reads nothing of the host's on the strength of these words, so relaxed order will do.
+// Relaxed order is enough, because these words publish no other data to kernels.
 void store(std::uint32_t& word, auto value) {
   std::atomic_ref(word).store(static_cast<std::uint32_t>(value), std::memory_order_relaxed);
 }

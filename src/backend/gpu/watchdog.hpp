@@ -20,25 +20,25 @@
 
 namespace symmem::gpu {
 
-/// The host's end of every `HostLink` of one GPU. Its thread feeds the kernels their clock, and
-/// sees that no failed kernel holds its stream for ever: it gives the fault to a thread that is
-/// waiting for that stream or, at the hold's timeout, ends the process.
+/// The host's end of every `HostLink` of one GPU. Its thread updates the clock that kernels read,
+/// and ensures that no failed kernel holds its stream for ever: it hands the fault to a thread that
+/// is waiting for that stream or, at the hold's timeout, ends the process.
 class Watchdog {
  public:
   /// The owner of a link.
   class Source {
    public:
-    /// The fault that a kernel holds for, unless the program has been told of it.
+    /// The fault for which a kernel holds its stream, unless the program has been told of it.
     [[nodiscard]] virtual std::optional<Error> untold_fault() = 0;
 
-    /// Whether the hold may end.
+    /// Whether the program has been told of the fault, so that the hold may end.
     [[nodiscard]] virtual bool has_told() = 0;
 
    protected:
     ~Source() = default;
   };
 
-  /// One link, for as long as kernels may use it.
+  /// Registers one link with the watchdog. Keep it for as long as kernels may use the link.
   class Watch {
    public:
     Watch(Watchdog& watchdog, detail::HostLink& link, const Settings& settings, Source& source);
@@ -46,12 +46,12 @@ class Watchdog {
     Watch& operator=(const Watch&) = delete;
     ~Watch();
 
-    /// A kernel that may hold is about to be queued on `stream`.
+    /// Call it before queuing a kernel that uses the link on `stream`.
     void note(StreamView stream) {
       if (latest_stream_.load(std::memory_order_relaxed) != key_of(stream)) remember(stream);
     }
 
-    /// Ends the hold in progress, or else the link's first.
+    /// Ends the hold in progress. If the link has had none yet, its first hold will end at once.
     void release() noexcept;
 
    private:
@@ -76,14 +76,14 @@ class Watchdog {
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  /// Runs `block`, which waits for `stream`, or with none for the whole GPU. If a hold gets in its
-  /// way, that ends, and this throws the fault once `block` has returned.
+  /// Runs `block`, which waits for `stream`, or for the whole GPU if there is no stream. If a hold
+  /// delays that wait, the watchdog ends the hold, and this throws the fault once `block` returns.
   void wait(std::optional<StreamView> stream, const std::function<void()>& block);
 
   /// For a thread that polls: if `stream` is held, ends the hold and throws the fault.
   void throw_if_held(StreamView stream);
 
-  /// For a process that is exiting, and so reads no more results.
+  /// Ends all holds. Call it when the process exits, since no more results will be read.
   void stop_holding() noexcept;
 
  private:

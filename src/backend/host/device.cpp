@@ -27,7 +27,7 @@ DeviceProperties read_properties() {
           .processors = os::usable_processors()};
 }
 
-/// Null for what the host can do.
+/// Why the host lacks `feature`, or null if it has it.
 const char* obstacle_to(Feature feature) {
   switch (feature) {
     case Feature::virtual_memory:

@@ -28,7 +28,7 @@ void copy_rows(const backend::RowCopy& job, StreamView /*stream*/) {
   }
 }
 
-/// The vectors that every processor has.
+/// The vector width that every supported processor has.
 struct Narrowest {
   static constexpr std::size_t kBytes = 16;
 };

@@ -20,7 +20,7 @@ using backend::Window;
 using bootstrap::Payload;
 using bootstrap::Team;
 
-/// What travels beside a file's descriptor.
+/// What a rank sends to its peers along with its file's descriptor.
 struct SharedRange {
   AllocationId id;
   std::size_t file_bytes;
@@ -71,8 +71,8 @@ Row map_row(const std::vector<Payload>& payloads) {
   return row;
 }
 
-/// Collective. Fails at once what would otherwise fail only after the ranks had filled the machine,
-/// or a cgroup that they share.
+/// Collective. Throws at once if the ranks' allocations together exceed the memory of the machine,
+/// or of a cgroup that they share. Otherwise they would fail only after filling it.
 void require_room(Team& team, std::size_t bytes) {
   constexpr std::size_t kWorthAsking = 16 * kMiB;
   if (bytes < kWorthAsking) return;
@@ -110,14 +110,14 @@ class Mapper final : public backend::Mapper {
   }
 
   AllocationId identify(const void* data, std::size_t bytes) override {
-    return Shareable::holding(data, bytes)->file().id;
+    return Shareable::containing(data, bytes)->file().id;
   }
 
   Window map(Team& team, void* data, std::size_t bytes, bool /*multicast*/) override {
     auto* start = static_cast<std::byte*>(data);
     std::shared_ptr<Shareable> memory;
     const std::vector<Payload> payloads = team.gather("sharing memory", [&] {
-      memory = Shareable::holding(data, bytes);
+      memory = Shareable::containing(data, bytes);
       return offer(memory->file(), static_cast<std::size_t>(start - memory->data));
     });
     Window window;

@@ -122,14 +122,14 @@ std::shared_ptr<Shareable> Shareable::adopt(File file, std::shared_ptr<os::Mappi
   return memory;
 }
 
-// The entry goes before the mapping does, and so before its address can be used again.
+// Erase the entry before the mapping is released, after which its address may be reused.
 Shareable::~Shareable() {
   auto& registry = immortal<Registry>();
   const std::scoped_lock lock(registry.mutex);
   registry.by_address.erase(address_of(data));
 }
 
-std::shared_ptr<Shareable> Shareable::holding(const void* data, std::size_t bytes) {
+std::shared_ptr<Shareable> Shareable::containing(const void* data, std::size_t bytes) {
   std::shared_ptr<Shareable> memory = last_at_or_before(data);
   if (!memory || address_of(data) - address_of(memory->data) >= memory->size) {
     fail(ErrorCode::invalid_argument,

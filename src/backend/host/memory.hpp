@@ -25,7 +25,7 @@ struct File {
   static File create(std::size_t bytes, int ranks = 1);
 };
 
-/// A file where its owner sees it. While it lives it can be found by address.
+/// A `File` as its owner has it mapped. While it exists, `containing` finds it by address.
 class Shareable final : public backend::Allocation {
  public:
   static std::shared_ptr<Shareable> allocate(std::size_t bytes);
@@ -35,7 +35,7 @@ class Shareable final : public backend::Allocation {
                                           std::byte* data);
 
   /// The allocation that holds the whole range. Throws, with the reason, if there is none.
-  static std::shared_ptr<Shareable> holding(const void* data, std::size_t bytes);
+  static std::shared_ptr<Shareable> containing(const void* data, std::size_t bytes);
 
   Shareable(const Shareable&) = delete;
   Shareable& operator=(const Shareable&) = delete;

@@ -87,7 +87,7 @@ class Stream final : public backend::Stream {
   bool query() override { return true; }
   void synchronize() override {}
 
-  // A GPU's event holds the calling thread back, since that is where later work runs.
+  // Waiting for a GPU's event blocks the calling thread, since later host work runs there.
   void wait(backend::Event& event) override { progress::synchronize(event); }
   void enqueue(std::function<void()> callback) override { callback(); }
 

@@ -1,4 +1,4 @@
-// The switch.
+// Multicast objects, and the NVSwitch's sums.
 
 #include <algorithm>
 

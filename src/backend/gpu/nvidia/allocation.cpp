@@ -24,8 +24,9 @@ struct OwnedAllocation : backend::Allocation {
   DriverResources resources;
 };
 
-/// The caller may free the memory next, and copies to whatever takes its address would then go to
-/// the old pages. So this release is not left for later unless queued work may still need it.
+/// Host memory that is registered with CUDA. The destructor unregisters it at once, unless queued
+/// work may still need it: the caller may free the memory next, and copies to whatever reuses its
+/// address would go to the old pages.
 class Registration final : public OwnedAllocation {
  public:
   explicit Registration(Gpu& gpu) : OwnedAllocation(gpu), reaper_(gpu.process().reaper()) {}

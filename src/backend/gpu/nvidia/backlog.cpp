@@ -13,11 +13,13 @@ Backlog::Marker& Backlog::marker(const PrimaryContext& context, unsigned long lo
     }
   }
 
-  // A program that makes stream after stream and releases nothing would otherwise pile them up.
+  // Without this poll, a program that keeps making streams and releases nothing would pile up
+  // markers.
   constexpr std::size_t kPollEvery = 64;
   if ((markers_.size() + 1) % kPollEvery == 0) poll();
 
-  const ContextScope scope(driver_, context);  // The caller's may be green, and end first.
+  // The caller's context may be a green one, which could be destroyed before the event.
+  const ContextScope scope(driver_, context);
   CUevent event = nullptr;
   driver_.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
   return markers_.emplace_back(Marker{context, stream, owner, epoch_, event});

@@ -7,14 +7,16 @@
 
 namespace symmem::gpu {
 
-/// The work that symmem has queued and not yet seen finish, as one event behind it on each stream.
-/// It never touches a stream again, so the stream's owner may destroy it. The caller locks.
+/// Tracks the work that symmem has queued and not yet seen finish, with one event behind it on each
+/// stream. It never uses a stream again, so the stream's owner may destroy it. The caller provides
+/// the locking.
 class Backlog {
  public:
   struct Marker {
     PrimaryContext context;
-    unsigned long long stream;  // Its id: handles are reused, and some differ between threads.
-    const void* owner;          // The group whose work it follows, or null.
+    // The stream's id. Handles are reused, and some name a different stream in each thread.
+    unsigned long long stream;
+    const void* owner;  // The group whose work it follows, or null.
     std::uint64_t epoch;
     CUevent event;
     int recorders = 0;  // Threads that are queuing work now, and will record the event after it.
@@ -25,17 +27,19 @@ class Backlog {
   /// The marker to record after more work on a stream.
   Marker& marker(const PrimaryContext& context, unsigned long long stream, const void* owner);
 
-  /// Holds `stream` back until the work of `owner` so far is done.
+  /// Makes `stream` wait for the work that `owner` has queued so far.
   void follow(const void* owner, CUstream stream) const;
 
-  /// Names the work so far. Later work gets new markers, so a busy stream cannot hold it up.
+  /// Ends the current epoch and returns its number. Later work gets new markers, so a busy stream
+  /// cannot keep an epoch from finishing.
   std::uint64_t end_epoch() noexcept { return epoch_++; }
 
-  /// Forgets the work that has finished. An error says nothing of that: this may be the thread of
-  /// a host callback, which CUDA refuses to answer.
+  /// Drops the markers whose work has finished. A marker whose query fails is kept, because this
+  /// may be the thread of a host callback, where CUDA calls fail.
   void poll() noexcept { forget(/*broken_too=*/false); }
 
-  /// For a thread of symmem's own, where an error means that the context runs nothing more.
+  /// Also drops the markers whose query fails. Only for a thread of symmem's own, where an error
+  /// means that the context will run nothing more.
   void poll_and_forget_broken() noexcept { forget(/*broken_too=*/true); }
 
   [[nodiscard]] bool empty() const noexcept { return markers_.empty(); }

@@ -145,7 +145,8 @@ struct Driver {
   SYMMEM_DRIVER_CALLS(SYMMEM_DECLARE)
 #undef SYMMEM_DECLARE
 
-  /// The one call of the CUDA runtime, which alone knows the kernels that are linked in.
+  /// The only call into the CUDA runtime, because only the runtime knows the kernels that are
+  /// linked in.
   Entry<CUresult(CUfunction*, const void*)> cudaGetFuncBySymbol{this, "cudaGetFuncBySymbol"};
 };
 

@@ -21,12 +21,13 @@ CUmemAllocationProp memory_properties(Gpu& gpu, bool fabric) {
   properties.location = location_of(gpu);
   properties.requestedHandleTypes = static_cast<CUmemAllocationHandleType>(
       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | (fabric ? CU_MEM_HANDLE_TYPE_FABRIC : 0));
-  // It costs nothing until a network card maps the memory, and cannot be added later.
+  // RDMA capability costs nothing until a network card maps the memory, and cannot be added later.
   properties.allocFlags.gpuDirectRDMACapable = gpu.probe(Feature::rdma) ? 1 : 0;
   return properties;
 }
 
-/// Whether something that awaits its release could be the cause.
+/// Whether a call that failed with `result` may succeed once the reaper's pending releases have
+/// run.
 bool may_be_reclaimed(CUresult result) {
   return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_ALREADY_MAPPED ||
          result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
@@ -111,7 +112,7 @@ void DriverResources::register_host(void* data, std::size_t bytes) {
 }
 
 CUdeviceptr DriverResources::allocate_for_ipc(std::size_t bytes) {
-  // The driver packs smaller allocations into blocks of this size, and IPC shares whole blocks.
+  // The driver packs smaller allocations together into 2 MiB, and IPC shares all of that range.
   bytes = round_up(bytes, 2 * kMiB);
   CUdeviceptr address = 0;
   acquire(driver_.cuMemAlloc, &address, bytes);

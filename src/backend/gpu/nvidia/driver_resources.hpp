@@ -9,12 +9,12 @@
 
 namespace symmem::gpu {
 
-/// The multiple of every size and address in virtual memory management.
+/// What every size and address must be a multiple of, in virtual memory management (VMM).
 std::size_t memory_granularity(Gpu& gpu);
 
-/// The one owner of driver memory, handles and mappings. Each member acquires something, in the
-/// caller's `Gpu::enter` scope. The destructor has the reaper give it all back, last first, so it
-/// never waits, and a set-up that throws halfway leaves nothing behind.
+/// The only owner of driver memory, handles and mappings. Each member function acquires one, and
+/// needs a `Gpu::enter` scope. The destructor hands them to the reaper in reverse order. So it
+/// never waits, and a set-up that throws halfway leaks nothing.
 class DriverResources {
  public:
   explicit DriverResources(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
@@ -24,7 +24,7 @@ class DriverResources {
 
   void release() noexcept;
 
-  /// Keeps `owner` until what is held here has been given back.
+  /// Keeps `owner` alive until these resources have been handed to the reaper.
   void keep(std::shared_ptr<void> owner) { kept_.push_back(std::move(owner)); }
 
   CUdeviceptr allocate_device(std::size_t bytes);
@@ -36,7 +36,7 @@ class DriverResources {
   CUdeviceptr allocate_for_ipc(std::size_t bytes);
   CUdeviceptr open_ipc(const CUipcMemHandle& handle, std::size_t bytes);
 
-  /// Memory that travels as a descriptor and, if asked, as a fabric handle.
+  /// Memory that can be exported as a file descriptor and, if `fabric`, as a fabric handle.
   Handle create_memory(std::size_t bytes, bool fabric);
   Handle retain_handle(const void* address);
   Handle import_handle(const ShareableHandle& shareable);

@@ -28,7 +28,7 @@ class Event final : public backend::Event {
   CUevent native_ = nullptr;
   bool timed_;
   std::atomic<bool> recorded_ = false;
-  std::atomic<CUstream> stream_ = nullptr;  // Of the last record.
+  std::atomic<CUstream> stream_ = nullptr;  // Where it was last recorded.
 };
 
 /// The answer of `cuEventQuery` or `cuStreamQuery`.

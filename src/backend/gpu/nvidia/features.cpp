@@ -121,7 +121,8 @@ Support Gpu::probe(Feature feature) {
   fail(ErrorCode::invalid_argument, "unknown feature ", static_cast<int>(feature));
 }
 
-// The attribute is set on machines where no IMEX channel lets this user make such memory.
+// Fabric handles need a trial allocation: the device attribute is set even on machines where this
+// user has no IMEX channel, and so cannot allocate such memory.
 Support Gpu::try_fabric() {
   if (attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) == 0) {
     return no("the driver has no fabric handles for this GPU");
@@ -137,7 +138,7 @@ Support Gpu::try_fabric() {
   } catch (const Error& error) {
     const Support verdict = no(concat("a trial allocation failed (", error.what(),
                                       "); fabric handles need an IMEX channel for this user"));
-    if (error.code() == ErrorCode::unsupported) fabric_ = verdict;  // Anything else may pass.
+    if (error.code() == ErrorCode::unsupported) fabric_ = verdict;  // Others may be transient.
     return verdict;
   }
 }

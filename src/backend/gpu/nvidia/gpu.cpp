@@ -109,7 +109,7 @@ backend::LocalWork Gpu::load_local_work(const Settings& settings) {
 }
 
 StreamView Gpu::private_stream() {
-  context();  // Makes it.
+  context();  // Creates the stream on first use.
   return private_stream_;
 }
 

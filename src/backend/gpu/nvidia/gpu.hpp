@@ -18,7 +18,8 @@ namespace symmem::gpu {
 
 struct IpcMapping;
 
-/// One GPU, through its primary context. That is made at first need, since it costs much memory.
+/// One GPU, through its primary context. The context is created on first use, because it takes much
+/// memory.
 class Gpu final : public Context {
  public:
   Gpu(Process& process, int ordinal);
@@ -112,7 +113,8 @@ class Gpu final : public Context {
 
   void zero_now(void* data, std::size_t bytes);
 
-  /// Does ahead of time what the device layer could not do once a kernel spins.
+  /// Loads the device layer's kernels and fills the pinned pool. Both may wait for the device, so
+  /// they must happen before any kernel spins.
   void prepare();
 
   /// Other processes' `cudaMalloc` memory that is open in this context, by process and id.

@@ -29,7 +29,8 @@ __device__ void wait_for(const WaitValue& wait) {
   };
   if (detail::spin_until(satisfied, late)) return;
 
-  // An earlier report stands until the host has taken it. Both pair with `Timeouts`.
+  // Keep an earlier report until the host has taken it. The acquire load and the release store pair
+  // with those of `Timeouts` in stream.cpp.
   if (device::load_flag(&report.timed_out, std::memory_order_acquire) == 0) {
     report.wait = wait;
     report.seen = seen;

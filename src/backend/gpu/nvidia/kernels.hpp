@@ -32,7 +32,7 @@ struct WaitReport {
   std::uint32_t timed_out;  // Stored last, with release order.
 };
 
-/// Has the switch add every rank's float at one multicast address.
+/// Has the NVSwitch add every rank's float at one multicast address (NVLS).
 struct KnownSum {
   const float* multicast;
   float* sum;

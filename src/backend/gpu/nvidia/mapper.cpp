@@ -29,8 +29,8 @@ class Mapper final : public backend::Mapper {
     SharedAllocation& mine = mapping->mine;
     auto& allocations = gpu_.process().allocations();
 
-    // Ranks of one process keep each other's legacy memory alive, so it needs an owner of its own:
-    // their mappings would otherwise own each other.
+    // Ranks of one process keep each other's legacy memory alive, so that memory needs an owner
+    // apart from the mapping. Otherwise their mappings would own each other.
     const auto memory = std::make_shared<DriverResources>(gpu_);
     mapping->resources.keep(memory);
     auto exports = team.gather("allocate GPU memory", [&] {
@@ -95,7 +95,8 @@ class Mapper final : public backend::Mapper {
   }
 
  private:
-  /// Dropping is local, so a mapping is reused only if every rank still has it.
+  /// Each rank drops its buffers on its own, so a mapping is reused only if every rank still has
+  /// it.
   std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<Range>& ranges,
                                        std::shared_ptr<Mapping> fresh) {
     std::vector<backend::AllocationId> ids(ranges.size());

@@ -22,7 +22,8 @@ struct ExportedAllocation {
   CUipcMemHandle ipc = {};
 };
 
-/// A process cannot open its own IPC handles, and has no need to.
+/// For a peer in this process, which cannot open its own IPC handles. The peer's address works as
+/// it is, given peer access.
 CUdeviceptr use_directly(Gpu& gpu, const RankLocation& location, const SharedAllocation& allocation,
                          DriverResources& resources) {
   Gpu& owner = *gpu.process().find_gpu(location.gpu);

@@ -12,24 +12,25 @@
 
 namespace symmem::gpu {
 
-/// One block of each rank, mapped here. Windows are ranges of it.
+/// One allocation of each rank, mapped into this process. A `Window` is a range of it.
 struct Mapping {
   explicit Mapping(Gpu& gpu) : resources(gpu) {}
 
   DriverResources resources;
   SharedAllocation mine;
   std::vector<std::byte*> addresses;  // By rank.
-  std::size_t stride = 0;             // 0 unless they lie side by side.
+  std::size_t stride = 0;             // 0 unless the allocations lie side by side.
 
   bool multicast_tried = false;
-  std::unique_ptr<Multicast> multicast;  // After `resources`: unbound before the memory goes.
+  // Declared after `resources`, so it is unbound before the memory is released.
+  std::unique_ptr<Multicast> multicast;
 };
 
-/// Local: what peers need in order to map this rank's block. Needs `Gpu::enter`.
+/// Not collective. Returns what peers need to map this rank's allocation. Needs `Gpu::enter`.
 bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
                                      const SharedAllocation& allocation);
 
-/// Local: maps the blocks that all ranks offered. Needs `Gpu::enter`.
+/// Not collective. Maps the allocations that all ranks exported. Needs `Gpu::enter`.
 void map_allocations(Gpu& gpu, const SharingMode& mode, int rank,
                      const std::vector<bootstrap::Payload>& exports, Mapping& mapping);
 

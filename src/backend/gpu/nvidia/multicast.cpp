@@ -1,5 +1,5 @@
-// Binding and mapping block, with no timeout, until every device has been added. So each step is a
-// phase of its own, and no rank starts one before all have finished the one before.
+// Binding and mapping wait, with no timeout, until every device has been added. So each step is a
+// phase of its own, and no rank starts one until all have finished the previous one.
 
 #include "backend/gpu/nvidia/multicast.hpp"
 
@@ -12,7 +12,7 @@
 namespace symmem::gpu {
 namespace {
 
-struct Progress {
+struct StepResult {
   bool succeeded = false;
   CUmemFabricHandle fabric = {};
 };
@@ -35,23 +35,24 @@ class Builder {
   }
 
  private:
-  /// A step that throws fails softly: the ranks learn of it, and the team's call goes on.
+  /// Runs `step` on all ranks, and returns whether it succeeded on all. An error in a step is only
+  /// logged, so that the buffer can still be made without multicast.
   bool phase(std::string_view name, void (Builder::*step)()) {
     payloads_ = team_.gather(name, [&] {
       shareable_ = {};
       try {
         const auto scope = gpu_.enter();
         std::invoke(step, this);
-        return bootstrap::Payload::of(Progress{true, shareable_.fabric}, shareable_.descriptor);
+        return bootstrap::Payload::of(StepResult{true, shareable_.fabric}, shareable_.descriptor);
       } catch (const Error& error) {
         log(settings_, LogLevel::setup, "rank ", team_.rank(), " could not ", name,
-            ", so this buffer goes without: ", error.what());
-        return bootstrap::Payload::of(Progress{});
+            ", so this buffer has no multicast: ", error.what());
+        return bootstrap::Payload::of(StepResult{});
       }
     });
     bool succeeded = true;
     for (const bootstrap::Payload& payload : payloads_)
-      succeeded &= payload.as<Progress>().succeeded;
+      succeeded &= payload.as<StepResult>().succeeded;
     return succeeded;
   }
 
@@ -64,8 +65,8 @@ class Builder {
   void add() {
     if (team_.rank() != 0) {
       const bootstrap::Payload& creator = payloads_.front();
-      object_ =
-          resources_.import_handle({mode_.path, creator.as<Progress>().fabric, creator.descriptor});
+      object_ = resources_.import_handle(
+          {mode_.path, creator.as<StepResult>().fabric, creator.descriptor});
     }
     gpu_.driver().cuMulticastAddDevice(object_, gpu_.device());
   }
@@ -112,8 +113,9 @@ class Builder {
   const Settings& settings_;
   const MulticastRequest& request_;
 
-  // Memory in use is never written, not even to be restored: its owner's kernels may be at work on
-  // it. The sum is then checked in one more granule, bound behind it.
+  // Memory in use is never written, even if the old value were restored, because its owner's
+  // kernels may be using it. For such memory the sum is checked in one extra granule, bound after
+  // it.
   const std::size_t probe_offset_ = request_.unused != nullptr ? 0 : request_.bytes;
   const std::size_t size_ =
       request_.bytes + (request_.unused != nullptr ? 0 : mode_.multicast_granularity);
@@ -121,8 +123,8 @@ class Builder {
   std::unique_ptr<Multicast> result_ = std::make_unique<Multicast>(gpu_);
   DriverResources& resources_ = result_->resources;
   Handle object_ = 0;
-  ShareableHandle shareable_;                 // Goes out with the phase in progress.
-  std::vector<bootstrap::Payload> payloads_;  // Came in with the one before.
+  ShareableHandle shareable_;                 // Sent to the peers in the current phase.
+  std::vector<bootstrap::Payload> payloads_;  // Received in the previous phase.
 };
 
 }  // namespace

@@ -10,7 +10,8 @@
 
 namespace symmem::gpu {
 
-/// An address at which the switch reaches the first `size` bytes of every rank's memory.
+/// A multicast (NVLS) address, at which the NVSwitch reaches the first `size` bytes of every rank's
+/// memory.
 struct Multicast {
   explicit Multicast(Gpu& gpu) : resources(gpu) {}
 

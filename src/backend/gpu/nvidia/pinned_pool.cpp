@@ -9,13 +9,14 @@
 namespace symmem::gpu {
 
 std::shared_ptr<void> PinnedPool::take(const PrimaryContext& context) {
-  // Page-locking may wait for the device too, so the first slab should be all that anyone needs.
+  // Page-locking may wait for the device, so the first slab is large enough for most programs.
   constexpr std::size_t kSlabPages = 512;
 
   void* page = pop();
   if (page == nullptr) {
-    // The memory is ours and not CUDA's, so that threads which poll it outlive a device reset. It
-    // is shared, since a fork must not move it away from the GPU.
+    // The memory comes from `mmap` and not from CUDA, so that threads can still poll it after a
+    // device reset. It is `MAP_SHARED`, since copy-on-write after a fork would move it away from
+    // the pages that the GPU uses.
     constexpr std::size_t kBytes = kSlabPages * kPageBytes;
     const RelaxedScope scope(driver_, context);
     page = ::mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -16,7 +16,7 @@ class PinnedPool {
 
   explicit PinnedPool(const Driver& driver) : driver_(driver) {}
 
-  /// A zeroed page, which comes back when it is dropped.
+  /// A zeroed page, which returns to the pool when it is dropped.
   std::shared_ptr<void> take(const PrimaryContext& context);
 
  private:

@@ -29,19 +29,19 @@ PointerAttributes inspect(const Driver& driver, const void* address) {
       query(driver, address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
             CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID);
-  PointerAttributes facts{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id};
+  PointerAttributes pointer{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id};
   if (type == 0) {
-    facts.provenance = Provenance::unknown;
+    pointer.provenance = Provenance::unknown;
   } else if (managed != 0) {
-    facts.provenance = Provenance::managed;
+    pointer.provenance = Provenance::managed;
   } else if (type == CU_MEMORYTYPE_HOST) {
-    facts.provenance = Provenance::host;
+    pointer.provenance = Provenance::host;
   } else if (pool != 0) {
-    facts.provenance = Provenance::pool;
+    pointer.provenance = Provenance::pool;
   } else if (legacy != 0) {
-    facts.provenance = Provenance::legacy;
+    pointer.provenance = Provenance::legacy;
   }
-  return facts;
+  return pointer;
 }
 
 void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_view what,

@@ -7,7 +7,7 @@
 namespace symmem::gpu {
 
 enum class Provenance {
-  unknown,  // To CUDA: ordinary host memory, or no memory at all.
+  unknown,  // Not known to CUDA: ordinary host memory, or no memory at all.
   host,
   managed,
   pool,

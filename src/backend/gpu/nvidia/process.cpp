@@ -20,7 +20,7 @@ Process::Process(Driver::Lookup lookup) : driver_(lookup) {
   }
 }
 
-Process::~Process() { reaper_.flush(); }  // What was retired still refers to its GPU.
+Process::~Process() { reaper_.flush(); }  // Retired objects refer to their `Gpu`.
 
 Process& Process::current(Driver::Lookup lookup) {
   static std::mutex mutex;
@@ -29,7 +29,7 @@ Process& Process::current(Driver::Lookup lookup) {
   const std::scoped_lock lock(mutex);
   if (process == nullptr) {
     process = new Process(lookup);
-    // It is registered after CUDA's own handlers, so it runs first.
+    // This handler is registered after CUDA's own exit handlers, so it runs before them.
     static_cast<void>(std::atexit([] {
       for (const auto& gpu : process->gpus_) gpu->watchdog().stop_holding();
       process->reaper().stop();

@@ -12,7 +12,8 @@ namespace symmem::gpu {
 
 class Gpu;
 
-/// What one process has of CUDA. There is one, for good, except where tests stand several up.
+/// A process's CUDA state: the driver table, the GPUs and the reaper. There is one instance, which
+/// is never destroyed. Only tests make more.
 class Process {
  public:
   explicit Process(Driver::Lookup lookup);

@@ -14,13 +14,14 @@ using namespace std::chrono_literals;
 
 constexpr auto kPollInterval = 1ms;
 
-// A release that takes longer is waiting for a kernel that symmem did not queue. That kernel may in
-// turn need whoever waits for the release, so they go ahead.
+// How long a launch and a flush wait for a release in progress. One that takes longer is waiting
+// for a kernel that symmem did not queue. That kernel may in turn depend on the waiting thread, so
+// the thread goes ahead.
 constexpr auto kLaunchPatience = 100ms;
 constexpr auto kFlushPatience = 2s;
 
 constexpr std::size_t kTrimBytes = 256 * kMiB;
-constexpr std::size_t kLeastReleaseBytes = 64 * kKiB;  // So that many small ones add up too.
+constexpr std::size_t kLeastReleaseBytes = 64 * kKiB;  // So that many small releases add up too.
 
 }  // namespace
 
@@ -71,7 +72,7 @@ void Reaper::retire(std::shared_ptr<void> resource, const void* owner) noexcept 
   std::unique_lock lock(mutex_);
   if (!stopped_) backlog_.poll();
   if (owner != nullptr ? !backlog_.has_work_of(owner) : backlog_.empty() && retired_.empty()) {
-    lock.unlock();  // Destructors retire and dispose of more.
+    lock.unlock();  // The destructor may call `retire` or `dispose`.
     resource.reset();
     return;
   }
@@ -168,7 +169,8 @@ void Reaper::release_next(std::deque<Release>& releases, std::unique_lock<std::m
   activity_ = release.stalls ? Activity::stalling : Activity::working;
   lock.unlock();
 
-  // Nobody is left to throw to, and one failure tends to bring many, so only the first is logged.
+  // This thread has no caller to throw to. One failure tends to cause many, so only the first is
+  // logged.
   quietly(driver_, release.context, [&] {
     const Outcome outcome = release.call();
     if (outcome || outcome.result == CUDA_ERROR_DEINITIALIZED) return;

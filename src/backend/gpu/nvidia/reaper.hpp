@@ -20,16 +20,16 @@ namespace symmem::gpu {
 /// A driver call that gives memory or addresses back.
 struct Release {
   PrimaryContext context;
-  std::size_t bytes;  // That it sets free, if it stalls.
+  std::size_t bytes;  // How much memory it frees. Used only if it stalls.
   std::function<Outcome()> call;
   bool stalls;  // It waits for every kernel on the device, and stalls all launches meanwhile.
 };
 
-/// Lets go of things once the GPUs are done with them, on a thread of its own.
+/// Frees resources once the GPUs have finished with them, on a thread of its own.
 ///
-/// Most releases leave the GPU alone, and run at once. Those that stall it could keep back a launch
-/// that a spinning kernel needs. So they run only once a caller that may wait has asked for them,
-/// and then only while none of symmem's work is queued.
+/// Most releases do not synchronise the GPU, and run at once. A release that stalls the GPU could
+/// delay a launch that a spinning kernel is waiting for. So those run only after a `flush`, and
+/// only while none of symmem's work is queued.
 class Reaper {
  public:
   explicit Reaper(const Driver& driver) : driver_(driver), backlog_(driver) {}
@@ -39,7 +39,7 @@ class Reaper {
 
   void start();
 
-  /// Calls the driver no more, since it is about to be unloaded. What is left is left to the OS.
+  /// Stops calling the driver, which is about to be unloaded. The OS frees whatever remains.
   void stop() noexcept;
 
   /// Runs `enqueue`, which adds work to a stream of the current context, and remembers that work.
@@ -57,21 +57,24 @@ class Reaper {
     return true;
   }
 
-  /// Holds `stream` back until the work of `owner` so far is done.
+  /// Makes `stream` wait for the work that `owner` has queued so far.
   void follow(const void* owner, CUstream stream);
 
-  /// Destroys `resource` after the work so far: here and now if there is none. With an `owner`,
-  /// only that owner's work counts, and `resource` overtakes whatever waits for more.
+  /// Destroys `resource` once the work queued so far is done; in this call, if there is none. With
+  /// an `owner`, only that owner's work counts, so `resource` may be destroyed before resources
+  /// that were retired earlier.
   void retire(std::shared_ptr<void> resource, const void* owner = nullptr) noexcept;
 
-  /// Releases of one kind run in the order of these calls.
+  /// Queues a release. Those that stall run in the order of these calls, and so do those that do
+  /// not.
   void dispose(Release release) noexcept;
 
-  /// Waits until all that was retired or disposed of is gone, but only for `patience` if queued
-  /// work is in the way.
+  /// Waits until everything that was retired or disposed of has been freed. If queued work prevents
+  /// that, it waits at most `patience`.
   void flush(std::chrono::milliseconds patience = {}) noexcept;
 
-  /// Flushes if much awaits a release that stalls. For calls that allocate more of the same.
+  /// Flushes if stalling releases have piled up. Call it when allocating memory whose release
+  /// stalls.
   void trim() noexcept;
 
  private:

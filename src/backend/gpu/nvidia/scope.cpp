@@ -5,7 +5,7 @@
 namespace symmem::gpu {
 namespace {
 
-/// Streams, kernels and memory from before a reset are gone, and their handles may name others.
+/// A reset destroys streams, kernels and memory, and the driver may reuse their handles.
 void require_not_reset(const Driver& driver, const PrimaryContext& context) {
   unsigned long long id = 0;
   const Outcome outcome = driver.cuCtxGetId.attempt(context.handle, &id);

@@ -1,4 +1,4 @@
-// Thread state that a driver call needs, put back as it was afterwards.
+// Scopes that set the thread state that a driver call needs, and restore it afterwards.
 #pragma once
 
 #include <exception>

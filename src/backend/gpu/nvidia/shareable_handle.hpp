@@ -1,4 +1,4 @@
-// How memory travels between ranks.
+// How a rank exports memory to other ranks.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ struct ShareableHandle {
 
 ShareableHandle export_handle(const Driver& driver, Handle handle, Path path);
 
-/// Owns a descriptor that the driver made, and keeps it from programs that this process starts.
+/// Takes ownership of a descriptor that the driver made, and sets close-on-exec on it.
 os::Descriptor adopt_descriptor(int number);
 
 }  // namespace symmem::gpu

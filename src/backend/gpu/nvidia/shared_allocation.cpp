@@ -65,24 +65,24 @@ SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path pa
 
 SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const SharingMode& mode,
                                  const void* data, std::size_t bytes) {
-  const PointerAttributes facts = inspect(gpu.driver(), data);
-  require_device_memory(facts.provenance);
+  const PointerAttributes pointer = inspect(gpu.driver(), data);
+  require_device_memory(pointer.provenance);
 
   SharedAllocation allocation;
   gpu.driver().cuMemGetAddressRange(&allocation.address, &allocation.size, device_pointer(data));
   const std::size_t room = allocation.address + allocation.size - device_pointer(data);
   require(bytes <= room, "cannot share ", bytes, " bytes here: their allocation ends after ", room);
 
-  if (facts.provenance == Provenance::legacy) {
-    require_on(gpu, facts.ordinal);
+  if (pointer.provenance == Provenance::legacy) {
+    require_on(gpu, pointer.ordinal);
     if (mode.spans_machines) refuse("cudaMalloc memory cannot leave its machine");
     allocation.path = Path::legacy_ipc;
-    allocation.id = {facts.buffer_id, allocation.address};
+    allocation.id = {pointer.buffer_id, allocation.address};
   } else {
     // Other memory can be mapped at the same address later, so the handle is part of the identity.
     allocation.handle = resources.retain_handle(data);
     allocation.path = choose_path(gpu, allocation.handle, mode);
-    allocation.id = {facts.buffer_id, allocation.handle};
+    allocation.id = {pointer.buffer_id, allocation.handle};
   }
   return allocation;
 }

@@ -17,13 +17,13 @@ struct SharedAllocation {
   backend::AllocationId id = {};
 };
 
-// Both need `Gpu::enter`, and leave the block's handle in `resources`.
+// Both functions need a `Gpu::enter` scope, and leave the allocation's handle in `resources`.
 
 /// The size is rounded up to `granularity`.
 SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path path,
                                    std::size_t bytes, std::size_t granularity);
 
-/// The allocation that holds the range. Throws the reason if it cannot be shared on these terms.
+/// The allocation that holds the range. Throws, with the reason, if it cannot be shared in `mode`.
 SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const SharingMode& mode,
                                  const void* data, std::size_t bytes);
 

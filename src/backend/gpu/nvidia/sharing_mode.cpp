@@ -51,7 +51,7 @@ Capabilities find_capabilities(Gpu& gpu, const Settings& settings) {
   return mine;
 }
 
-/// Empty if no rank has one.
+/// The reason of the lowest rank that has one, or an empty string.
 std::string first_obstacle(const std::vector<Capabilities>& all, Reason Capabilities::* which) {
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     const Reason& reason = all[rank].*which;
@@ -74,7 +74,8 @@ std::string obstacle_to_multicast(const std::vector<Capabilities>& all) {
   return first_obstacle(all, &Capabilities::no_multicast);
 }
 
-/// A GPU that this process cannot see cannot be asked about; importing its memory will tell.
+/// Skips the GPUs that this process cannot see. If one lacks peer access, importing its memory
+/// fails.
 void require_peer_access(Gpu& gpu, const SharingMode& mode) {
   for (std::size_t rank = 0; rank < mode.locations.size(); ++rank) {
     Gpu* peer = gpu.process().find_gpu(mode.locations[rank].gpu);
@@ -85,7 +86,7 @@ void require_peer_access(Gpu& gpu, const SharingMode& mode) {
   }
 }
 
-/// 0 if the driver will not say, which turns multicast off.
+/// Returns 0 if the query fails, which turns multicast off.
 std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
   const CUmulticastObjectProp properties =
       multicast_properties(static_cast<int>(mode.locations.size()), mode.granularity, mode.path);
@@ -139,7 +140,7 @@ SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Setting
   if (!mode.multicast && no_multicast.empty()) no_multicast = "cuMulticastGetGranularity failed";
 
   if (team.rank() == 0) {
-    log(settings, LogLevel::setup, "GPU memory travels by ", mode.path,
+    log(settings, LogLevel::setup, "GPU memory is shared by ", mode.path,
         no_fabric.empty() ? "" : concat(" (", no_fabric, ")"), "; multicast is ",
         mode.multicast ? "on" : concat("off (", no_multicast, ")"));
   }

@@ -16,14 +16,14 @@ struct RankLocation {
   CUuuid gpu;
 };
 
-/// How a group shares memory. All ranks derive the same terms from what each can do.
+/// How a group shares memory. All ranks derive the same mode from their gathered capabilities.
 struct SharingMode {
   std::vector<RankLocation> locations;
   bool spans_machines = false;
-  Path path = Path::descriptor;  // Of the memory that the group allocates.
+  Path path = Path::descriptor;  // For the memory that the group allocates.
   bool multicast = false;
-  std::size_t granularity = 1;            // Suits every rank's virtual memory.
-  std::size_t multicast_granularity = 1;  // Suits the switch too.
+  std::size_t granularity = 1;            // A multiple of every rank's VMM granularity.
+  std::size_t multicast_granularity = 1;  // A multiple of the NVSwitch's as well.
 };
 
 /// Collective. Throws unless every rank can map every other's memory.

@@ -18,7 +18,8 @@ constexpr Grid kOneThread{.blocks = 1, .threads = 1};
 struct Callback {
   std::function<void()> function;
   bool captured;
-  std::shared_ptr<Callback> self;  // Kept until the call; in a graph, which may replay, for good.
+  // Keeps the callback alive until it has run, or for ever if a graph captured it.
+  std::shared_ptr<Callback> self;
 
   static void run(void* erased) noexcept {
     auto& callback = *static_cast<Callback*>(erased);
@@ -122,7 +123,8 @@ class Stream final : public backend::Stream {
       if (!outcome) callback->self.reset();
       outcome.check();
     });
-    // What the function owns may call CUDA as it is destroyed, which the driver's thread must not.
+    // The function's captures may call CUDA when they are destroyed, which the driver's callback
+    // thread must not do. So the reaper destroys them.
     gpu_.retire(std::move(callback));
   }
 
@@ -194,9 +196,9 @@ bool Gpu::is_capturing(StreamView stream) {
   return gpu::is_capturing(driver_, stream.native());
 }
 
-// CUDA cannot say whether a thread is capturing, and any call that would fail if it were ruins the
-// capture. Two questions are harmless: asking the legacy stream fails while any blocking stream is
-// capturing, and the streams that this thread got from symmem can be asked one by one.
+// CUDA cannot say whether a thread is capturing, and any call that fails because of a capture also
+// invalidates it. Two queries are harmless: that of the legacy stream fails while any blocking
+// stream is capturing, and the streams that this thread got from symmem can be queried one by one.
 void Gpu::require_no_capture(std::string_view what) {
   const ContextScope scope(driver_, context());
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -9,7 +9,8 @@
 
 namespace symmem::gpu {
 
-/// The streams that symmem made or borrowed. No other is known to be alive, and so safe to ask.
+/// The streams that symmem made or borrowed. Only these are known to be alive, and so safe to
+/// query.
 class StreamRegistry {
  public:
   using Shared = std::shared_ptr<CUstream_st>;
@@ -20,7 +21,7 @@ class StreamRegistry {
     entries_.push_back({stream.get(), stream, std::this_thread::get_id()});
   }
 
-  /// Null if the stream is not on the roster.
+  /// Null if the stream is not registered.
   Shared find(CUstream native) {
     const std::scoped_lock lock(mutex_);
     for (const Listing& entry : entries_) {

@@ -44,7 +44,7 @@ std::string answer_to(std::span<const std::byte> bytes, const std::string& addre
   return reply->bytes.empty() ? "" : std::string(bootstrap::decode(reply->bytes).text());
 }
 
-TEST(Meeting, AProcessAloneIsAGroupOfOne) {
+TEST(Bootstrap, AProcessAloneIsAGroupOfOne) {
   run_processes(1, [](Rank&) {
     const Environment environment{};
     Group group = join();
@@ -53,7 +53,7 @@ TEST(Meeting, AProcessAloneIsAGroupOfOne) {
   });
 }
 
-TEST(Meeting, TwoJobsAtOnceEachMakeSeveralGroups) {
+TEST(Bootstrap, TwoJobsAtOnceEachMakeSeveralGroups) {
   const std::array jobs{new_job(), new_job()};
   run_processes(6, [&](Rank& rank) {
     const int job = rank.index() % 2;
@@ -69,7 +69,7 @@ TEST(Meeting, TwoJobsAtOnceEachMakeSeveralGroups) {
   });
 }
 
-TEST(Meeting, RanksFindEachOtherByTheTextOfTheirJob) {
+TEST(Bootstrap, RanksFindEachOtherByTheTextOfTheirJob) {
   const std::array jobs{new_job() + std::string(500, '/'), new_job()};
   run_processes(6, [&](Rank& rank) {
     const int job = rank.index() % 2;
@@ -82,7 +82,7 @@ TEST(Meeting, RanksFindEachOtherByTheTextOfTheirJob) {
   });
 }
 
-TEST(Meeting, AJobEndsAtOnceIfItIsCancelledOrItsRanksDisagree) {
+TEST(Bootstrap, AJobEndsAtOnceIfItIsCancelledOrItsRanksDisagree) {
   const std::array jobs{new_job(), new_job(), new_job()};
   run_processes(2, [&](Rank& rank) {
     const auto attempt = [&](int size, std::string_view job, const std::function<bool()>& stop) {
@@ -98,7 +98,7 @@ TEST(Meeting, AJobEndsAtOnceIfItIsCancelledOrItsRanksDisagree) {
   });
 }
 
-TEST(Meeting, AJobKilledWhileItFormsCanStartAgain) {
+TEST(Bootstrap, AJobKilledWhileItFormsCanStartAgain) {
   const std::string job = new_job();
   run_processes(1, [&](Rank& rank) {
     launch_as(job, 0, 2);
@@ -113,7 +113,7 @@ TEST(Meeting, AJobKilledWhileItFormsCanStartAgain) {
   });
 }
 
-TEST(Meeting, StraysAreRefusedAndHarmNobody) {
+TEST(Bootstrap, StraysAreRefusedAndHarmNobody) {
   const std::string job = new_job();
   run_processes(2, [&](Rank& rank) {
     launch_as(job, rank.index(), 2);
@@ -144,7 +144,7 @@ TEST(Meeting, StraysAreRefusedAndHarmNobody) {
   });
 }
 
-TEST(Meeting, AnotherUserIsRefused) {
+TEST(Bootstrap, AnotherUserIsRefused) {
   if (::geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
   const std::string job = new_job();
   run_processes(2, [&](Rank& rank) {
@@ -160,7 +160,7 @@ TEST(Meeting, AnotherUserIsRefused) {
   });
 }
 
-TEST(Meeting, AnotherUsersSocketIsNotTrusted) {
+TEST(Bootstrap, AnotherUsersSocketIsNotTrusted) {
   if (::geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
   run_processes(1, [](Rank&) {
     launch_as(new_job(), 1, 2);
@@ -172,7 +172,7 @@ TEST(Meeting, AnotherUsersSocketIsNotTrusted) {
   });
 }
 
-TEST(Meeting, ASecondRankZeroIsTold) {
+TEST(Bootstrap, ASecondRankZeroIsTold) {
   run_processes(1, [](Rank&) {
     launch_as(new_job(), 0, 2);
     const os::Socket listener = os::Socket::listen(job_address());
@@ -180,7 +180,7 @@ TEST(Meeting, ASecondRankZeroIsTold) {
   });
 }
 
-TEST(Meeting, AMissingRankIsNamed) {
+TEST(Bootstrap, AMissingRankIsNamed) {
   for (const int missing : {0, 2}) {
     const std::string job = new_job();
     run_processes(3, [&](Rank& rank) {
@@ -193,7 +193,7 @@ TEST(Meeting, AMissingRankIsNamed) {
   }
 }
 
-TEST(Meeting, ARankThatDiesWhileOthersAreAwaitedIsNamed) {
+TEST(Bootstrap, ARankThatDiesWhileOthersAreAwaitedIsNamed) {
   const std::string job = new_job();
   run_processes(2, [&](Rank& rank) {
     launch_as(job, rank.index(), 3);
@@ -206,7 +206,7 @@ TEST(Meeting, ARankThatDiesWhileOthersAreAwaitedIsNamed) {
   });
 }
 
-TEST(Meeting, AMalformedSettingOnOneRankFailsAll) {
+TEST(Bootstrap, AMalformedSettingOnOneRankFailsAll) {
   const std::string job = new_job();
   run_processes(3, [&](Rank& rank) {
     launch_as(job, rank.index(), 3);
@@ -220,7 +220,7 @@ TEST(Meeting, AMalformedSettingOnOneRankFailsAll) {
   });
 }
 
-TEST(Meeting, AJobTooLargeOrTooWideIsRefusedAtOnce) {
+TEST(Bootstrap, AJobTooLargeOrTooWideIsRefusedAtOnce) {
   run_processes(1, [](Rank&) {
     launch_as(new_job(), 5, kMaxHostRanks + 1);
     EXPECT_TRUE(

@@ -9,14 +9,14 @@ namespace symmem::test {
 /// Ends a rank's body because another rank has failed. It is not a failure itself.
 struct Abandoned {};
 
-/// Lets ranks meet without the library under test. It is shared with forked children, and holds no
-/// lock, so a rank may be killed at any time.
-class Board {
+/// A barrier and an all-gather that do not use the library under test. They work across forked
+/// children, and hold no lock, so a rank may be killed at any time.
+class SideChannel {
  public:
-  explicit Board(int ranks);
-  Board(const Board&) = delete;
-  Board& operator=(const Board&) = delete;
-  ~Board();
+  explicit SideChannel(int ranks);
+  SideChannel(const SideChannel&) = delete;
+  SideChannel& operator=(const SideChannel&) = delete;
+  ~SideChannel();
 
   /// Waits for all ranks that are not excused.
   void meet(int rank);
@@ -28,7 +28,7 @@ class Board {
   /// Makes all waits throw `Abandoned`.
   void abandon();
 
-  /// Only while no rank is using the board.
+  /// Only while no rank is using the channel.
   void clear();
 
   /// Changes whenever a rank arrives at a meeting.

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/board.hpp"
 #include "harness/layout.hpp"
 #include "harness/rank.hpp"
+#include "harness/side_channel.hpp"
 #include "harness/worker.hpp"
 #include "os/descriptor.hpp"
 
@@ -18,17 +18,18 @@ namespace symmem::test {
 /// Their failures become failures of the current test, and the next body then gets new processes.
 ///
 /// The children are forked, so this process must not have used CUDA.
-class Crew {
+class RankProcesses {
  public:
-  explicit Crew(const Layout& layout);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  explicit RankProcesses(const Layout& layout);
+  RankProcesses(const RankProcesses&) = delete;
+  RankProcesses& operator=(const RankProcesses&) = delete;
+  ~RankProcesses();
 
   /// Starts the ranks that are not running. If the machine has no such device, returns why.
   std::optional<std::string> start();
 
-  /// Runs `body` on every rank. They find it by its address, so it must be older than they are.
+  /// Runs `body` on every rank. The ranks find it by its address, so it must exist before they are
+  /// forked.
   void run(const Body& body, int round = 0);
 
   /// Ends the processes. It is a failure unless they exit cleanly.
@@ -49,7 +50,7 @@ class Crew {
   void reap(int rank);
 
   Layout layout_;
-  Board board_;
+  SideChannel channel_;
   std::vector<Member> members_;
   std::optional<std::string> skip_reason_;
   int failures_ = 0;

@@ -1,4 +1,4 @@
-#include "harness/board.hpp"
+#include "harness/side_channel.hpp"
 
 #include <sys/mman.h>
 
@@ -17,14 +17,14 @@ constexpr std::size_t kNoteBytes = 2048;
 
 }  // namespace
 
-struct Board::RankSlot {
+struct SideChannel::RankSlot {
   std::atomic<std::uint64_t> meetings = 0;
   std::atomic<bool> excused = false;
   std::atomic<bool> abandoned = false;
   std::array<std::byte, kNoteBytes> note = {};
 };
 
-Board::Board(int ranks) {
+SideChannel::SideChannel(int ranks) {
   const auto count = static_cast<std::size_t>(ranks);
   void* memory = ::mmap(nullptr, count * sizeof(RankSlot), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -33,9 +33,9 @@ Board::Board(int ranks) {
   std::ranges::uninitialized_value_construct(slots_);
 }
 
-Board::~Board() { ::munmap(slots_.data(), slots_.size_bytes()); }
+SideChannel::~SideChannel() { ::munmap(slots_.data(), slots_.size_bytes()); }
 
-void Board::meet(int rank) {
+void SideChannel::meet(int rank) {
   RankSlot& mine = slots_[rank];
   const std::uint64_t meeting = ++mine.meetings;
   for (const RankSlot& slot : slots_) {
@@ -46,7 +46,7 @@ void Board::meet(int rank) {
   }
 }
 
-void Board::all_gather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) {
+void SideChannel::all_gather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) {
   for (std::size_t done = 0; done < mine.size(); done += kNoteBytes) {
     const std::size_t bytes = std::min(kNoteBytes, mine.size() - done);
     std::copy_n(&mine[done], bytes, slots_[rank].note.data());
@@ -58,13 +58,13 @@ void Board::all_gather(int rank, std::span<const std::byte> mine, std::span<std:
   }
 }
 
-void Board::excuse(int rank) { slots_[rank].excused = true; }
+void SideChannel::excuse(int rank) { slots_[rank].excused = true; }
 
-void Board::abandon() {
+void SideChannel::abandon() {
   for (RankSlot& slot : slots_) slot.abandoned = true;
 }
 
-void Board::clear() {
+void SideChannel::clear() {
   for (RankSlot& slot : slots_) {
     slot.meetings = 0;
     slot.excused = false;
@@ -72,7 +72,7 @@ void Board::clear() {
   }
 }
 
-std::uint64_t Board::progress() const {
+std::uint64_t SideChannel::progress() const {
   std::uint64_t sum = 0;
   for (const RankSlot& slot : slots_) sum += slot.meetings;
   return sum;

@@ -1,4 +1,4 @@
-#include "harness/crew.hpp"
+#include "harness/rank_processes.hpp"
 
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -23,10 +23,11 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Later failures are nearly always echoes of the first.
+/// Later failures are nearly always caused by the first.
 constexpr int kFailuresShown = 3;
 
-/// By then every wait in the library has given up, so no kernel is running when a rank is killed.
+/// How long ranks may make no progress before they are killed. By then every wait in the library
+/// has timed out, so no kernel is running.
 Timeout patience(const Layout& layout) { return 3 * layout.timeout; }
 
 int checked(int result, const char* call) {
@@ -60,12 +61,12 @@ int wait_for_exit(pid_t process, Timeout at_most) {
 
 }  // namespace
 
-Crew::Crew(const Layout& layout)
-    : layout_(layout), board_(layout.ranks), members_(static_cast<std::size_t>(layout.ranks)) {}
+RankProcesses::RankProcesses(const Layout& layout)
+    : layout_(layout), channel_(layout.ranks), members_(static_cast<std::size_t>(layout.ranks)) {}
 
-Crew::~Crew() { stop(); }
+RankProcesses::~RankProcesses() { stop(); }
 
-std::optional<std::string> Crew::start() {
+std::optional<std::string> RankProcesses::start() {
   const int per_process = layout_.as == As::threads ? layout_.ranks : 1;
   for (int rank = 0; rank < layout_.ranks; rank += per_process) {
     if (members_[rank].process == 0) spawn(rank, per_process);
@@ -74,13 +75,13 @@ std::optional<std::string> Crew::start() {
   return std::exchange(skip_reason_, std::nullopt);
 }
 
-void Crew::run(const Body& body, int round) {
+void RankProcesses::run(const Body& body, int round) {
   if (const auto reason = start()) {
     stop();
     GTEST_SKIP() << *reason;
   }
   if (failures_ == 0) {
-    board_.clear();
+    channel_.clear();
     for (Member& member : members_) {
       member.busy = true;
       send_job(member.socket, {&body, round, fresh_});
@@ -95,13 +96,13 @@ void Crew::run(const Body& body, int round) {
   if (const auto reason = std::exchange(skip_reason_, std::nullopt)) GTEST_SKIP() << *reason;
 }
 
-void Crew::stop() {
+void RankProcesses::stop() {
   for (const Member& member : members_) send_job(member.socket, {});
   for (int rank = 0; rank < layout_.ranks; ++rank) reap(rank);
   failures_ = 0;
 }
 
-void Crew::spawn(int first_rank, int count) {
+void RankProcesses::spawn(int first_rank, int count) {
   std::vector<os::Descriptor> far_ends;
   for (int rank = first_rank; rank < first_rank + count; ++rank) {
     std::array<int, 2> ends{};
@@ -120,11 +121,11 @@ void Crew::spawn(int first_rank, int count) {
   members_.clear();
   std::vector<int> sockets(far_ends.size());
   std::ranges::transform(far_ends, sockets.begin(), &os::Descriptor::get);
-  serve(layout_, board_, first_rank, sockets);
+  serve(layout_, channel_, first_rank, sockets);
 }
 
-void Crew::await_reports() {
-  std::uint64_t progress = board_.progress();
+void RankProcesses::await_reports() {
+  std::uint64_t progress = channel_.progress();
   auto last_change = Clock::now();
   while (std::ranges::any_of(members_, &Member::busy)) {
     std::vector<pollfd> sockets;
@@ -133,7 +134,7 @@ void Crew::await_reports() {
       sockets.push_back({member.busy ? member.socket.get() : -1, POLLIN, 0});
     }
     ::poll(sockets.data(), sockets.size(), /*timeout=*/500);
-    if (const auto now = board_.progress(); std::exchange(progress, now) != now) {
+    if (const auto now = channel_.progress(); std::exchange(progress, now) != now) {
       last_change = Clock::now();
     }
     for (int rank = 0; rank < layout_.ranks; ++rank) {
@@ -149,7 +150,7 @@ void Crew::await_reports() {
   }
 }
 
-void Crew::take_report(int rank) {
+void RankProcesses::take_report(int rank) {
   Member& member = members_[rank];
   Report report;
   if (::recv(member.socket.get(), &report, sizeof report, 0) != sizeof report) {
@@ -169,20 +170,20 @@ void Crew::take_report(int rank) {
   if (failures_ == 0) return;
 
   // Peers may be waiting for this rank. Once it has left its groups, they stop.
-  board_.abandon();
+  channel_.abandon();
   for (const Member& other : members_) {
     if (!other.busy) send_job(other.socket, {});
     continue_if_stopped(other.process);
   }
 }
 
-void Crew::fail(int rank, const std::string& text, const char* file, int line) {
+void RankProcesses::fail(int rank, const std::string& text, const char* file, int line) {
   if (++failures_ <= kFailuresShown) {
     ADD_FAILURE_AT(file, line) << "on rank " << rank << " of " << layout_.ranks << ": " << text;
   }
 }
 
-void Crew::reap(int rank) {
+void RankProcesses::reap(int rank) {
   const pid_t process = members_[rank].process;
   if (process == 0) return;
   const int status = wait_for_exit(process, patience(layout_));
