@@ -38,7 +38,7 @@ class Group {
   static std::shared_ptr<Group> form(const GroupConfig& config, int rank, int size,
                                      const bootstrap::Endpoint& endpoint);
 
-  /// Collective. Compares the ranks' charters and joins the back end.
+  /// Collective. Compares the ranks' configurations and joins the back end.
   Group(GroupConfig config, bootstrap::Connection connection);
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;

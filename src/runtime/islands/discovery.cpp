@@ -162,7 +162,7 @@ Member network_member(const GroupConfig& config, const Network& network) {
   return member;
 }
 
-/// A thread that calls the network then owes it progress, for as long as the network is kept.
+/// A thread that calls the network registers a progress hook, which lasts as long as the network.
 void charge_callers(Network& network) {
   const auto step = std::make_shared<const progress::Hook>(network.progress);
   const auto charge = [&](auto& function) {
