@@ -52,8 +52,8 @@ void require_algorithm(const KernelRow& row, Backend backend, Algorithm algorith
   fail(ErrorCode::unsupported, "a group of several islands has no ", algorithm, " algorithm");
 }
 
-KernelId force_kernel(KernelSet kernels, const Target& target, const Query& query,
-                      std::string_view name) {
+KernelId checked_kernel(KernelSet kernels, const Target& target, const Query& query,
+                        std::string_view name) {
   const KernelId kernel = find_kernel(name);
   if (kernel == KernelId::none) {
     fail(ErrorCode::invalid_argument, in_quotes(name), " is not a kernel; use one of ",
@@ -106,7 +106,7 @@ const KernelRow& KernelTable::row(Operation operation) const {
   return *std::ranges::find(rows, operation, &KernelRow::operation);
 }
 
-KernelId select_kernel(const KernelTable& table, const Target& target, const Query& query,
+KernelId select_forced(const KernelTable& table, const Target& target, const Query& query,
                        std::string_view name) {
   if (query.algorithm != Algorithm::automatic) {
     require(query.algorithm <= Algorithm::copy_engine, "unknown algorithm ",
@@ -114,7 +114,7 @@ KernelId select_kernel(const KernelTable& table, const Target& target, const Que
     require_algorithm(table.row(query.operation), target.backend, query.algorithm);
   }
   if (name.empty()) return table.choose(target, query);
-  return force_kernel(table.row(query.operation).on(target.backend), target, query, name);
+  return checked_kernel(table.row(query.operation).on(target.backend), target, query, name);
 }
 
 bool can_run(const Target& target, KernelId kernel, const Sizes& sizes) {
@@ -128,11 +128,11 @@ bool can_run(const Target& target, KernelId kernel, const Sizes& sizes) {
 std::vector<KernelInfo> list_kernels(const KernelRow& row, const Target& target) {
   const auto pieces = static_cast<std::size_t>(row.piece == Piece::share ? target.ranks : 1);
   std::vector<KernelInfo> kernels;
-  for (const KernelId kernel : row.on(target.backend).members()) {
-    kernels.push_back({.name = to_string(kernel),
-                       .algorithm = algorithm_of(kernel),
-                       .max_bytes = is_ll(kernel) ? largest_piece(target, kernel) * pieces
-                                                  : std::numeric_limits<std::size_t>::max()});
+  for (const auto& [kernel, name, algorithm] : kKernelNames) {
+    if (!row.on(target.backend).contains(kernel)) continue;
+    kernels.push_back({name, algorithm,
+                       is_ll(kernel) ? largest_piece(target, kernel) * pieces
+                                     : std::numeric_limits<std::size_t>::max()});
   }
   return kernels;
 }

@@ -82,10 +82,19 @@ struct KernelTable {
   [[nodiscard]] const KernelRow& row(Operation operation) const;
 };
 
-/// The kernel for a call whose options give `query.algorithm` and `name`. Throws if they contradict
-/// each other, or ask for what the target lacks or for a kernel that cannot run the call.
-KernelId select_kernel(const KernelTable& table, const Target& target, const Query& query,
-                       std::string_view name = {});
+/// The kernel for a call whose options force `query.algorithm`, `name` or both. Throws if they
+/// contradict each other, or ask for what the target lacks or for a kernel that cannot run the
+/// call.
+KernelId select_forced(const KernelTable& table, const Target& target, const Query& query,
+                       std::string_view name);
+
+/// The kernel for any call.
+inline KernelId select_kernel(const KernelTable& table, const Target& target, const Query& query,
+                              std::string_view name = {}) {
+  return query.algorithm == Algorithm::automatic && name.empty()
+             ? table.choose(target, query)
+             : select_forced(table, target, query, name);
+}
 
 /// Whether `kernel` has room for such a call. Only LL kernels have a limit.
 bool can_run(const Target& target, KernelId kernel, const Sizes& sizes);

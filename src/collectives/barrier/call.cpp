@@ -19,7 +19,7 @@ void Group::barrier(const BarrierOptions& options) {
       builder.channel(*options.channel);
       builder.submit().channel_barrier(builder.call, *options.channel);
     } else {
-      builder.choose(barrier::kKernels, CopyOptions{.kernel = options.kernel}, {});
+      builder.choose(barrier::kKernels, options, {});
       builder.submit<barrier::Form>().run(builder.call);
     }
   });

@@ -51,14 +51,10 @@ std::byte* CallBuilder::address(const Region& region) const {
   return region.data;
 }
 
-Operand CallBuilder::locate(const Region& region) const {
+Operand CallBuilder::look_up(const Region& region) const {
   if (region.bytes == 0) return {region.data};
-  // A staged kernel copies the operand wherever it lies, and the look-up would be a third of a
-  // small call's own time.
-  if (!is_staged(call.signature.kernel)) {
-    const Operand operand = hold(region).operand;
-    if (operand.buffer != 0) return operand;
-  }
+  const Operand operand = hold(region).operand;
+  if (operand.buffer != 0) return operand;
   group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
   return {region.data};
 }
@@ -88,12 +84,6 @@ void CallBuilder::digest(std::uint64_t value) {
   mixed = (mixed ^ mixed >> 32) * kOddMultiplier;
   // Zero stands for a call that has nothing to digest.
   call.signature.detail = larger<std::uint64_t>(mixed >> (64 - plan::Signature::kDetailBits), 1);
-}
-
-backend::Engine& CallBuilder::submit() {
-  submitted_ = true;
-  group.admit(call);
-  return group.engine();
 }
 
 void CallBuilder::refuse_kind() const {

@@ -59,14 +59,18 @@ class CallBuilder {
   /// Settles the kernel, and puts it into the signature. It comes before `locate`.
   template <class Options>
   plan::KernelId choose(const plan::KernelTable& table, const Options& options, plan::Sizes sizes) {
-    const plan::KernelId kernel =
-        select_kernel(table, group.engine().target(),
-                      {call.signature.operation, options.algorithm, sizes}, options.kernel);
-    return call.signature.kernel = kernel;
+    plan::Query query{call.signature.operation, Algorithm::automatic, sizes};
+    if constexpr (requires { options.algorithm; }) query.algorithm = options.algorithm;
+    return call.signature.kernel =
+               select_kernel(table, group.engine().target(), query, options.kernel);
   }
 
   /// Finds the buffer that `region` lies in, or else checks that the device can address it.
-  [[nodiscard]] Operand locate(const Region& region) const;
+  [[nodiscard]] Operand locate(const Region& region) const {
+    // The host addresses everything, and a staged kernel copies the operand wherever it lies. The
+    // look-up would be a third of a small call's own time.
+    return is_staged(call.signature.kernel) ? Operand{region.data} : look_up(region);
+  }
 
   /// The same check for memory that peers will not touch.
   [[nodiscard]] std::byte* address(const Region& region) const;
@@ -81,7 +85,11 @@ class CallBuilder {
   void digest(std::uint64_t value);
 
   /// Ends the checks. Throws the group's fault, if it has one.
-  backend::Engine& submit();
+  backend::Engine& submit() {
+    submitted_ = true;
+    group.admit(call);
+    return group.engine();
+  }
 
   /// The same, for a call that runs on a collective's form.
   template <class Form>
@@ -113,6 +121,7 @@ class CallBuilder {
   /// Called while `error` is being handled.
   [[noreturn]] void reject(const Error& error) const;
 
+  [[nodiscard]] Operand look_up(const Region& region) const;
   [[noreturn]] void refuse_kind() const;
 
   bool submitted_ = false;

@@ -81,8 +81,9 @@ void Agreement::compare_with_other_islands(const Call& call) const {
   }
 }
 
-// This spares the islands that are in the call their deadline, and waits a moment for the rest. An
-// abort or a timeout is not worth that delay.
+// Sends the fault to the other islands, so that those in the call need not wait for their deadline.
+// It waits a moment for islands that are not yet in the call, a delay that an abort or a timeout is
+// not worth.
 void Agreement::warn_other_islands(const Error& fault) const {
   if (fault.code() != ErrorCode::mismatch && fault.code() != ErrorCode::peer_lost) return;
   Note note{{}, true, fault.code(), fault.peer().value_or(-1)};

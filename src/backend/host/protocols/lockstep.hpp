@@ -1,5 +1,5 @@
-// What every collective is made of. In one step, each rank fills its outbox, raises its flag, waits
-// for all flags, and then reads its peers' outboxes.
+// A host collective is a series of steps. In one step, each rank fills its outbox, raises its flag,
+// waits for all flags, and then reads its peers' outboxes.
 //
 // Steps alternate between two outboxes, so nothing has to say that one is free: a rank that has
 // seen all flags of step n + 1 knows that everyone has finished with step n.

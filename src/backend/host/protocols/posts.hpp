@@ -1,4 +1,5 @@
-// What each rank tells its peers about itself, so that they can wait well and fail well.
+// The state that each rank publishes: where it runs, whom it waits for, and whether it is storing
+// to peers. Peers use it to choose between spinning and sleeping, and to blame the right rank.
 #pragma once
 
 #include <array>
@@ -14,16 +15,16 @@ namespace symmem::host {
 
 using bootstrap::RankSet;
 
-/// All-zero bytes are a rank that has said nothing.
+/// All-zero bytes are a rank that has published nothing.
 struct Post {
   using Clock = std::chrono::steady_clock;
 
-  /// A sleeper says this each time it wakes, so what a stopped rank said goes stale. With several
-  /// sleepers in a rank, the last to speak is heard.
+  /// A sleeping thread calls this each time it wakes, so a stopped rank's post goes stale. If a
+  /// rank has several sleeping threads, the latest call counts.
   void say_blocked_on(const RankSet& ranks);
   void say_running() { blocked_at.store({}, std::memory_order_relaxed); }
 
-  /// Empty if the rank is not asleep in a wait, or has not said so lately.
+  /// Empty if the rank is not asleep in a wait, or its post is stale.
   [[nodiscard]] RankSet blocked_on() const;
 
   std::atomic<int> processor;  // One more than where it last waited long.
