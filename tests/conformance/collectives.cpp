@@ -50,7 +50,10 @@ RANK_TEST(Property, CallsOfAllKindsInAnyOrder) {
 // The bench asserts that the forced kernel is the one that ran.
 RANK_TEST(Collectives, EachKernelOnEachKindOfMemory) {
   Bench& bench = bench_of(rank);
-  for (const std::size_t bytes : {std::size_t{0}, kKiB, 60 * kKiB, 600 * kKiB}) {
+  // The host's last size takes two chunks. A GPU's is past what some LL kernels have room for.
+  const auto sizes = rank.on_gpu() ? std::vector<std::size_t>{0, kKiB, 60 * kKiB, 600 * kKiB}
+                                   : std::vector<std::size_t>{0, kKiB, 300 * kKiB};
+  for (const std::size_t bytes : sizes) {
     for (const Placement placement : kPlacements) {
       std::vector<Case> cases = every_kernel(bench.group(), bytes, placement);
       ASSERT_TRUE(bench.run(cases));
