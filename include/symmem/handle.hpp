@@ -47,9 +47,11 @@ struct GroupHandle {
     detail::GroupState* state = nullptr;
     PeerPointer<detail::GroupState> peers;
     detail::GroupStatus* status = nullptr;
-    std::uint64_t operation[2] = {};  // What a fault report names; zero in users' kernels.
-    std::uint32_t jitter = 0;         // Seeds delays at protocol steps, unless 0.
-    std::uint32_t recall_us = 0;      // A built-in kernel that waits this long gives up its SMs.
+    std::uint64_t operation[2] =
+        {};                       // What a fault report names; zero outside a call of the group's.
+    std::uint32_t jitter = 0;     // Seeds delays at protocol steps, unless 0.
+    std::uint32_t recall_us = 0;  // A collective that waits this long gives up its SMs.
+    std::byte* packets[7] = {};   // The packet slots of the ranks that follow this one, in a ring.
   } internal;
 };
 

@@ -18,6 +18,10 @@ inline constexpr int kMaxChannels = 256;
 /// Sends plus receives in one `Group::send_recv`.
 inline constexpr int kMaxBatch = 1024;
 
+/// What a GPU collective has on each rank for its packets, and to stage ordinary memory.
+inline constexpr std::size_t kPacketSlotBytes = std::size_t{3} << 20;
+inline constexpr std::size_t kStagingBytes = std::size_t{12} << 20;
+
 /// One token's row in `Group::all_reduce_rms_norm`.
 inline constexpr std::size_t kMaxNormRowBytes = std::size_t{128} << 10;
 

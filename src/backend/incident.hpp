@@ -29,10 +29,14 @@ bootstrap::Fault to_fault(const Incident& incident);
 
 /// A message's size, tag and type, in 44, 16 and 4 bits of one word. That is how they travel, and
 /// how `Cause::message_mismatch` shows them.
+SYMMEM_HOST_DEVICE constexpr std::uint64_t message_label(std::uint64_t bytes, DataType type,
+                                                         std::uint16_t tag = 0) {
+  return bytes << 20 | std::uint64_t{tag} << 4 | static_cast<std::uint64_t>(type);
+}
+static_assert(kAllDataTypes.size() <= 16);
+
 constexpr std::uint64_t message_label(const Message& message) {
-  static_assert(kAllDataTypes.size() <= 16);
-  return message.bytes << 20 | std::uint64_t{message.tag} << 4 |
-         static_cast<std::uint64_t>(message.type);
+  return message_label(message.bytes, message.type, message.tag);
 }
 
 SYMMEM_HOST_DEVICE constexpr std::uint64_t message_bytes(std::uint64_t label) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 
+#include <symmem/arithmetic.hpp>
 #include <symmem/options.hpp>
 
 #include "base/settings.hpp"
@@ -22,10 +23,14 @@ struct Thresholds {
   /// The most that a one-shot sends to each peer together with its flags, in bytes. Above it,
   /// ranks first exchange headers, and use symmetric memory in place.
   std::size_t one_shot_packets;
-  /// The same where each peer gets a slice, as in a two-shot, as the size of the whole message. On
-  /// a GPU that also covers reduce-scatter and the gathers and scatters. In a group with dense
-  /// packets, calls that cannot use them stop at two thirds of it.
+  /// The same for a two-shot, as the size of the whole message.
   std::size_t sliced_packets;
+
+  /// The longest share that a GPU's reduce-scatter, gathers and scatters send in packets. They have
+  /// half the packets of a two-shot, and so go twice as far.
+  [[nodiscard]] constexpr std::size_t longest_share(int ranks) const {
+    return 2 * smaller(sliced_packets, kUnlimited / 4) / static_cast<std::size_t>(ranks);
+  }
 
   [[nodiscard]] constexpr Algorithm choose(Operation operation, std::size_t bytes) const {
     const std::size_t limit =

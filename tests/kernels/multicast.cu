@@ -2,10 +2,12 @@
 
 #include <symmem/device/kernel.cuh>
 
+#include "collectives/exchange/gpu/multicast.cuh"
 #include "collectives/reduction/gpu/multicast.cuh"
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "kernels/sheet.hpp"
+#include "plan/partition.hpp"
 #include "workload/random.hpp"
 #include "workload/words.hpp"
 
@@ -32,7 +34,7 @@ struct Loops {
   __device__ static void fence() { device::multimem::fence(); }
 };
 
-using Parameters = gpu::Multicast<Loops>;
+using Parameters = device::Multicast<Loops>;
 
 constexpr std::size_t kHalf = 1 << 20;  // The multicast operand is in the first half.
 constexpr std::size_t kStart = 48;
@@ -65,10 +67,10 @@ void check_all_reduce(Rank& rank, bool in_place) {
                  [&](Sheet& sheet, Data& data, std::size_t bytes, std::size_t local) {
                    data.input(kType, rank.index()).copy(0, bytes / sizeof(T), sheet.image(kStart));
                    if (in_place) {
-                     launch(rank, sheet, gpu::multicast_all_reduce_in_place<T, Loops>,
+                     launch(rank, sheet, reduction::multicast_in_place<T, Loops>,
                             plan::Partition::balanced(bytes, rank.size())[rank.index()], nullptr);
                    } else {
-                     launch(rank, sheet, gpu::multicast_all_reduce_one_shot<T, Loops>, {0, bytes},
+                     launch(rank, sheet, reduction::multicast_one_shot<T, Loops>, {0, bytes},
                             sheet.data(local));
                    }
                    data.reduced(kType, ReduceOp::sum)
@@ -88,7 +90,7 @@ RANK_TEST(MulticastBodies, AllGather) {
       rank, kHalf / 2 / rank.size(),
       [&](Sheet& sheet, Data& data, std::size_t bytes, std::size_t local) {
         data.input(DataType::float32, rank.index()).copy(0, bytes / 4, sheet.image(local));
-        launch(rank, sheet, gpu::multicast_all_gather<Loops>, {rank.index() * bytes, bytes},
+        launch(rank, sheet, exchange::multicast_all_gather<Loops>, {rank.index() * bytes, bytes},
                sheet.data(local));
         for (int peer = 0; peer < rank.size(); ++peer) {
           data.input(DataType::float32, peer)
@@ -122,7 +124,7 @@ RANK_TEST(MulticastBodies, ARankThatStallsPastAPeersDeadlineDoesNotFinish) {
   if (rank.index() == 1) handle.timeout_ns = 500'000'000;
   rank.meet();
 
-  gpu::multicast_all_reduce_in_place<float, Stalling><<<1, 128, 0, rank.stream().native()>>>(
+  reduction::multicast_in_place<float, Stalling><<<1, 128, 0, rank.stream().native()>>>(
       {handle,
        {{buffer.handle().data, rank.size()}, handle},
        plan::Partition::balanced(kHalf, rank.size())[rank.index()],

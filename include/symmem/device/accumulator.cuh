@@ -2,7 +2,8 @@
 
 #include <type_traits>
 
-#include <symmem/device/detail/lanes.cuh>
+#include <symmem/device/divisor.hpp>
+#include <symmem/device/lanes.cuh>
 #include <symmem/device/vector.cuh>
 #include <symmem/options.hpp>
 
@@ -13,8 +14,6 @@ __device__ inline float plus(float a, float b) { return __fadd_rn(a, b); }
 __device__ inline double plus(double a, double b) { return __dadd_rn(a, b); }
 __device__ inline float times(float a, float b) { return __fmul_rn(a, b); }
 __device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
-__device__ inline float divided(float a, int b) { return __fdiv_rn(a, static_cast<float>(b)); }
-__device__ inline double divided(double a, int b) { return __ddiv_rn(a, b); }
 
 /// Integers wrap, so their arithmetic is unsigned.
 template <std::integral T>
@@ -30,18 +29,45 @@ __device__ T times(T a, T b) {
   return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
 }
 
-template <std::integral T>
-__device__ T divided(T a, int b) {
-  return static_cast<T>(a / static_cast<decltype(+a)>(b));
-}
-
-/// The hardware orders -0 below +0, but would drop a NaN.
+/// The hardware orders -0 below +0, but for doubles would drop a NaN.
 template <class T>
 __device__ T extreme(bool least, T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (isnan(a) || isnan(b)) return plus(a, b);
+  if constexpr (std::is_same_v<T, float>) {
+    return least ? ptx::min_or_nan(a, b) : ptx::max_or_nan(a, b);
+  } else {
+    if constexpr (std::is_same_v<T, double>) {
+      if (isnan(a) || isnan(b)) return plus(a, b);
+    }
+    return static_cast<T>(least ? min(a, b) : max(a, b));
   }
-  return static_cast<T>(least ? min(a, b) : max(a, b));
+}
+
+/// Few groups need this, so it is kept out of the others' way.
+template <class T, int kCount>
+__device__ __noinline__ device::Array<T, kCount> divide_exactly(device::Array<T, kCount> lanes,
+                                                                device::Divisor divisor) {
+#pragma unroll
+  for (T& lane : lanes.values) {
+    if constexpr (std::is_same_v<T, float>) {
+      lane = divisor.divide(lane);
+    } else {
+      lane = __ddiv_rn(lane, divisor.ranks());
+    }
+  }
+  return lanes;
+}
+
+template <class T, int kCount>
+__device__ void divide(device::Array<T, kCount>& lanes, const device::Divisor& divisor) {
+  if constexpr (std::is_integral_v<T>) {
+#pragma unroll
+    for (T& lane : lanes.values) lane = divisor.divide(lane);
+  } else if (divisor.is_power_of_two()) {
+#pragma unroll
+    for (T& lane : lanes.values) lane = times(lane, T{divisor.inverse()});
+  } else {
+    lanes = divide_exactly(lanes, divisor);
+  }
 }
 
 }  // namespace symmem::detail
@@ -54,11 +80,11 @@ template <Element T, class Bits = Vector>
 class Accumulator {
  public:
   __device__ explicit Accumulator(Bits first, ReduceOp op = ReduceOp::sum)
-      : lanes_(detail::unpack<T>(first)), op_(op) {}
+      : lanes_(unpack<T>(first)), op_(op) {}
 
   __device__ void add(Bits bits) {
     ++count_;
-    const Lanes next = detail::unpack<T>(bits);
+    const Lanes next = unpack<T>(bits);
     if (op_ == ReduceOp::sum || op_ == ReduceOp::avg) {
       combine(next, [](Wide a, Wide b) { return detail::plus(a, b); });
     } else if (op_ == ReduceOp::prod) {
@@ -77,19 +103,16 @@ class Accumulator {
   [[nodiscard]] __device__ Bits result() const { return result(count_); }
 
   /// The same, where the values stand for `ranks` in all, which is what `avg` divides by.
-  [[nodiscard]] __device__ Bits result(int ranks) const {
+  [[nodiscard]] __device__ Bits result(const Divisor& ranks) const {
     Lanes lanes = lanes_;
-    if (op_ == ReduceOp::avg) {
-#pragma unroll
-      for (Wide& lane : lanes.values) lane = detail::divided(lane, ranks);
-    }
-    return detail::pack<T, Bits>(lanes);
+    if (op_ == ReduceOp::avg) detail::divide(lanes, ranks);
+    return pack<T, Bits>(lanes);
   }
 
  private:
-  static constexpr int kLanes = detail::kLanesIn<T, Bits>;
-  using Wide = detail::Format<T>::Wide;
-  using Lanes = detail::Array<Wide, kLanes>;
+  static constexpr int kLanes = kLanesIn<T, Bits>;
+  using Wide = Format<T>::Wide;
+  using Lanes = Array<Wide, kLanes>;
 
   template <class Function>
   __device__ void combine(const Lanes& next, Function function) {

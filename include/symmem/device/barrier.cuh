@@ -3,8 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include <symmem/device/detail/jitter.cuh>
 #include <symmem/device/flag.cuh>
+#include <symmem/device/jitter.cuh>
 #include <symmem/device/scope.cuh>
 #include <symmem/device/wait.cuh>
 
@@ -37,7 +37,7 @@ class Barrier {
 
   /// With release order, publishes all that the scope's threads have written.
   __device__ void arrive(std::memory_order order) {
-    detail::jitter(group_);
+    jitter(group_);
     scope_.sync();
     ++count_;
     if (!valid_) return;
@@ -57,7 +57,7 @@ class Barrier {
       });
     }
     arrived = scope_.all(arrived);
-    detail::jitter(group_);
+    jitter(group_);
     return arrived;
   }
 

@@ -3,84 +3,135 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/address.cuh>
+#include <symmem/device/detail/rows.cuh>
 #include <symmem/device/scope.cuh>
+#include <symmem/device/team.cuh>
 #include <symmem/device/vector.cuh>
 
 namespace symmem::detail {
 
-/// In the unrolled loops a warp's units are contiguous, so a thread's are this far apart. A
-/// constant stride lets all its accesses share one address register.
-inline constexpr unsigned kStride = device::Warp::kSize;
+/// `copy_chunk` where it has a shift to make, or the edges to take along, a byte of each a lane.
+template <int kLoads, class To>
+__device__ __forceinline__ void copy_ragged_chunk(const To& to, device::Address from,
+                                                  const Split& split, std::size_t start,
+                                                  unsigned lane) {
+  constexpr int kChunkBytes = kLoads * kRowBytes;
+  const std::size_t tail = split.head + split.body + lane;
+  const bool has_first = start == 0 && lane < split.head;
+  const bool has_last = start == 0 && lane < split.tail;
+  const std::byte first = has_first ? from.pointer[lane] : std::byte{};
+  const std::byte last = has_last ? from.pointer[tail] : std::byte{};
 
-/// Calls `work(index, count)` as if `threads` were whole warps: some also play the lanes that lack.
-template <class Work>
-__device__ __forceinline__ void as_whole_warps(device::Threads threads, Work work) {
-  const unsigned count = (threads.count + kStride - 1) / kStride * kStride;
-#pragma unroll 1
-  for (unsigned index = threads.index; index < count; index += threads.count) work(index, count);
-}
+  const int offset = static_cast<int>(lane) * kVectorBytes;
+  const int bytes = split.left(start, kChunkBytes);
+  const int covered = split.cover(bytes) - offset;
+  const std::size_t at = split.head + start + offset;
+  const device::Address source = from + (at - split.shift);
+  Rows<kLoads> rows = load_rows<kLoads>(source, covered);
+  if (split.shift != 0)
+    shift_rows(rows, load_rows<1>(source + kChunkBytes, covered - kChunkBytes)[0], split.shift,
+               lane);
+  store_rows<1>(to, at, rows, bytes - offset);
 
-/// Copies `span / kStride` units, rounded up and at most `kDepth`, from unit `at` on.
-template <class Unit, int kDepth, class To>
-__device__ __forceinline__ void copy_strided(const To& to, const void* from, std::size_t at,
-                                             unsigned span) {
-  const Unit* source = as<Unit>(from) + at;
-  Unit units[kDepth]{};
-#pragma unroll
-  for (unsigned step = 0; step < kDepth; ++step) {
-    if (step * kStride < span) units[step] = source[step * kStride];
-  }
 #pragma unroll 1
   for (int place = 0; place < to.count; ++place) {
-    Unit* destination = as<Unit>(to[place]) + at;
-#pragma unroll
-    for (unsigned step = 0; step < kDepth; ++step) {
-      if (step * kStride < span) destination[step * kStride] = units[step];
-    }
+    std::byte* destination = device::Address(to[place]).pointer;
+    if (has_first) destination[lane] = first;
+    if (has_last) destination[tail] = last;
   }
 }
 
-/// Copies units `first` to `end`, with `kDepth` loads in flight in each thread.
-template <class Unit, int kDepth, class To>
-__device__ __forceinline__ void copy_units(device::Threads threads, const To& to, const void* from,
-                                           std::size_t first, std::size_t end) {
-  constexpr unsigned kChunk = kDepth * kStride;
-  if (first == end) return;
-  as_whole_warps(threads, [&](unsigned index, unsigned count) {
+/// One warp copies the `kLoads` rows of the body from `start` on.
+template <int kLoads, class To>
+__device__ __forceinline__ void copy_chunk(const To& to, device::Address from, const Split& split,
+                                           std::size_t start, unsigned lane) {
+  if (split.shift != 0 || (start == 0 && split.has_edges())) [[unlikely]] {
+    copy_ragged_chunk<kLoads>(to, from, split, start, lane);
+    return;
+  }
+  const int offset = static_cast<int>(lane) * kVectorBytes;
+  constexpr int kChunkBytes = kLoads * kRowBytes;
+  const int bytes = split.left(start, kChunkBytes);
+  const std::size_t at = split.head + start + offset;
+  const auto move = [&](int left) {
+    store_rows<1>(to, at, load_rows<kLoads>(from + at, left), left);
+  };
+  bytes == kChunkBytes ? move(kChunkBytes) : move(bytes - offset);  // The first has no predicates.
+}
+
+/// For what no wide access suits.
+template <class Unit, class To>
+__device__ void copy_units(device::Threads threads, const To& to, const Unit* from,
+                           std::size_t count) {
 #pragma unroll 1
-    for (std::size_t at = first + (index / kStride * kChunk + index % kStride); at < end;
-         at += kDepth * count) {
-      copy_strided<Unit, kDepth>(to, from, at,
-                                 end - at < kChunk ? static_cast<unsigned>(end - at) : kChunk);
-    }
-  });
+  for (std::size_t at = threads.index; at < count; at += threads.count) {
+    const Unit unit = from[at];
+#pragma unroll 1
+    for (int place = 0; place < to.count; ++place) device::as<Unit>(to[place])[at] = unit;
+  }
 }
 
 }  // namespace symmem::detail
 
 namespace symmem::device {
 
-/// Copies `count` elements to each of several places, reading them once. Any alignment works; it is
-/// fastest when all addresses are multiples of 16. Each thread keeps `kLoads` vectors in flight, of
-/// four registers each. It does not synchronise.
-template <int kLoads = 8, class Table, class T>
-__device__ void copy(Threads threads, const Places<Table>& to, const T* from, std::size_t count) {
-  const std::size_t bytes = count * sizeof(T);
-  const unsigned bits = detail::low_bits(to) | detail::low_bits(from);
-  std::size_t done = 0;
-  if (bits % sizeof(Vector) == 0) [[likely]] {
-    detail::copy_units<Vector, kLoads>(threads, to, from, 0, bytes / sizeof(Vector));
-    done = bytes - bytes % sizeof(Vector);
-  } else if (bits % sizeof(std::uint32_t) == 0) {
-    detail::copy_units<std::uint32_t, 4>(threads, to, from, 0, bytes / sizeof(std::uint32_t));
-    done = bytes - bytes % sizeof(std::uint32_t);
-  }
-  detail::copy_units<std::uint8_t, 4>(threads, to, from, done, bytes);
+/// Copies `bytes` to places that are all the same distance from a multiple of 16, reading them
+/// once. `team` is `Warps` or a `DrawingGrid`, or if `from` is that distance too, any `Threads`.
+template <int kLoads, Alignment kKnown = Alignment::any, class Team, class Table>
+__device__ __forceinline__ void fan_out(Team team, const Places<Table>& to, Address from,
+                                        std::size_t bytes) {
+  const detail::Split split(to[0], from, bytes, kKnown);
+  for_each_chunk(team, bytes, kLoads * detail::kRowBytes, [&](std::size_t start, unsigned lane) {
+    detail::copy_chunk<kLoads>(to, from, split, start, lane);
+  });
 }
 
-template <int kLoads = 8, class T>
-__device__ void copy(Threads threads, T* to, const T* from, std::size_t count) {
-  copy<kLoads>(threads, detail::only(to), from, count);
+/// Copies `count` elements to each of several places, reading them once. Each thread keeps `kLoads`
+/// vectors in flight, of four registers each. It does not synchronise.
+///
+/// Any alignment works. It is slow only if the places differ in theirs, or if the source's differs
+/// from theirs and the threads are not known to be whole warps.
+template <int kLoads = 8, class Scope = Threads, class Table, class T>
+__device__ void copy(Scope threads, const Places<Table>& to, const T* from, std::size_t count) {
+  if (to.count == 0) return;
+  if (detail::are_congruent(to, are_warps(threads) ? Address(to[0]) : from)) [[likely]] {
+    fan_out<kLoads>(Threads(threads), to, from, count * sizeof(T));
+  } else {
+    detail::copy_units(threads, to, from, count);
+  }
+}
+
+template <int kLoads = 8, class Scope = Threads, class T>
+__device__ void copy(Scope threads, T* to, const T* from, std::size_t count) {
+  copy<kLoads>(threads, only(to), from, count);
+}
+
+struct Copy {
+  Address to;
+  Address from;
+  std::size_t bytes;
+};
+
+/// Makes the copies that `job(0)` to `job(jobs - 1)` give, side by side, but none onto itself. None
+/// is longer than `longest`. The last warps go first, since the first has a barrier's fence to do.
+template <int kLoads, Alignment kKnown = Alignment::any, class Job>
+__device__ __forceinline__ void copy_all(Warps warps, unsigned jobs, std::size_t longest, Job job) {
+  constexpr unsigned kChunkBytes = kLoads * detail::kRowBytes;
+  const auto chunks = static_cast<unsigned>((longest + kChunkBytes - 1) / kChunkBytes);
+  unsigned chunk = (warps.count - 1 - warps.index) / Warp::kSize;
+#pragma unroll 1
+  for (unsigned index = 0; index < jobs; ++index, chunk -= chunks) {
+    if (chunk >= chunks) continue;
+    const auto [to, from, bytes] = job(index);
+    const detail::Split split(to, from, bytes, kKnown);
+#pragma unroll 1
+    for (; chunk < chunks; chunk += warps.count / Warp::kSize) {
+      const std::size_t start = std::size_t{chunk} * kChunkBytes;
+      if (start < bytes && to.pointer != from.pointer)
+        detail::copy_chunk<kLoads>(only(to), from, split, start, warps.index % Warp::kSize);
+    }
+  }
 }
 
 }  // namespace symmem::device

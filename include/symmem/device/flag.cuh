@@ -38,6 +38,9 @@ __device__ void add_to_flag(T* flag, std::type_identity_t<T> value, std::memory_
   }
 }
 
+/// An acquire and release fence, at system scope.
+__device__ inline void fence() { detail::ptx::fence_acq_rel(); }
+
 /// Whether a growing counter has got to `wanted`, even if it has wrapped on the way.
 template <Flag T>
 __device__ bool has_reached(T counter, std::type_identity_t<T> wanted) {

@@ -1,6 +1,8 @@
 // The threads that make a call together. All of them make it, with the same arguments.
 #pragma once
 
+#include <symmem/device/arch/parameters.hpp>
+
 namespace symmem::device {
 
 /// Any set of threads, numbered from 0. It can share work; the scopes below can also synchronise.
@@ -29,7 +31,7 @@ struct Block : Threads {
 
 /// A full warp.
 struct Warp : Threads {
-  static constexpr unsigned kSize = 32;
+  static constexpr unsigned kSize = arch::kWarpSize;
 
   __device__ Warp() : Threads{Block().index % kSize, kSize} {}
 

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include <symmem/device/detail/jitter.cuh>
 #include <symmem/device/flag.cuh>
+#include <symmem/device/jitter.cuh>
 #include <symmem/device/scope.cuh>
 #include <symmem/device/wait.cuh>
 
@@ -17,7 +17,7 @@ namespace symmem::device {
 template <class Scope>
 __device__ void put_signal(Scope scope, const GroupHandle& group, int peer, int channel,
                            std::memory_order order) {
-  detail::jitter(group);
+  jitter(group);
   scope.sync();
   if (scope.index == 0 && detail::check_range(group, peer, channel)) {
     add_to_flag(&group.internal.peers[peer]->signals[channel][group.rank], 1, order);

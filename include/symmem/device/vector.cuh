@@ -1,12 +1,24 @@
+// Bytes in registers, and the addresses that they come from.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/arch/ptx.cuh>
+
 namespace symmem::device {
 
 /// Sixteen bytes of elements: the widest load or store.
 using Vector = uint4;
+
+/// `std::array` for kernels. It stays in registers as long as every index is a constant.
+template <class T, int kCount>
+struct Array {
+  T values[kCount];
+
+  __device__ T& operator[](int index) { return values[index]; }
+  __device__ const T& operator[](int index) const { return values[index]; }
+};
 
 /// `count` addresses. `table` is anything that gives one for an index: a `PeerPointer`, or an
 /// array.
@@ -19,42 +31,12 @@ struct Places {
   __device__ auto operator[](int index) const { return table[index]; }
 };
 
-}  // namespace symmem::device
-
-namespace symmem::detail {
-
 template <class To, class From>
 __device__ To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof(To));
   return to;
-}
-
-__device__ inline unsigned low_bits(const void* address) {
-  return static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address));
-}
-
-/// The low bits of all the addresses, or-ed: a multiple of `n` if all are aligned to `n`.
-template <class Table>
-__device__ unsigned low_bits(const device::Places<Table>& places) {
-  unsigned bits = 0;
-#pragma unroll 4
-  for (int index = 0; index < places.count; ++index) bits |= low_bits(places[index]);
-  return bits;
-}
-
-/// A table of one address.
-template <class T>
-struct Only {
-  T* address;
-
-  __device__ T* operator[](int /*index*/) const { return address; }
-};
-
-template <class T>
-__device__ device::Places<Only<T>> only(T* address) {
-  return {Only<T>{address}, 1};
 }
 
 template <class Unit, class T>
@@ -67,4 +49,37 @@ __device__ Unit* as(T* address) {
   return reinterpret_cast<Unit*>(address);
 }
 
-}  // namespace symmem::detail
+/// Enough of an address to tell its alignment.
+__device__ inline unsigned low_bits(const void* address) {
+  return static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address));
+}
+
+/// Lets the compiler use global loads and stores for an address that it cannot trace.
+template <class T>
+__device__ T* global(T* address) {
+  return static_cast<T*>(__cvta_global_to_generic(detail::ptx::global_address(address)));
+}
+
+/// A table of one address.
+template <class Pointer>
+struct Only {
+  Pointer address;
+
+  __device__ Pointer operator[](int /*index*/) const { return address; }
+};
+
+template <class Pointer>
+__device__ Places<Only<Pointer>> only(Pointer address) {
+  return {Only<Pointer>{address}, 1};
+}
+
+/// A table of global addresses, all moved by one offset.
+template <class T>
+struct Shifted {
+  std::byte* const* addresses;
+  std::size_t offset = 0;
+
+  __device__ T* operator[](int index) const { return global(as<T>(addresses[index] + offset)); }
+};
+
+}  // namespace symmem::device

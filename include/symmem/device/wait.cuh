@@ -72,6 +72,8 @@ __device__ __forceinline__ bool wait_for_ranks(const GroupHandle& group, Attenda
 
 namespace symmem::device {
 
+using detail::kNobody;
+
 /// Polls `condition`, which `peer` is to make true, in the calling thread. Gives up at the group's
 /// deadline, when `peer` is gone, or when the group fails.
 template <class Condition>

@@ -16,24 +16,31 @@ namespace {
 
 /// Only collectives use the workspace from `cursors` on.
 std::size_t workspace_bytes(Calls calls) {
-  return calls == Calls::messages ? offsetof(Workspace, cursors) : sizeof(Workspace);
+  return calls == Calls::messages ? offsetof(detail::Workspace, cursors)
+                                  : sizeof(detail::Workspace);
 }
 
 GroupHandle make_handle(Context& context, const bootstrap::Team& team,
                         const backend::Window& window, const Monitor& monitor,
                         const Settings& settings) {
   std::byte* own = window.peers[team.rank()];
-  std::byte* table = own + offsetof(Workspace, peers);
+  std::byte* table = own + offsetof(detail::Workspace, peers);
   context.upload(table, window.peers.data(), window.peers.size() * sizeof(std::byte*));
-  return {.rank = team.rank(),
-          .size = team.size(),
-          .timeout_ns = static_cast<std::uint64_t>(
-              std::chrono::duration_cast<std::chrono::nanoseconds>(settings.timeout).count()),
-          .internal = {
-              .state = reinterpret_cast<detail::GroupState*>(own),
-              .peers = {window.base, window.stride, reinterpret_cast<std::byte* const*>(table)},
-              .status = monitor.status(),
-              .jitter = settings.jitter}};
+  GroupHandle handle{
+      .rank = team.rank(),
+      .size = team.size(),
+      .timeout_ns = static_cast<std::uint64_t>(
+          std::chrono::duration_cast<std::chrono::nanoseconds>(settings.timeout).count()),
+      .internal = {
+          .state = reinterpret_cast<detail::GroupState*>(own),
+          .peers = {window.base, window.stride, reinterpret_cast<std::byte* const*>(table)},
+          .status = monitor.status(),
+          .jitter = settings.jitter}};
+  for (int steps = 1; std::byte*& slots : handle.internal.packets) {
+    slots =
+        window.peers[(team.rank() + steps++) % team.size()] + offsetof(detail::Workspace, packets);
+  }
+  return handle;
 }
 
 }  // namespace
@@ -59,6 +66,12 @@ Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health&
   make_forms(*this, layout, [&](std::size_t offset) {
     return launcher_.group.internal.peers.as<std::byte>() + offset;
   });
+}
+
+std::vector<std::byte*> Engine::staging() const {
+  std::vector<std::byte*> addresses = window_.peers;
+  for (std::byte*& address : addresses) address += offsetof(detail::Workspace, staging);
+  return addresses;
 }
 
 void Engine::channel_barrier(const backend::Call& call, int channel) {

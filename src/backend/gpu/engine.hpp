@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
+#include <vector>
 
 #include "backend/engine.hpp"
 #include "backend/gpu/context.hpp"
@@ -37,8 +37,8 @@ class Engine final : public backend::Engine {
     return result;
   }
 
-  /// Where each rank's `Workspace` is.
-  [[nodiscard]] std::span<std::byte* const> workspaces() const noexcept { return window_.peers; }
+  /// Where each rank's staging is.
+  [[nodiscard]] std::vector<std::byte*> staging() const;
   [[nodiscard]] Monitor& monitor() noexcept { return monitor_; }
 
   /// Calls `launch(call, arguments...)`, which queues the call's work. Every kernel that may wait

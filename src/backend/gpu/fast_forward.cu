@@ -6,6 +6,11 @@
 namespace symmem::gpu {
 namespace {
 
+using detail::calls_until_clearing;
+using detail::kCallWeight;
+using detail::Workspace;
+using device::Session;
+
 struct FastForward {
   GroupHandle group;
   std::uint64_t steps;
@@ -19,7 +24,7 @@ __device__ void advance_counters(Workspace& own, int peer, std::uint64_t steps) 
 
 /// Skips all collectives but those that clear packet slots, which it runs.
 __global__ void fast_forward(const __grid_constant__ FastForward p) {
-  Workspace& own = workspace(p.group);
+  Workspace& own = detail::workspace(p.group);
   if (Session::peer() < p.group.size) advance_counters(own, Session::peer(), p.steps);
 
   detail::Launches& collectives = own.state.collectives;
@@ -34,10 +39,10 @@ __global__ void fast_forward(const __grid_constant__ FastForward p) {
     next += skipped;
     if (next == end) return;
 
-    Session call(p.group);
-    if (!call) return;
-    call.announce();
-    call.close(call.check_signature());
+    Session session(p.group);
+    if (!session) return;
+    session.announce();
+    session.close(session.check_signature());
   }
 }
 

@@ -4,15 +4,18 @@
 #include <atomic>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 
 #include <symmem/arithmetic.hpp>
-#include <symmem/device/detail/workspace.hpp>
+#include <symmem/device/arch/parameters.hpp>
 #include "backend/engine.hpp"
 #include "backend/gpu/context.hpp"
 
 namespace symmem::gpu {
 
-using namespace detail;
+/// Queues the kernel of a call that `Plan` describes.
+template <class Plan>
+using Protocol = std::function<void(const backend::Collective&, const Plan&)>;
 
 /// Launches one group's kernels, in grids that depend only on what all its ranks share.
 struct Launcher {
@@ -54,34 +57,15 @@ struct Launcher {
     }
   }
 
-  /// A thread for each item where the grid allows.
-  [[nodiscard]] Grid spread(std::size_t items) const { return spread(items, 128, largest.threads); }
-  [[nodiscard]] Grid spread_packets(std::size_t items) const {
-    return spread(items, 128, 2 * largest.threads);
-  }
-
-  struct Pieces {
-    Grid grid;
-    unsigned stride;  // From one piece's items to the next's.
-  };
-
-  /// For `pieces` of `slots` packets each. The stride is a whole number of turns of the grid's
-  /// blocks, so a word's place in its piece alone decides which block has it, on every rank.
-  [[nodiscard]] Pieces spread_pieces(std::size_t slots, int pieces) const {
-    if (slots == 0) return {spread_packets(0), 0};
-    const std::size_t runs = slots / kPacketRun;
-    const std::size_t block_runs = divide_up(runs, spread_packets(slots * pieces).blocks);
-    const std::size_t blocks = divide_up(runs, block_runs);
-    const std::size_t threads = block_runs * kPacketRun * pieces + round_up(group.size, 32);
-    return {{static_cast<int>(blocks),
-             static_cast<int>(smaller<std::size_t>(threads, 2 * largest.threads))},
-            static_cast<unsigned>(blocks * block_runs * kPacketRun)};
+  /// A thread for each item where the grid allows. `kernel_threads` is the kernel's launch bound.
+  [[nodiscard]] Grid spread(std::size_t items, int kernel_threads = arch::kMaxThreads) const {
+    return spread(items, 128, kernel_threads / arch::kMaxThreads * largest.threads);
   }
 
   /// For unrolled loops that load `bytes` in all. Idle warps would only take issue slots.
   [[nodiscard]] Grid spread_loads(std::size_t bytes) const {
     constexpr std::size_t kBytesPerThread = 128;
-    return spread(bytes / kBytesPerThread, 32, largest.threads);
+    return spread(bytes / kBytesPerThread, arch::kWarpSize, largest.threads);
   }
 
  private:
@@ -89,7 +73,8 @@ struct Launcher {
   /// header on top.
   [[nodiscard]] Grid spread(std::size_t items, std::size_t per_block, int most_threads) const {
     const auto blocks = std::clamp<std::size_t>(divide_up(items, per_block), 1, largest.blocks);
-    const std::size_t threads = round_up(divide_up(items, blocks), 32) + round_up(group.size, 32);
+    const std::size_t threads =
+        round_up(divide_up(items, blocks), arch::kWarpSize) + round_up(group.size, arch::kWarpSize);
     return {static_cast<int>(blocks),
             static_cast<int>(std::min<std::size_t>(threads, most_threads))};
   }

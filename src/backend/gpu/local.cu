@@ -56,9 +56,9 @@ __global__ void __launch_bounds__(kLocalThreads) copy_rows(const RowCopy job) {
 
 template <class From, class To>
 __device__ void convert_elements(const Conversion& job) {
-  using Source = symmem::detail::Format<From>;
+  using Source = device::Format<From>;
   using Input = Source::Stored;
-  using Result = symmem::detail::Format<To>;
+  using Result = device::Format<To>;
   using Output = Result::Stored;
   const auto* from = reinterpret_cast<const Input*>(job.from);
   auto* to = reinterpret_cast<Output*>(job.to);

@@ -1,9 +1,9 @@
-// Barriers and signals, in stream order.
+// Channel barriers and signals, in stream order.
 
 #include <symmem/device/barrier.cuh>
 #include <symmem/device/signal.cuh>
 
-#include <symmem/device/session.cuh>
+#include <symmem/device/abort.cuh>
 #include "backend/gpu/protocols.hpp"
 
 namespace symmem::gpu {
@@ -15,36 +15,25 @@ struct Signal {
   int channel;
 };
 
-/// The headers are the barrier. Earlier kernels may have written to peers, so fences go round them.
-__global__ void collective_barrier(const __grid_constant__ Signal p) {
-  Session call(p.group);
-  if (!call) return;
-  detail::ptx::fence_acq_rel();
-  call.announce();
-  const bool ok = call.check_signature();
-  detail::ptx::fence_acq_rel();
-  call.close(ok);
-}
-
 __global__ void channel_barrier(const __grid_constant__ Signal p) {
   device::Barrier barrier(device::Block(), p.group, p.channel);
-  if (!Session::nobody_gave_up(p.group)) return;
+  if (!device::nobody_gave_up(p.group)) return;
   static_cast<void>(barrier.arrive_and_wait(std::memory_order_acq_rel));
 }
 
 __global__ void put_signal(const __grid_constant__ Signal p) {
-  if (!Session::nobody_gave_up(p.group)) return;
+  if (!device::nobody_gave_up(p.group)) return;
   device::put_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_release);
 }
 
 __global__ void wait_signal(const __grid_constant__ Signal p) {
-  if (!Session::nobody_gave_up(p.group)) return;
+  if (!device::nobody_gave_up(p.group)) return;
   static_cast<void>(
       device::wait_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_acquire));
 }
 
 __global__ void catch_up(const __grid_constant__ Signal p) {
-  static_cast<void>(Session::nobody_gave_up(p.group));
+  static_cast<void>(device::nobody_gave_up(p.group));
 }
 
 }  // namespace
@@ -58,7 +47,6 @@ Signals load_signals(const Launcher& launcher) {
   };
   const Grid thread_per_rank = launcher.spread(0);
   return {
-      .barrier = bind(&collective_barrier, thread_per_rank),
       .channel_barrier = [launch = bind(&channel_barrier, thread_per_rank)](
                              const backend::Call& call, int channel) { launch(call, 0, channel); },
       .put = bind(&put_signal, {1, 1}),

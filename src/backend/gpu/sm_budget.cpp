@@ -71,10 +71,10 @@ SmBudget agree_on_sm_budget(Context& context, bootstrap::Team& team, const Setti
   }
   *share = sms;
 
-  // An SM holds one block of `kMaxThreads`, or two of half that.
+  // An SM holds one block of `arch::kMaxThreads`, or two of half that.
   const int blocks = std::clamp(std::min(sms, settings.max_blocks), 1, detail::kMaxBlocks);
   return {shared ? plan::Topology::shared_gpu : plan::Topology::separate_gpus,
-          {blocks, 2 * blocks <= sms ? kMaxThreads : kMaxThreads / 2},
+          {blocks, 2 * blocks <= sms ? arch::kMaxThreads : arch::kMaxThreads / 2},
           share};
 }
 

@@ -41,6 +41,20 @@ __device__ inline void launch_dependents() {
 #endif
 }
 
+// Unlike `min` and `max`, these keep a NaN.
+
+__device__ inline float min_or_nan(float a, float b) {
+  float least = 0;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
+  return least;
+}
+
+__device__ inline float max_or_nan(float a, float b) {
+  float greatest = 0;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
+  return greatest;
+}
+
 // Two 16-bit floats in a word, rounded to nearest even. CUDA's pair types would split the word
 // between two registers.
 
@@ -103,6 +117,39 @@ __device__ inline void load_relaxed(const void* address, std::uint64_t& low, std
       : "memory");
 }
 
+// Accesses under a predicate, which the compiler would turn into branches. A load that is not made
+// gives 0. These are weak, but for the last.
+
+#define SYMMEM_PREDICATED(Access, Word, suffix, output, input)                               \
+  __device__ inline Word load_if(bool wanted, const Access* address) {                       \
+    Word value = 0;                                                                          \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." suffix " %0, [%1]; }" \
+                 : output(value)                                                             \
+                 : "l"(address), "r"(static_cast<int>(wanted))                               \
+                 : "memory");                                                                \
+    return value;                                                                            \
+  }                                                                                          \
+  __device__ inline void store_if(bool wanted, Access* address, Word value) {                \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global." suffix " [%0], %1; }" \
+                 :                                                                           \
+                 : "l"(address), input(value), "r"(static_cast<int>(wanted))                 \
+                 : "memory");                                                                \
+  }
+
+SYMMEM_PREDICATED(std::uint8_t, std::uint32_t, "u8", "+r", "r")
+SYMMEM_PREDICATED(std::uint16_t, std::uint32_t, "u16", "+r", "r")
+SYMMEM_PREDICATED(std::uint32_t, std::uint32_t, "u32", "+r", "r")
+SYMMEM_PREDICATED(std::uint64_t, std::uint64_t, "u64", "+l", "l")
+
+__device__ inline void store_relaxed_if(bool wanted, void* address, std::uint64_t low,
+                                        std::uint64_t high) {
+  asm volatile(
+      "{ .reg .pred p; .reg .b128 both; setp.ne.b32 p, %3, 0; mov.b128 both, {%1, %2};"
+      "  @p st.relaxed.sys.global.b128 [%0], both; }" ::"l"(address),
+      "l"(low), "l"(high), "r"(static_cast<int>(wanted))
+      : "memory");
+}
+
 // Multicast addresses, from sm_90.
 
 #define SYMMEM_MULTIMEM_SCALAR(suffix, Type, output, input)                                 \
@@ -147,6 +194,7 @@ SYMMEM_STORE_VECTOR(multimem_add_bf16, "multimem.red.relaxed.sys.global.add.v4.b
 #undef SYMMEM_LOAD
 #undef SYMMEM_LOAD_VECTOR
 #undef SYMMEM_MULTIMEM_SCALAR
+#undef SYMMEM_PREDICATED
 #undef SYMMEM_STORE
 #undef SYMMEM_STORE_VECTOR
 

@@ -2,24 +2,27 @@
 #include "collectives/all_to_all_uneven/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
-#include "base/fail.hpp"
+#include "collectives/all_to_all_uneven/gpu/protocols.hpp"
 
 namespace symmem::all_to_all_uneven {
 namespace {
+
+/// The longest piece may be twice as long as those of an even exchange in packets.
+std::size_t packet_limit(const plan::Target& target) {
+  return 2 * target.thresholds.longest_share(target.ranks);
+}
 
 class GpuForm final : public Form {
  public:
   explicit GpuForm(gpu::Engine& engine) : engine_(engine) {}
 
   void run(const backend::Collective& call, const UnevenExchange& counts) override {
-    if (counts.has_host_counts()) fail(ErrorCode::unsupported, "a GPU needs device counts");
-    engine_.run(bulk_, call, counts);
+    engine_.run(protocol_, call, counts);
   }
 
  private:
   gpu::Engine& engine_;
-  gpu::Protocol<UnevenExchange> bulk_ = gpu::load_uneven_exchange(engine_.launcher());
+  Protocol protocol_ = load_protocol(engine_.launcher(), packet_limit(engine_.target()));
 };
 
 }  // namespace

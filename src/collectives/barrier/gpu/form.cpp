@@ -2,7 +2,7 @@
 #include "collectives/barrier/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
+#include "collectives/barrier/gpu/protocols.hpp"
 
 namespace symmem::barrier {
 namespace {
@@ -15,7 +15,7 @@ class GpuForm final : public Form {
 
  private:
   gpu::Engine& engine_;
-  std::function<void(const backend::Call&)> flags_ = gpu::load_signals(engine_.launcher()).barrier;
+  Protocol flags_ = load_protocol(engine_.launcher());
 };
 
 }  // namespace

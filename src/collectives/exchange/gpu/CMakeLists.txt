@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE form.cpp bulk_exchange.cu copy_engine.cu packet_exchange.cu)
+target_sources(symmem_objects PRIVATE form.cpp bulk.cu copy_engine.cu ll.cu multicast.cu)

@@ -5,49 +5,52 @@
 // no peer's memory but its staging: each rank copies a chunk to its own, and after a barrier pulls
 // the others'. Chunks use the two halves in turn, so that barrier also frees the next chunk's half.
 
+#include <utility>
 #include <vector>
 
-#include "backend/gpu/bulk.cuh"
-#include "backend/gpu/protocols.hpp"
+#include <symmem/device/session_barrier.cuh>
 
-namespace symmem::gpu {
+#include "collectives/exchange/gpu/protocols.hpp"
+
+namespace symmem::exchange {
+namespace copy_engine {
 namespace {
+
+using namespace device;
 
 struct Step {
   GroupHandle group;
 };
 
 __global__ void open_call(const __grid_constant__ Step p) {
-  const Session call(p.group);
-  if (!call) return;
-  call.announce();
-  static_cast<void>(call.check_signature());
+  const Session session(p.group);
+  if (!session) return;
+  session.announce();
+  static_cast<void>(session.check_signature());
 }
 
 __global__ void publish_chunk(const __grid_constant__ Step p) {
-  if (!Session::nobody_gave_up(p.group)) return;
-  static_cast<void>(block_barrier(p.group, 0).arrive_and_wait(std::memory_order_acq_rel));
+  if (!nobody_gave_up(p.group)) return;
+  static_cast<void>(SessionBarrier(p.group, 0).arrive_and_wait(std::memory_order_acq_rel));
 }
 
 __global__ void close_call(const __grid_constant__ Step p) {
-  if (!Session::nobody_gave_up(p.group)) return;
-  BlockBarrier barrier = block_barrier(p.group, 0);
-  if (device::Block::all(release_staging(p.group, barrier)) && threadIdx.x == 0)
-    Scheduler::count_out(p.group.internal.state->collectives);
+  if (!nobody_gave_up(p.group)) return;
+  SessionBarrier barrier(p.group, 0);
+  if (Block::all(barrier.release_staging())) Session::close_elsewhere(p.group);
 }
 
 }  // namespace
+}  // namespace copy_engine
 
-Protocol<plan::Exchange> load_copy_engine_all_gather(const Launcher& launcher,
-                                                     std::span<std::byte* const> workspaces) {
-  std::vector<std::byte*> staging;
-  for (std::byte* workspace : workspaces)
-    staging.push_back(workspace + offsetof(Workspace, staging));
-  const Kernel open = launcher.load(&open_call);
-  const Kernel publish = launcher.load(&publish_chunk);
-  const Kernel close = launcher.load(&close_call);
+Protocol load_copy_engine(const gpu::Launcher& launcher, std::vector<std::byte*> staging) {
+  using copy_engine::Step;
+  const gpu::Kernel open = launcher.load(&copy_engine::open_call);
+  const gpu::Kernel publish = launcher.load(&copy_engine::publish_chunk);
+  const gpu::Kernel close = launcher.load(&copy_engine::close_call);
 
-  return [=](const backend::Collective& call, const plan::Exchange& exchange) {
+  return [=, staging = std::move(staging)](const backend::Collective& call,
+                                           const plan::Exchange& exchange) {
     constexpr std::size_t kChunk = kStagingBytes / 2;
     const int rank = launcher.group.rank;
     const int ranks = launcher.group.size;
@@ -72,4 +75,4 @@ Protocol<plan::Exchange> load_copy_engine_all_gather(const Launcher& launcher,
   };
 }
 
-}  // namespace symmem::gpu
+}  // namespace symmem::exchange

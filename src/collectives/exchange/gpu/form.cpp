@@ -2,7 +2,7 @@
 #include "collectives/exchange/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
+#include "collectives/exchange/gpu/protocols.hpp"
 
 namespace symmem::exchange {
 namespace {
@@ -16,7 +16,7 @@ class GpuForm final : public Form {
   }
 
  private:
-  [[nodiscard]] const gpu::Protocol<plan::Exchange>& protocol(plan::KernelId kernel) const {
+  [[nodiscard]] const Protocol& protocol(plan::KernelId kernel) const {
     switch (kernel) {
       case plan::KernelId::one_shot_ll: return ll_;
       case plan::KernelId::multicast: return multicast_;
@@ -26,11 +26,10 @@ class GpuForm final : public Form {
   }
 
   gpu::Engine& engine_;
-  gpu::Protocol<plan::Exchange> ll_ = gpu::load_packet_exchange(engine_.launcher());
-  gpu::Protocol<plan::Exchange> bulk_ = gpu::load_bulk_exchange(engine_.launcher());
-  gpu::Protocol<plan::Exchange> multicast_ = gpu::load_multicast_all_gather(engine_.launcher());
-  gpu::Protocol<plan::Exchange> copy_engine_ =
-      gpu::load_copy_engine_all_gather(engine_.launcher(), engine_.workspaces());
+  Protocol ll_ = load_ll(engine_.launcher());
+  Protocol bulk_ = load_bulk(engine_.launcher());
+  Protocol multicast_ = load_multicast(engine_.launcher());
+  Protocol copy_engine_ = load_copy_engine(engine_.launcher(), engine_.staging());
 };
 
 }  // namespace

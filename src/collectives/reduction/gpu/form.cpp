@@ -2,7 +2,8 @@
 #include "collectives/reduction/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
+#include "base/checked.hpp"
+#include "collectives/reduction/gpu/protocols.hpp"
 
 namespace symmem::reduction {
 namespace {
@@ -12,37 +13,36 @@ class GpuForm final : public Form {
   explicit GpuForm(gpu::Engine& engine) : engine_(engine) {}
 
   void run(const backend::Collective& call, const plan::Reduction& plan) override {
-    engine_.run(protocol(call.signature, plan), call, plan);
+    engine_.run(protocol(call, plan), call, plan);
   }
 
  private:
-  [[nodiscard]] const gpu::Protocol<plan::Reduction>& protocol(const plan::Signature& signature,
-                                                               const plan::Reduction& plan) const {
-    constexpr std::size_t kVectorBytes = 16;
-    const bool dense = gpu::is_usual_sum(engine_.target().ranks, signature);
-    const bool whole_vectors = plan.slices.total != 0 && plan.slices.total % kVectorBytes == 0;
+  [[nodiscard]] const Protocol& protocol(const backend::Collective& call,
+                                         const plan::Reduction& plan) const {
+    const plan::Signature& signature = call.signature;
     switch (signature.kernel) {
       case plan::KernelId::one_shot_ll:
-        if (dense) return dense_one_shot_;
-        return signature.operation == plan::Operation::all_reduce ? packet_all_reduce_ : packets_;
-      case plan::KernelId::two_shot_ll: return dense ? dense_two_shot_ : packets_;
-      case plan::KernelId::two_shot_bulk: return dense && whole_vectors ? two_shot_sum_ : bulk_;
+        return signature.operation == plan::Operation::reduce_scatter ? sliced_ll_ : whole_ll_;
+      case plan::KernelId::two_shot_ll: return sliced_ll_;
       case plan::KernelId::multicast: return multicast_;
-      default: return bulk_;
+      default: return is_in_vectors(call, plan) ? bulk_vectors_ : bulk_any_;
     }
   }
 
+  [[nodiscard]] bool is_in_vectors(const backend::Collective& call,
+                                   const plan::Reduction& plan) const {
+    constexpr std::size_t kVectorBytes = 16;
+    std::uintptr_t bits = address_of(call.input.data) | address_of(call.output.data);
+    for (int owner = 0; owner < engine_.target().ranks; ++owner) bits |= plan.slices[owner].bytes;
+    return plan.rows == 1 && bits % kVectorBytes == 0;
+  }
+
   gpu::Engine& engine_;
-  gpu::Protocol<plan::Reduction> packet_all_reduce_ =
-      gpu::load_packet_all_reduce(engine_.launcher());
-  gpu::Protocol<plan::Reduction> packets_ = gpu::load_packet_reduction(engine_.launcher());
-  gpu::Protocol<plan::Reduction> bulk_ = gpu::load_bulk_reduction(engine_.launcher());
-  gpu::Protocol<plan::Reduction> dense_one_shot_ =
-      gpu::load_dense_one_shot(engine_.launcher(), engine_.workspaces());
-  gpu::Protocol<plan::Reduction> dense_two_shot_ =
-      gpu::load_dense_two_shot(engine_.launcher(), engine_.workspaces());
-  gpu::Protocol<plan::Reduction> two_shot_sum_ = gpu::load_two_shot_sum(engine_.launcher());
-  gpu::Protocol<plan::Reduction> multicast_ = gpu::load_multicast_all_reduce(engine_.launcher());
+  Protocol whole_ll_ = load_whole_ll(engine_.launcher());
+  Protocol sliced_ll_ = load_sliced_ll(engine_.launcher());
+  Protocol bulk_vectors_ = load_bulk_vectors(engine_.launcher());
+  Protocol bulk_any_ = load_bulk_any(engine_.launcher());
+  Protocol multicast_ = load_multicast(engine_.launcher());
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include "collectives/rms_norm/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
+#include "collectives/rms_norm/gpu/protocols.hpp"
 
 namespace symmem::rms_norm {
 namespace {
@@ -17,7 +17,7 @@ class GpuForm final : public Form {
 
  private:
   gpu::Engine& engine_;
-  gpu::Protocol<Norm> bulk_ = gpu::load_rms_norm(engine_.launcher());
+  Protocol bulk_ = load_bulk(engine_.launcher());
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 #include "collectives/rms_norm/gpu/segment.cuh"
 
-namespace symmem::gpu {
+namespace symmem::rms_norm::bulk {
 
 /// Each segment's sum of squares, for two passes in turn. In shared memory.
 using Squares = float[2][kMaxSegments];
@@ -30,67 +30,67 @@ class Normalizer {
   __device__ __forceinline__ void stream(std::size_t first, unsigned rows, Sources sources,
                                          LastRead last_read) {
     using Part = Segment<T, true>;
-    const Seat seat = find_seat();
+    const Position position = find_position();
     typename Part::Vectors inputs[kSources]{};
     typename Part::Vectors residuals{};
     typename Part::Vectors weights{};
     typename Part::Vectors values{};
     const auto fetch = [&](unsigned row) {
-      if (!seat.has(row, rows)) return;
-      const Part part(norm_, first + row, seat.segment);
+      if (!position.has(row, rows)) return;
+      const Part part(norm_, first + row, position.segment);
       const auto from = sources(row);
 #pragma unroll
       for (int source = 0; source < kSources; ++source) part.load_all(from[source], inputs[source]);
       part.load_residuals(residuals);
     };
-    fetch(seat.row);
-    Part(norm_, first, seat.segment).load_weights(weights);
+    fetch(position.row);
+    Part(norm_, first, position.segment).load_weights(weights);
 
 #pragma unroll 1
     for (unsigned done = 0; done < rows; done += norm_.pass_rows) {
-      const unsigned row = done + seat.row;
-      const Part part(norm_, first + row, seat.segment);
+      const unsigned row = done + position.row;
+      const Part part(norm_, first + row, position.segment);
       if constexpr (kSources == 2) add(inputs[0], inputs[0], inputs[1]);
       add(values, inputs[0], residuals);
       fetch(row + norm_.pass_rows);
-      if (seat.has(row, rows)) note(seat, seat.segment, part.keep(values));
+      if (position.has(row, rows)) note(position, position.segment, part.keep(values));
       end_pass(done, rows, last_read);
-      if (seat.has(row, rows)) part.emit(values, weights, factor(seat));
+      if (position.has(row, rows)) part.emit(values, weights, factor(position));
       ++pass_;
     }
   }
 
   /// For any rows. A warp that has several segments of a row reloads all but the last.
-  template <bool kWhole, class Sources, class LastRead>
+  template <int kMost, bool kWhole, class Sources, class LastRead>
   __device__ __forceinline__ void run(std::size_t first, unsigned rows, Sources sources,
                                       LastRead last_read) {
     using Part = Segment<T, kWhole>;
-    const Seat seat = find_seat();
+    const Position position = find_position();
 #pragma unroll 1
     for (unsigned done = 0; done < rows; done += norm_.pass_rows, ++pass_) {
-      const unsigned row = done + seat.row;
+      const unsigned row = done + position.row;
       const auto part = [&](unsigned segment) { return Part(norm_, first + row, segment); };
       typename Part::Vectors values{};
       typename Part::Vectors other{};
-      unsigned segment = seat.segment;
+      unsigned segment = position.segment;
 #pragma unroll 1
-      for (; seat.has(row, rows); segment += norm_.row_warps) {
+      for (; position.has(row, rows); segment += norm_.row_warps) {
         part(segment).load_residuals(other);
-        part(segment).sum(sources(row), values);
+        part(segment).template sum<kMost>(sources(row), values);
         add(values, values, other);
-        note(seat, segment, part(segment).keep(values));
+        note(position, segment, part(segment).keep(values));
         if (segment + norm_.row_warps < norm_.row_segments) continue;
         part(segment).load_weights(other);
         break;
       }
       end_pass(done, rows, last_read);
-      if (!seat.has(row, rows)) continue;
+      if (!position.has(row, rows)) continue;
 
-      const float row_factor = factor(seat);
+      const float row_factor = factor(position);
 #pragma unroll 1
       for (;;) {
         part(segment).emit(values, other, row_factor);
-        if (segment == seat.segment) break;
+        if (segment == position.segment) break;
         segment -= norm_.row_warps;
         part(segment).reload(values);
         part(segment).load_weights(other);
@@ -99,10 +99,10 @@ class Normalizer {
   }
 
  private:
-  using Vectors = device::Vector[kSegmentVectors];
+  using Vectors = Vector[kSegmentVectors];
 
   /// This warp's row within a pass, and its first segment of it.
-  struct Seat {
+  struct Position {
     unsigned row;
     unsigned segment;
     bool taken;
@@ -112,8 +112,8 @@ class Normalizer {
     }
   };
 
-  [[nodiscard]] __device__ Seat find_seat() const {
-    const unsigned warp = threadIdx.x / device::Warp::kSize;
+  [[nodiscard]] __device__ Position find_position() const {
+    const unsigned warp = threadIdx.x / Warp::kSize;
     const unsigned row = warp / norm_.row_warps;
     return {row, warp - row * norm_.row_warps, row < norm_.pass_rows};
   }
@@ -121,7 +121,7 @@ class Normalizer {
   __device__ static void add(Vectors& sums, const Vectors& a, const Vectors& b) {
 #pragma unroll
     for (unsigned step = 0; step < kSegmentVectors; ++step)
-      sums[step] = detail::add_two<T>(a[step], b[step]);
+      sums[step] = device::add<T>(a[step], b[step]);
   }
 
   template <class LastRead>
@@ -129,24 +129,24 @@ class Normalizer {
     if (done + norm_.pass_rows >= rows) {
       last_read();
     } else {
-      device::Block::sync();
+      Block::sync();
     }
   }
 
-  [[nodiscard]] __device__ float* squares(Seat seat) const {
-    return squares_[pass_ % 2] + seat.row * norm_.row_segments;
+  [[nodiscard]] __device__ float* squares(Position position) const {
+    return squares_[pass_ % 2] + position.row * norm_.row_segments;
   }
 
-  __device__ void note(Seat seat, unsigned segment, float sum) const {
-    if (threadIdx.x % device::Warp::kSize == 0) squares(seat)[segment] = sum;
+  __device__ void note(Position position, unsigned segment, float sum) const {
+    if (threadIdx.x % Warp::kSize == 0) squares(position)[segment] = sum;
   }
 
-  [[nodiscard]] __device__ float factor(Seat seat) const {
+  [[nodiscard]] __device__ float factor(Position position) const {
     float sum = 0;
 #pragma unroll
-    for (unsigned first = 0; first < kMaxSegments; first += device::Warp::kSize) {
-      const unsigned segment = first + threadIdx.x % device::Warp::kSize;
-      if (segment < norm_.row_segments) sum += squares(seat)[segment];
+    for (unsigned first = 0; first < kMaxSegments; first += Warp::kSize) {
+      const unsigned segment = first + threadIdx.x % Warp::kSize;
+      if (segment < norm_.row_segments) sum += squares(position)[segment];
     }
     return rsqrtf(fmaf(warp_sum(sum), norm_.inverse_hidden, norm_.epsilon)) * inverse_scale_;
   }
@@ -157,4 +157,4 @@ class Normalizer {
   unsigned pass_ = 0;
 };
 
-}  // namespace symmem::gpu
+}  // namespace symmem::rms_norm::bulk

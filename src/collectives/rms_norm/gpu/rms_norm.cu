@@ -12,12 +12,15 @@
 #include <array>
 #include <utility>
 
-#include "backend/gpu/protocols.hpp"
-#include "collectives/reduction/gpu/reduction_kernels.cuh"
-#include "collectives/rms_norm/gpu/normalize.cuh"
+#include <symmem/device/reduce.cuh>
+#include <symmem/device/staging.cuh>
 
-namespace symmem::gpu {
-namespace rms_norm {
+#include "backend/gpu/by_float.hpp"
+#include "collectives/rms_norm/gpu/normalize.cuh"
+#include "collectives/rms_norm/gpu/protocols.hpp"
+
+namespace symmem::rms_norm {
+namespace bulk {
 namespace {
 
 struct Parameters {
@@ -27,10 +30,11 @@ struct Parameters {
   std::size_t block_rows;
   unsigned batch_rows;
   unsigned owner_rows;  // Of a batch, that one rank sums. 0 in a one-shot.
-  unsigned slot_bytes;  // A block has four: inputs and sums, twice.
+  unsigned set_bytes;   // A block has two sets of staging: a batch's inputs, and then its sums.
+  unsigned input_bytes;
 
-  [[nodiscard]] __device__ unsigned slot(unsigned block, unsigned round, unsigned index) const {
-    return (block * 4 + round % 2 * 2 + index) * slot_bytes;
+  [[nodiscard]] __device__ unsigned set(unsigned block, unsigned round) const {
+    return (block * 2 + round % 2) * set_bytes;
   }
 };
 
@@ -53,21 +57,23 @@ __device__ unsigned share_of(const Parameters& p, unsigned block, int rank) {
   return (rank + block * p.batch_rows) % p.group.size;
 }
 
-template <class T>
+template <class T, bool kWhole>
 __device__ void sum_share(const Parameters& p, unsigned block, const Tables& tables,
                           const Batch& batch) {
   const Range rows =
       Range{0, batch.rows}.part(share_of(p, block, p.group.rank) * p.owner_rows, p.owner_rows);
-  const device::Places from(
-      Shifted<T>{tables.inputs, batch.inputs + rows.offset * p.norm.row_bytes}, p.group.size);
-  device::reduce<kLoads>(device::Block(),
-                         global(detail::as<T>(workspace(p.group).staging + batch.sums)), from,
-                         rows.bytes * p.norm.hidden);
+  const Shifted<T> from{tables.inputs, batch.inputs + rows.offset * p.norm.row_bytes};
+  const Places to = only(global(staging(p.group) + batch.sums));
+  dispatch_group_size(p.group.size, [&]<int kMost>(std::integral_constant<int, kMost>) {
+    fold<kBulkLoads, kWhole ? Alignment::vectors : Alignment::any>(
+        Warps::of_block(), to, from, GroupSize<kMost>{p.group.size}, rows.bytes * p.norm.row_bytes,
+        Reduction<T>{});
+  });
 }
 
 /// Which loops a kernel has. One kernel with them all would spill, and ranks need not use the same.
 struct Variant {
-  int sources;  // Of a row: 1 in a two-shot, else the group's size. 0 stands for any.
+  int sources;  // Of a row: 1 in a two-shot, else the group's `GroupSize`. 0 stands for any.
   bool whole;   // This rank's operands are aligned, and rows end at a vector's end.
 };
 
@@ -77,8 +83,8 @@ __device__ __forceinline__ void normalize(const Parameters& p, const Tables& tab
                                           LastRead last_read) {
   const NormPlan& norm = p.norm;
   const bool two_shot = kSources == 1 || (kSources == 0 && p.owner_rows != 0);
-  const int count = kSources != 0 ? kSources : two_shot ? 1 : p.group.size;
-  const auto sources = [&](unsigned row) -> device::Places<Shifted<std::byte>> {
+  const int count = two_shot ? 1 : kSources == 2 ? 2 : p.group.size;
+  const auto sources = [&](unsigned row) -> Places<Shifted<std::byte>> {
     if (!two_shot) return {{tables.inputs, batch.inputs + row * norm.row_bytes}, count};
     return {{tables.owners + row / p.owner_rows, batch.sums + row % p.owner_rows * norm.row_bytes},
             count};
@@ -86,39 +92,36 @@ __device__ __forceinline__ void normalize(const Parameters& p, const Tables& tab
   if constexpr (kSources == 1 || kSources == 2) {
     normalizer.template stream<kSources>(batch.first, batch.rows, sources, last_read);
   } else {
-    normalizer.template run<kWhole>(batch.first, batch.rows, sources, last_read);
+    normalizer.template run<kSources, kWhole>(batch.first, batch.rows, sources, last_read);
   }
 }
 
 template <class T, int kSources, bool kWhole>
-__device__ __forceinline__ bool run_block(const Parameters& p, const Session& call) {
+__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session) {
   __shared__ Tables tables;
   const GroupHandle& group = p.group;
   const NormPlan& norm = p.norm;
-  const unsigned block = call.block();
-  BlockBarrier barrier = block_barrier(group, block);
+  const unsigned block = session.block();
+  SessionBarrier barrier(session);
 
-  Header<2> header{{p.input.buffer, p.input.offset}};
-  call.announce(header);
-  const PeerOperand input(call, p.input);
+  Negotiation<1> negotiation(session, {p.input});
   Normalizer<T> normalizer(norm, tables.squares);
-  if (!device::Block::all(call.receive_header(header))) return false;
+  if (!negotiation.receive()) return false;
 
   // A misaligned input is staged, so that how a rank reads its peers depends only on its own
   // operands.
-  std::byte* theirs = input.at(header.extra[1]);
-  const bool usable =
-      input.is(header.extra[0]) && detail::low_bits(theirs) % sizeof(device::Vector) == 0;
-  const bool staged = !device::Block::all(!call.has_peer() || usable);
+  const PeerOperand theirs = negotiation.theirs(0);
+  const bool staged =
+      !session.holds_for_all_ranks(theirs.data != nullptr && theirs.phase % sizeof(Vector) == 0);
   const bool two_shot = kSources <= 1 && p.owner_rows != 0;
-  if (call.has_peer()) {
-    std::byte* staging = workspace(group, Session::peer()).staging;
-    if (two_shot) tables.owners[share_of(p, block, Session::peer())] = staging;
-    tables.inputs[Session::peer()] = staged ? staging : theirs;
+  if (session.has_peer()) {
+    std::byte* their_staging = staging(group, Session::peer());
+    if (two_shot) tables.owners[share_of(p, block, Session::peer())] = their_staging;
+    tables.inputs[Session::peer()] = staged ? their_staging : theirs.data;
   }
-  device::Block::sync();
+  Block::sync();
   // As in `release_operands` and `release_staging`, but split round the last pass.
-  const bool holds_peers = (!staged && !two_shot) || group.internal.peers.stride == 0;
+  const bool holds_peers = (!staged && !two_shot) || barrier.must_hold_staging();
 
   const std::size_t end = smaller(norm.tokens, (block + 1) * p.block_rows);
   std::size_t row = block * p.block_rows;
@@ -127,15 +130,16 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& ca
 #pragma unroll 1
   for (unsigned round = 0; row < end; row += p.batch_rows, ++round) {
     const Batch batch{row, static_cast<unsigned>(smaller<std::size_t>(p.batch_rows, end - row)),
-                      staged ? p.slot(block, round, 0) : row * norm.row_bytes,
-                      p.slot(block, round, 1)};
+                      staged ? p.set(block, round) : row * norm.row_bytes,
+                      p.set(block, round) + p.input_bytes};
     if (staged) {
-      device::copy<kLoads>(device::Block(), global(workspace(group).staging + batch.inputs),
-                           p.input.data + row * norm.row_bytes, batch.rows * norm.row_bytes);
+      fan_out<kBulkLoads, kWhole ? Alignment::vectors : Alignment::any>(
+          Warps::of_block(), only(global(staging(group) + batch.inputs)),
+          p.input.data + row * norm.row_bytes, batch.rows * norm.row_bytes);
       if (!barrier.arrive_and_wait(std::memory_order_acq_rel)) return false;
     }
     if (two_shot) {
-      sum_share<T>(p, block, tables, batch);
+      sum_share<T, kWhole>(p, block, tables, batch);
       if (!barrier.arrive_and_wait(std::memory_order_acq_rel)) return false;
     }
 
@@ -144,9 +148,9 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& ca
       if (last && holds_peers) {
         barrier.arrive(kDoneReading);
       } else {
-        device::Block::sync();
+        Block::sync();
       }
-      if (last) in_time = Session::read_in_time(group);
+      if (last) in_time = read_in_time(group);
     });
   }
   return (!holds_peers || !has_rows || barrier.wait(kDoneReading)) && in_time;
@@ -154,10 +158,10 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& ca
 
 /// The template arguments are a `Variant`, which nvcc cannot pass whole to a kernel.
 template <class T, int kSources, bool kWhole>
-__global__ void __launch_bounds__(kMaxThreads, 1)
+__global__ void __launch_bounds__(arch::kMaxThreads, 1)
     all_reduce_rms_norm(const __grid_constant__ Parameters p) {
-  run_collective(p.group,
-                 [&](const Session& call) { return run_block<T, kSources, kWhole>(p, call); });
+  run_collective(
+      p.group, [&](const Session& session) { return run_block<T, kSources, kWhole>(p, session); });
 }
 
 /// In order of preference.
@@ -165,7 +169,7 @@ constexpr std::array kVariants{Variant{1, true}, Variant{2, true}, Variant{4, tr
                                Variant{8, true}, Variant{0, true}, Variant{0, false}};
 
 template <class T, std::size_t... kIndex>
-auto load_variants(const Launcher& launcher, std::index_sequence<kIndex...> /*indices*/) {
+auto load_variants(const gpu::Launcher& launcher, std::index_sequence<kIndex...> /*indices*/) {
   return std::array{launcher.load_dependent(
       &all_reduce_rms_norm<T, kVariants[kIndex].sources, kVariants[kIndex].whole>)...};
 }
@@ -173,13 +177,14 @@ auto load_variants(const Launcher& launcher, std::index_sequence<kIndex...> /*in
 std::size_t choose_variant(const Parameters& p, int ranks) {
   const NormPlan& norm = p.norm;
   const auto bits = [](const void* address) { return reinterpret_cast<std::uintptr_t>(address); };
-  const bool whole = (norm.row_bytes | bits(norm.residual) | bits(norm.weight) |
-                      bits(norm.residual_out) | bits(norm.output)) %
-                         sizeof(device::Vector) ==
+  const bool whole = (norm.row_bytes | bits(norm.residual) | bits(p.input.data) |
+                      bits(norm.weight) | bits(norm.residual_out) | bits(norm.output)) %
+                         sizeof(Vector) ==
                      0;
   // The variants of one and two sources need a warp for each segment of a row.
-  int sources = p.owner_rows != 0 ? 1 : ranks;
-  if (norm.row_warps < norm.row_segments || (p.owner_rows == 0 && ranks == 1)) sources = 0;
+  int sources =
+      p.owner_rows != 0 ? 1 : dispatch_group_size(ranks, [](auto most) { return most(); });
+  if (norm.row_warps < norm.row_segments) sources = 0;
   return std::ranges::find_if(kVariants,
                               [&](Variant variant) {
                                 return variant.whole == whole &&
@@ -189,48 +194,52 @@ std::size_t choose_variant(const Parameters& p, int ranks) {
 }
 
 struct Launch {
-  Grid grid;
+  gpu::Grid grid;
   Parameters parameters;
 };
 
-Launch plan_launch(const Launcher& launcher, const backend::Collective& call,
-                   const symmem::rms_norm::Norm& operands) {
+Launch plan_launch(const gpu::Launcher& launcher, const backend::Collective& call,
+                   const Norm& operands) {
   const auto row_bytes = static_cast<unsigned>(operands.hidden * size_of(call.signature.type));
   const auto segments = static_cast<unsigned>(divide_up(row_bytes, kSegmentBytes));
   const unsigned padded_row = segments * kSegmentBytes;
-  const std::size_t slot_rows = kStagingBytes / 4 / padded_row;  // Of all blocks together.
+  const std::size_t set_rows = kStagingBytes / 2 / padded_row;  // Of all blocks together.
+  const std::size_t ranks = launcher.group.size;
+  const bool two_shot = algorithm_of(call.signature.kernel) == Algorithm::two_shot;
 
   const std::size_t tokens = std::max<std::size_t>(operands.tokens, 1);
   const std::size_t block_rows =
-      divide_up(tokens, std::min<std::size_t>(launcher.largest.blocks, slot_rows));
+      divide_up(tokens, std::min<std::size_t>(launcher.largest.blocks, set_rows / 2));
   const std::size_t blocks = divide_up(tokens, block_rows);
-  const auto batch_rows = static_cast<unsigned>(std::min(block_rows, slot_rows / blocks));
+  const std::size_t room = set_rows / blocks;
+  const auto batch_rows =
+      static_cast<unsigned>(std::min(block_rows, two_shot ? room * ranks / (ranks + 1) : room));
+  const auto owner_rows = static_cast<unsigned>(two_shot ? divide_up(batch_rows, ranks) : 0);
   const unsigned warps =
-      std::clamp(batch_rows * segments, 4U, launcher.largest.threads / device::Warp::kSize);
+      std::clamp(batch_rows * segments, 4U, launcher.largest.threads / Warp::kSize);
   const unsigned row_warps = std::min(segments, warps);
-  const bool two_shot = call.signature.algorithm() == Algorithm::two_shot;
 
-  return {{static_cast<int>(blocks), static_cast<int>(warps * device::Warp::kSize)},
+  return {{static_cast<int>(blocks), static_cast<int>(warps * Warp::kSize)},
           {.group = {},
            .input = call.input,
            .norm = {operands, call.output.data, row_bytes, segments, row_warps, warps / row_warps,
                     1 / static_cast<float>(operands.hidden)},
            .block_rows = block_rows,
            .batch_rows = batch_rows,
-           .owner_rows =
-               two_shot ? static_cast<unsigned>(divide_up(batch_rows, launcher.group.size)) : 0,
-           .slot_bytes = batch_rows * padded_row}};
+           .owner_rows = owner_rows,
+           .set_bytes = (batch_rows + owner_rows) * padded_row,
+           .input_bytes = batch_rows * padded_row}};
 }
 
 }  // namespace
-}  // namespace rms_norm
+}  // namespace bulk
 
-Protocol<symmem::rms_norm::Norm> load_rms_norm(const Launcher& launcher) {
-  using namespace rms_norm;
-  const ByFloat<std::array<Kernel, kVariants.size()>> kernels([&]<class T>(T) {
+Protocol load_bulk(const gpu::Launcher& launcher) {
+  using namespace bulk;
+  const gpu::ByFloat<std::array<gpu::Kernel, kVariants.size()>> kernels([&]<class T>(T) {
     return load_variants<T>(launcher, std::make_index_sequence<kVariants.size()>());
   });
-  return [=](const backend::Collective& call, const symmem::rms_norm::Norm& operands) {
+  return [=](const backend::Collective& call, const Norm& operands) {
     const auto [grid, parameters] = plan_launch(launcher, call, operands);
     launcher.launch(kernels[call.signature.type][choose_variant(parameters, launcher.group.size)],
                     grid, call, parameters,
@@ -238,4 +247,4 @@ Protocol<symmem::rms_norm::Norm> load_rms_norm(const Launcher& launcher) {
   };
 }
 
-}  // namespace symmem::gpu
+}  // namespace symmem::rms_norm

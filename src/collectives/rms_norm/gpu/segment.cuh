@@ -4,20 +4,22 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <symmem/device/reduce.cuh>
+#include <symmem/device/reduction.cuh>
+#include <symmem/device/scope.cuh>
+#include <symmem/device/unaligned.cuh>
 
-#include "backend/gpu/bulk.cuh"
-#include "backend/gpu/unaligned.cuh"
 #include "collectives/rms_norm/form.hpp"
 
-namespace symmem::gpu {
+namespace symmem::rms_norm::bulk {
+
+using namespace device;
 
 inline constexpr unsigned kSegmentVectors = 4;  // Of each lane.
-inline constexpr unsigned kStepBytes = device::Warp::kSize * sizeof(device::Vector);
+inline constexpr unsigned kStepBytes = Warp::kSize * sizeof(Vector);
 inline constexpr unsigned kSegmentBytes = kSegmentVectors * kStepBytes;
 inline constexpr unsigned kMaxSegments = kMaxNormRowBytes / kSegmentBytes;
 
-struct NormPlan : symmem::rms_norm::Norm {
+struct NormPlan : Norm {
   std::byte* output;
   unsigned row_bytes;
   unsigned row_segments;
@@ -28,7 +30,7 @@ struct NormPlan : symmem::rms_norm::Norm {
 
 __device__ inline float warp_sum(float value) {
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2)
+  for (int distance = Warp::kSize / 2; distance > 0; distance /= 2)
     value += __shfl_xor_sync(~0U, value, distance);
   return value;
 }
@@ -38,12 +40,11 @@ __device__ inline float warp_sum(float value) {
 template <class T, bool kWhole>
 class Segment {
  public:
-  using Vector = device::Vector;
   using Vectors = Vector[kSegmentVectors];
 
   __device__ Segment(const NormPlan& norm, std::size_t row, unsigned index)
       : norm_(norm),
-        column_(index * kSegmentBytes + threadIdx.x % device::Warp::kSize * sizeof(Vector)),
+        column_(index * kSegmentBytes + threadIdx.x % Warp::kSize * sizeof(Vector)),
         start_(row * norm.row_bytes) {}
 
   /// Zeros past the row's end.
@@ -60,19 +61,22 @@ class Segment {
   /// What this thread itself stored in `keep`.
   __device__ void reload(Vectors& values) const { load_all(norm_.residual_out + start_, values); }
 
-  /// Sums the segment of the rows in `from`.
-  template <class Sources>
+  /// Sums the segment of the rows in `from`. Their number suits `GroupSize<kMost>`, unless that is
+  /// 0.
+  template <int kMost, class Sources>
   __device__ __forceinline__ void sum(const Sources& from, Vectors& sums) const {
-    if constexpr (kWhole) {
-      if (from.count == 1) return sum_exactly<1, 4>(from, sums);
-      if (from.count == 2) return sum_exactly<2, 4>(from, sums);
-      if (from.count == 4) return sum_exactly<4, 4>(from, sums);
-      if (from.count == 8) return sum_exactly<8, 2>(from, sums);
-    }
-#pragma unroll
-    for (unsigned step = 0; step < kSegmentVectors; ++step) {
-      sums[step] = detail::fold_sources<T, kWhole ? 4 : 1>(
-          from.count, ReduceOp::sum, [&](int source) { return load(from[source], step); });
+    if constexpr (kMost != 0) {
+      sum_unrolled<kMost>(from, sums);
+    } else if (kWhole && from.count == 1) {
+      sum_unrolled<1>(from, sums);
+    } else if (kWhole && from.count == 2) {
+      sum_unrolled<2>(from, sums);
+    } else if (kWhole && from.count <= 4) {
+      sum_unrolled<4>(from, sums);
+    } else if (kWhole && from.count <= 8) {
+      sum_unrolled<8>(from, sums);
+    } else {
+      sum_in_turn(from, sums);
     }
   }
 
@@ -83,8 +87,7 @@ class Segment {
     for (unsigned step = 0; step < kSegmentVectors; ++step) {
       store(norm_.residual_out + start_, step, values[step]);
 #pragma unroll
-      for (const float lane : detail::unpack<T>(values[step]).values)
-        squares = fmaf(lane, lane, squares);
+      for (const float lane : unpack<T>(values[step]).values) squares = fmaf(lane, lane, squares);
     }
     return warp_sum(squares);
   }
@@ -93,18 +96,18 @@ class Segment {
                                        float factor) const {
 #pragma unroll
     for (unsigned step = 0; step < kSegmentVectors; ++step) {
-      auto lanes = detail::unpack<T>(values[step]);
-      const auto scales = detail::unpack<T>(weights[step]);
+      auto lanes = unpack<T>(values[step]);
+      const auto scales = unpack<T>(weights[step]);
 #pragma unroll
       for (unsigned lane = 0; lane < sizeof(Vector) / sizeof(T); ++lane)
         lanes[lane] = lanes[lane] * factor * scales[lane];
 
       if (norm_.output_type == kDataTypeOf<T>) [[likely]] {
-        store(norm_.output + start_, step, detail::pack<T, Vector>(lanes));
+        store(norm_.output + start_, step, pack<T, Vector>(lanes));
       } else if (norm_.output_type == DataType::float8_e4m3) {
-        store_float8(step, detail::pack<Float8E4M3, Float8s>(lanes));
+        store_float8(step, pack<Float8E4M3, Float8s>(lanes));
       } else {
-        store_float8(step, detail::pack<Float8E5M2, Float8s>(lanes));
+        store_float8(step, pack<Float8E5M2, Float8s>(lanes));
       }
     }
   }
@@ -119,7 +122,7 @@ class Segment {
 
   __device__ Vector load(const std::byte* row, unsigned step) const {
     if constexpr (kWhole) {
-      return has(step) ? *detail::as<Vector>(global(row) + column_ + step * kStepBytes) : Vector{};
+      return has(step) ? *as<Vector>(global(row) + column_ + step * kStepBytes) : Vector{};
     } else {
       return load_slowly(row, norm_.row_bytes, column(step));
     }
@@ -127,7 +130,7 @@ class Segment {
 
   __device__ void store(std::byte* row, unsigned step, Vector vector) const {
     if constexpr (kWhole) {
-      if (has(step)) *detail::as<Vector>(row + column_ + step * kStepBytes) = vector;
+      if (has(step)) *as<Vector>(row + column_ + step * kStepBytes) = vector;
     } else {
       store_slowly(row, norm_.row_bytes, column(step), vector);
     }
@@ -137,7 +140,7 @@ class Segment {
     if (!has(step)) return;
     std::byte* to = norm_.output + (start_ + column(step)) / sizeof(T);
     if constexpr (kWhole) {
-      *detail::as<Float8s>(to) = bytes;
+      *as<Float8s>(to) = bytes;
     } else {
       store_word(to, smaller<unsigned>(sizeof(bytes), (norm_.row_bytes - column(step)) / sizeof(T)),
                  0, bytes);
@@ -154,23 +157,43 @@ class Segment {
     store_vector(row, bytes, at, vector);
   }
 
-  /// Sums exactly `kSources`, `kDepth` steps at a time.
-  template <int kSources, unsigned kDepth, class Sources>
-  __device__ __forceinline__ void sum_exactly(const Sources& from, Vectors& sums) const {
+  /// As many steps at a time as make 16 loads.
+  template <int kMost, class Sources>
+  __device__ __forceinline__ void sum_unrolled(const Sources& from, Vectors& sums) const {
+    constexpr unsigned kDepth = kMost <= 4 ? 4 : 2;
+    const GroupSize<kMost> size{from.count};
 #pragma unroll
     for (unsigned first = 0; first < kSegmentVectors; first += kDepth) {
-      Vector inputs[kDepth][kSources];
+      OneBatch<Vector, kMost> inputs[kDepth];
 #pragma unroll
-      for (int source = 0; source < kSources; ++source) {
-        const std::byte* row = from[source];
+      for (int source = 0; source < kMost; ++source) {
+        const std::byte* row = from[size.has(source) ? source : 0];  // Cheaper than a branch.
 #pragma unroll
         for (unsigned step = 0; step < kDepth; ++step)
-          inputs[step][source] = load(row, first + step);
+          inputs[step].values[source] = load(row, first + step);
       }
 #pragma unroll
       for (unsigned step = 0; step < kDepth; ++step)
-        sums[first + step] = detail::add_all<T>(inputs[step]);
+        sums[first + step] =
+            kMost == 1 ? inputs[step].values[0] : Reduction<T>{}(size, inputs[step]);
     }
+  }
+
+  /// A source at a time, with all of its steps in flight.
+  template <class Sources>
+  __device__ __forceinline__ void sum_in_turn(const Sources& from, Vectors& sums) const {
+    static_assert(kSegmentVectors == 4);
+    load_all(from[0], sums);
+    Accumulator<T> totals[]{Accumulator<T>(sums[0]), Accumulator<T>(sums[1]),
+                            Accumulator<T>(sums[2]), Accumulator<T>(sums[3])};
+#pragma unroll 1
+    for (int source = 1; source < from.count; ++source) {
+      load_all(from[source], sums);
+#pragma unroll
+      for (unsigned step = 0; step < kSegmentVectors; ++step) totals[step].add(sums[step]);
+    }
+#pragma unroll
+    for (unsigned step = 0; step < kSegmentVectors; ++step) sums[step] = totals[step].result();
   }
 
   const NormPlan& norm_;
@@ -178,4 +201,4 @@ class Segment {
   std::size_t start_;  // Of the row within an operand.
 };
 
-}  // namespace symmem::gpu
+}  // namespace symmem::rms_norm::bulk

@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "backend/gpu/bulk.cuh"
+#include <symmem/device/staging.cuh>
 #include "backend/gpu/protocols.hpp"
 #include "backend/incident.hpp"
 #include "collectives/send_recv/gpu/posting.cuh"
@@ -17,6 +17,11 @@
 
 namespace symmem::gpu {
 namespace {
+
+using arch::kMaxThreads;
+using detail::Remainder;
+using detail::Scheduler;
+using device::kDoneReading;
 
 /// Depends only on the group, so that both ends cut a message alike.
 struct Rings {
@@ -222,10 +227,12 @@ __device__ __forceinline__ Outcome serve(const GroupHandle& group, std::uint64_t
     if (ready) copies[atomicAdd(&copy_count, 1)] = lane.copy();
     if (!device::Block::all(!ready || lane.matches())) return Outcome::failed;
 
-    detail::jitter(group);
-    share(device::Block(), copy_count, [&](device::Threads team, unsigned job) {
-      device::copy<kLoads>(team, copies[job].to, copies[job].from, copies[job].bytes);
-    });
+    device::jitter(group);
+    device::for_each_job(device::Warps::of_block(), copy_count,
+                         [&](device::Warps team, unsigned job) {
+                           device::copy<device::kBulkLoads>(team, copies[job].to, copies[job].from,
+                                                            copies[job].bytes);
+                         });
     device::Block::sync();
     if (ready) lane.advance();
   }
@@ -259,7 +266,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   bool overlaps = false;
   const bool runs = !schedules || scheduler.enter(overlaps);
   if (overlaps) detail::report(group, detail::Cause::overlap, first_lane % group.size);
-  if (!device::Block::all(runs && Session::read_in_time(group))) return;
+  if (!device::Block::all(runs && device::read_in_time(group))) return;
 
   Lane lane(group, p.rings, p.envelopes, p.envelopes + p.count);
   if (static_cast<int>(threadIdx.x) < 2 * group.size)

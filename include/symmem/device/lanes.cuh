@@ -1,4 +1,4 @@
-// Elements as arithmetic sees them: floats narrower than 32 bits widened to fp32. Not public.
+// Elements as arithmetic sees them: floats narrower than 32 bits widened to fp32.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -12,7 +12,7 @@
 #include <symmem/data_type.hpp>
 #include <symmem/device/vector.cuh>
 
-namespace symmem::detail {
+namespace symmem::device {
 
 /// How an element type widens, and rounds back: to nearest even, with fp8 saturating.
 template <class T, DataType = kDataTypeOf<T>>
@@ -58,6 +58,9 @@ struct Float8Format {
   __device__ static float widen(Stored bits) {
     return __half2float(__nv_cvt_fp8_to_halfraw(bits, kKind));
   }
+  __device__ static float2 widen_pair(std::uint16_t bits) {
+    return __half22float2(__nv_cvt_fp8x2_to_halfraw2(bits, kKind));
+  }
   __device__ static Stored narrow(float value) {
     return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, kKind);
   }
@@ -71,14 +74,6 @@ struct Format<T, DataType::float8_e4m3> : Float8Format<__NV_E4M3> {};
 
 template <class T>
 struct Format<T, DataType::float8_e5m2> : Float8Format<__NV_E5M2> {};
-
-template <class T, int kCount>
-struct Array {
-  T values[kCount];
-
-  __device__ T& operator[](int index) { return values[index]; }
-  __device__ const T& operator[](int index) const { return values[index]; }
-};
 
 // NOLINTBEGIN(bugprone-sizeof-expression): the two may be one type, for a single lane.
 template <class T, class Bits>
@@ -98,6 +93,14 @@ __device__ auto unpack(Bits bits) {
       lanes[2 * pair] = __uint_as_float(pairs[pair] << 16);
       lanes[2 * pair + 1] = __uint_as_float(pairs[pair] & 0xFFFF'0000U);
     }
+  } else if constexpr (sizeof(T) == 1 && sizeof(lanes[0]) > 1 && kCount % 2 == 0) {
+    const auto pairs = bit_cast<Array<std::uint16_t, kCount / 2>>(bits);
+#pragma unroll
+    for (int pair = 0; pair < kCount / 2; ++pair) {
+      const float2 both = Format<T>::widen_pair(pairs[pair]);
+      lanes[2 * pair] = both.x;
+      lanes[2 * pair + 1] = both.y;
+    }
   } else {
     const auto stored = bit_cast<Array<typename Format<T>::Stored, kCount>>(bits);
 #pragma unroll
@@ -106,6 +109,7 @@ __device__ auto unpack(Bits bits) {
   return lanes;
 }
 
+/// The lanes as elements of type `T`, each rounded once.
 template <class T, class Bits, class Wide, int kCount>
 __device__ Bits pack(const Array<Wide, kCount>& lanes) {
   if constexpr (sizeof(Wide) > sizeof(T) && kCount % 2 == 0) {  // One instruction rounds two.
@@ -123,4 +127,4 @@ __device__ Bits pack(const Array<Wide, kCount>& lanes) {
   }
 }
 
-}  // namespace symmem::detail
+}  // namespace symmem::device

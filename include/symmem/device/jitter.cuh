@@ -13,11 +13,15 @@ inline __device__ __noinline__ void delay_at_random(std::uint32_t seed) {
   if (hash >> 28 == 0) __nanosleep((hash >> 8) % 20000);
 }
 
+}  // namespace symmem::detail
+
+namespace symmem::device {
+
 /// Marks a protocol step. Under `SYMMEM_JITTER`, one warp in 16 stops here for up to 20 us.
 __device__ inline void jitter(const GroupHandle& group) {
   if (group.internal.jitter != 0) [[unlikely]] {
-    delay_at_random(group.internal.jitter);
+    detail::delay_at_random(group.internal.jitter);
   }
 }
 
-}  // namespace symmem::detail
+}  // namespace symmem::device

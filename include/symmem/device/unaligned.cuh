@@ -6,18 +6,14 @@
 
 #include <symmem/device/vector.cuh>
 
-#include <symmem/device/detail/workspace.hpp>
-
-namespace symmem::gpu {
-
-using namespace detail;
+namespace symmem::device {
 
 /// The word at `offset` of `bytes`, padded with zeros.
-template <class Unit = Word>
+template <class Unit = std::uint64_t>
 __device__ Unit load_word(const std::byte* data, std::size_t bytes, std::size_t offset) {
   data += offset;
-  if (offset + sizeof(Unit) <= bytes && detail::low_bits(data) % sizeof(Unit) == 0) [[likely]] {
-    return *detail::as<Unit>(data);
+  if (offset + sizeof(Unit) <= bytes && low_bits(data) % sizeof(Unit) == 0) [[likely]] {
+    return *as<Unit>(data);
   }
   Unit word = 0;
 #pragma unroll 1
@@ -31,8 +27,8 @@ __device__ Unit load_word(const std::byte* data, std::size_t bytes, std::size_t 
 template <class Unit>
 __device__ void store_word(std::byte* data, std::size_t bytes, std::size_t offset, Unit word) {
   data += offset;
-  if (offset + sizeof(Unit) <= bytes && detail::low_bits(data) % sizeof(Unit) == 0) [[likely]] {
-    *detail::as<Unit>(data) = word;
+  if (offset + sizeof(Unit) <= bytes && low_bits(data) % sizeof(Unit) == 0) [[likely]] {
+    *as<Unit>(data) = word;
     return;
   }
 #pragma unroll 1
@@ -41,17 +37,17 @@ __device__ void store_word(std::byte* data, std::size_t bytes, std::size_t offse
   }
 }
 
-__device__ inline device::Vector load_vector(const std::byte* data, std::size_t bytes,
-                                             std::size_t offset) {
-  const Word words[]{load_word(data, bytes, offset), load_word(data, bytes, offset + sizeof(Word))};
-  return detail::bit_cast<device::Vector>(words);
+__device__ inline Vector load_vector(const std::byte* data, std::size_t bytes, std::size_t offset) {
+  const std::uint64_t words[]{load_word(data, bytes, offset),
+                              load_word(data, bytes, offset + sizeof(std::uint64_t))};
+  return bit_cast<Vector>(words);
 }
 
 __device__ inline void store_vector(std::byte* data, std::size_t bytes, std::size_t offset,
-                                    device::Vector vector) {
-  const auto words = detail::bit_cast<ulonglong2>(vector);
+                                    Vector vector) {
+  const auto words = bit_cast<ulonglong2>(vector);
   store_word(data, bytes, offset, words.x);
-  store_word(data, bytes, offset + sizeof(Word), words.y);
+  store_word(data, bytes, offset + sizeof(std::uint64_t), words.y);
 }
 
-}  // namespace symmem::gpu
+}  // namespace symmem::device

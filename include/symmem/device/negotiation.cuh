@@ -1,0 +1,90 @@
+// Operand negotiation: the headers say where each rank keeps its operands, and so whether peers can
+// use them in place. Every block waits for all the headers, which serves as the entry barrier.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <symmem/device/session.cuh>
+#include <symmem/operand.hpp>
+
+namespace symmem::device {
+
+/// Where the calling thread's peer keeps an operand.
+struct PeerOperand {
+  std::byte* data = nullptr;  ///< Null unless the peer named the same buffer as this rank.
+  unsigned phase = 0;         ///< Its address modulo `arch::kSectorBytes`, on any memory.
+
+  /// Whether it can be used in place, and is as far from a multiple of 16 as this rank's is.
+  [[nodiscard]] __device__ bool is_aligned_like(const Operand& mine) const {
+    return data != nullptr && (phase ^ low_bits(mine.data)) % sizeof(Vector) == 0;
+  }
+};
+
+/// An operand from `offset` on.
+__device__ inline Operand operator+(Operand operand, std::size_t offset) {
+  operand.data += offset;
+  operand.offset += offset;
+  return operand;
+}
+
+/// One thread's exchange with its peer, about `kOperands` operands and `kExtra` words of the
+/// kernel's own. Each thread may say something else to its peer.
+template <int kOperands, int kExtra = 0>
+class Negotiation {
+ public:
+  /// Sends the header.
+  __device__ __forceinline__ Negotiation(const Session& session, const Operand (&mine)[kOperands],
+                                         const Header<kExtra>& extra = {})
+      : session_(session) {
+#pragma unroll
+    for (int index = 0; index < kOperands; ++index) {
+      const Operand& operand = mine[index];
+      header_.words[2 * index] = operand.buffer * kPhases + low_bits(operand.data) % kPhases;
+      header_.words[2 * index + 1] = operand.offset;
+    }
+#pragma unroll
+    for (int index = 0; index < kExtra; ++index)
+      header_.words[2 * kOperands + index] = extra.words[index];
+    session.announce(header_);
+
+#pragma unroll
+    for (int index = 0; index < kOperands; ++index) {  // These loads overlap the wait.
+      buffers_[index] = mine[index].buffer;
+      const bool known = session.has_peer() && buffers_[index] != 0;
+      copies_[index] = known ? mine[index].copies[Session::peer()] : nullptr;
+    }
+  }
+
+  /// Waits for every rank's header, and synchronises the block. False as `receive_header` is.
+  [[nodiscard]] __device__ __forceinline__ bool receive() {
+    return Block::all(session_.receive_header(header_));
+  }
+
+  [[nodiscard]] __device__ PeerOperand theirs(int index) const {
+    const std::uint64_t place = header_.words[2 * index];
+    const bool same = buffers_[index] != 0 && place / kPhases == buffers_[index];
+    return {same ? copies_[index] + header_.words[2 * index + 1] : nullptr,
+            static_cast<unsigned>(place % kPhases)};
+  }
+
+  [[nodiscard]] __device__ std::uint64_t extra(int index) const {
+    return header_.words[2 * kOperands + index];
+  }
+
+  /// Whether every rank named the same buffer. All ranks get the same answer. Synchronises the
+  /// block.
+  [[nodiscard]] __device__ bool is_shared(int index) const {
+    return session_.holds_for_all_ranks(theirs(index).data != nullptr);
+  }
+
+ private:
+  static constexpr unsigned kPhases = arch::kSectorBytes;
+
+  const Session& session_;
+  Header<2 * kOperands + kExtra> header_;
+  std::uint64_t buffers_[kOperands];
+  std::byte* copies_[kOperands];
+};
+
+}  // namespace symmem::device
