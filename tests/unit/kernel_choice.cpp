@@ -174,32 +174,35 @@ testing::AssertionResult is_sound(const KernelTable& table, const Target& target
              query.algorithm, ", ", target.ranks, " ranks, ", target.thresholds, ": ", kernel);
 }
 
-TEST(KernelChoice, CanAlwaysRunTheCallAndReachesEveryKernel) {
-  constexpr std::array kAlgorithms{Algorithm::automatic, Algorithm::one_shot, Algorithm::two_shot,
-                                   Algorithm::multicast, Algorithm::copy_engine};
-  Random random(1);
+/// A call of any size, with an algorithm that the row has on this back end or with none.
+plan::Query random_query(Random& random, const KernelRow& row, Backend backend) {
+  const Algorithm algorithm =
+      random.pick(std::array{Algorithm::automatic, Algorithm::one_shot, Algorithm::two_shot,
+                             Algorithm::multicast, Algorithm::copy_engine});
+  const bool has_rows = row.operation == Operation::reduce_scatter && random.one_in(2);
+  return {row.operation, row.on(backend).offers(algorithm) ? algorithm : Algorithm::automatic,
+          has_rows ? Sizes{random.size(kMiB), 1 + random.size(kMiB)}
+                   : Sizes{random.size(std::size_t{1} << 43)}};
+}
+
+void check_random_calls(const KernelTable& table, const KernelRow& row) {
+  Random random(1, row.operation);
   const auto limit = [&] { return random.one_in(3) ? kAnySize : random.size(64 * kMiB); };
-  const std::vector<Target> targets = every_target();
-  for (const KernelTable* table : kernel_tables()) {
-    for (const KernelRow& row : table->rows) {
-      std::set<KernelId> seen;
-      std::set<KernelId> listed;
-      for (Target target : targets) {
-        const plan::KernelSet kernels = row.on(target.backend);
-        for (const KernelId kernel : kernels.members()) listed.insert(kernel);
-        for (int trial = 0; trial < 60; ++trial) {
-          if (trial >= 40) target.thresholds = {limit(), limit(), limit(), limit()};
-          const Algorithm algorithm = random.pick(kAlgorithms);
-          const bool has_rows = row.operation == Operation::reduce_scatter && random.one_in(2);
-          const plan::Query query{row.operation,
-                                  kernels.offers(algorithm) ? algorithm : Algorithm::automatic,
-                                  has_rows ? Sizes{random.size(kMiB), 1 + random.size(kMiB)}
-                                           : Sizes{random.size(std::size_t{1} << 43)}};
-          ASSERT_TRUE(is_sound(*table, target, query, seen));
-        }
-      }
-      EXPECT_EQ(seen, listed) << to_string(row.operation);
+  std::set<KernelId> seen;
+  std::set<KernelId> listed;
+  for (Target target : every_target()) {
+    for (const KernelId kernel : row.on(target.backend).members()) listed.insert(kernel);
+    for (int trial = 0; trial < 60; ++trial) {
+      if (trial >= 40) target.thresholds = {limit(), limit(), limit(), limit()};
+      ASSERT_TRUE(is_sound(table, target, random_query(random, row, target.backend), seen));
     }
+  }
+  EXPECT_EQ(seen, listed) << to_string(row.operation);
+}
+
+TEST(KernelChoice, CanAlwaysRunTheCallAndReachesEveryKernel) {
+  for (const KernelTable* table : kernel_tables()) {
+    for (const KernelRow& row : table->rows) check_random_calls(*table, row);
   }
 }
 
