@@ -15,11 +15,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from comparison import outputs, runs, summary
+from comparison.arguments import positive, size
 from comparison.figures import figures_of
 from comparison.machine import DEFAULT_BUILD, examine
 from comparison.parts import PARTS, PARTS_WITH_MPI, Plan
 from comparison.races import races_of
-from pytorch_comparison.arguments import positive, size
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -11,10 +11,10 @@ import multiprocessing
 import os
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -24,7 +24,8 @@ from torch import Tensor
 import symmem
 import symmem.torch
 from comparison import outputs
-from pytorch_comparison.arguments import positive, size
+from comparison.arguments import positive, size
+from comparison.timing import of_slowest_rank, take_turns, time_calls
 
 VERSION = 1  # Changes when a field is removed or changes its meaning.
 METHOD = (
@@ -81,17 +82,12 @@ def start_side(side: str, device_name: str, count: int, store: str) -> list[str]
 def take_turn(name: str) -> float:
     """Microseconds a call."""
     call, expected = calls[name]
-    dist.barrier()
-    start = time.perf_counter_ns()
-    for _ in range(CALLS):
-        result = call()
-    elapsed = torch.tensor((time.perf_counter_ns() - start) / 1000 / CALLS)
+    microseconds, result = time_calls(call, CALLS)
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     if result is not None and not result.eq(expected).all():
         raise ValueError(f"{name} gave a wrong result")
-    dist.all_reduce(elapsed, dist.ReduceOp.MAX)
-    return float(elapsed)
+    return microseconds
 
 
 def measure(device: str, count: int, turns: int) -> dict[str, dict[str, list[float]]]:
@@ -106,18 +102,16 @@ def measure(device: str, count: int, turns: int) -> dict[str, dict[str, list[flo
             for side, process in sides.items()
         ]
         ours, theirs = (start.result() for start in starts)
-        times: dict[str, dict[str, list[float]]] = {
-            name: {side: [] for side in SIDES} for name in ours if name in theirs
-        }
-        for turn in range(1 + turns):
-            for name, by_side in times.items():
-                for side, process in sides.items():
-                    microseconds = process.submit(take_turn, name).result()
-                    if turn != 0:  # The first warms up.
-                        by_side[side].append(microseconds)
+        names = [name for name in ours if name in theirs]
+
+        def turn_of(name: str, side: str) -> float:
+            return sides[side].submit(take_turn, name).result()
+
+        contenders = {(name, s): partial(turn_of, name, s) for name in names for s in SIDES}
+        times = of_slowest_rank(take_turns(contenders, turns))
         for process in sides.values():
             process.submit(dist.destroy_process_group).result()
-        return times
+        return {name: {side: times[name, side] for side in SIDES} for name in names}
 
 
 def main() -> None:

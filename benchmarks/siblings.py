@@ -15,9 +15,9 @@ import sys
 from pathlib import Path
 
 from comparison import outputs
+from comparison.arguments import positive, size
 from comparison.machine import DEFAULT_BUILD, examine
 from comparison.sizes import SIBLING_GROUP_SIZES, SIBLING_RANKS, SIBLING_SIZES
-from pytorch_comparison.arguments import positive, size
 from sibling_comparison import report
 from sibling_comparison.jobs import Jobs
 from sibling_comparison.table import ROWS, VECTOR_BYTES, Call, footprint_calls

@@ -16,8 +16,8 @@ import torch.distributed as dist
 import symmem
 import symmem.torch
 from comparison import outputs
+from comparison.arguments import size
 from comparison.timing import from_all_ranks, of_slowest_rank, take_turns, time_calls
-from pytorch_comparison.arguments import size
 
 TURNS = 11
 CALLS = 20  # Queued one by one and then waited for, so the host's cost shows where it is larger.

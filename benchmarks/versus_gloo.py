@@ -10,9 +10,9 @@ import json
 import os
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,7 +22,8 @@ from torch import Tensor
 import symmem
 import symmem.torch
 from comparison import outputs
-from pytorch_comparison.arguments import positive, size
+from comparison.arguments import positive, size
+from comparison.timing import of_slowest_rank, take_turns, time_calls
 
 VERSION = 1  # Changes when a field is removed or changes its meaning.
 METHOD = (
@@ -77,24 +78,15 @@ def measure(
     output = tensor if operation.in_place else torch.empty_like(expected)
 
     def time_call(name: str) -> float:
-        call, group = operation.call, groups[name]
         output.fill_(torch.nan)
         tensor.copy_(source)
-        dist.barrier()
-        start = time.perf_counter_ns()
-        call(output, tensor, group)
-        elapsed = time.perf_counter_ns() - start
+        microseconds, _ = time_calls(partial(operation.call, output, tensor, groups[name]))
         if not torch.equal(output, expected):
             sys.exit(f"{name} gave a wrong result on rank {dist.get_rank()}")
-        return elapsed / 1000
+        return microseconds
 
-    times: dict[str, list[float]] = {name: [] for name in groups}
-    for _ in range(1 + -(-calls // TURN)):
-        for name in groups:
-            times[name] += [time_call(name) for _ in range(TURN)]
-    slowest = torch.tensor(list(times.values()))[:, TURN:]  # The first turn warms up.
-    dist.all_reduce(slowest, dist.ReduceOp.MAX)
-    return dict(zip(groups, slowest.tolist(), strict=True))
+    contenders = {name: partial(time_call, name) for name in groups}
+    return of_slowest_rank(take_turns(contenders, -(-calls // TURN), TURN))
 
 
 def parse_arguments() -> argparse.Namespace:

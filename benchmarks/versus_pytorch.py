@@ -13,11 +13,11 @@ import torch
 import torch.distributed as dist
 
 from comparison import outputs
+from comparison.arguments import positive, size
 from comparison.sizes import GPU_SIZES
 from pytorch_comparison import allocation, report
-from pytorch_comparison.arguments import positive, size
+from pytorch_comparison.contenders import measure
 from pytorch_comparison.sections import NORM_BYTES_PER_TOKEN, SECTIONS
-from pytorch_comparison.timing import measure
 from pytorch_comparison.workspace import Workspace
 
 

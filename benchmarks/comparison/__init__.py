@@ -1,1 +1,1 @@
-"""The parts of compare.py."""
+"""The parts of compare.py, and what all the benchmarks share."""

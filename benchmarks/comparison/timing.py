@@ -45,9 +45,9 @@ def from_all_ranks(value: Sample) -> list[Sample]:
 
 
 def of_slowest_rank(times: Mapping[Key, list[float]]) -> dict[Key, list[float]]:
-    """For each sample, the longest time of any rank. Samples that a rank lacks are left out."""
+    """For each sample, the longest time of any rank."""
     by_rank = from_all_ranks(times)
     return {
-        key: [max(sample) for sample in zip(*(rank[key] for rank in by_rank), strict=False)]
+        key: [max(sample) for sample in zip(*(rank[key] for rank in by_rank), strict=True)]
         for key in times
     }

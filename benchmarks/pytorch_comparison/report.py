@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 import symmem
-from pytorch_comparison.timing import METHOD, Result
+from comparison.timing import from_all_ranks
+from pytorch_comparison.contenders import METHOD, Result
 from pytorch_comparison.workspace import Workspace
 
 VERSION = 1  # Changes when a field is removed or changes its meaning.
@@ -46,7 +47,7 @@ def header(space: Workspace, repeats: int) -> dict[str, Any]:
         "hardware": {
             "gpu": properties.name,
             "architecture": properties.architecture,
-            "gpus": len(set(space.gather(properties.uuid))),
+            "gpus": len(set(from_all_ranks(properties.uuid))),
             "processors_per_rank": properties.processors,
             "mps": bool(space.device.supports("mps")),
             "cpu": symmem.Device.cpu().properties.name,

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from comparison.sizes import size_label
-from pytorch_comparison.timing import Calls, Contender, Point
+from pytorch_comparison.contenders import Calls, Contender, Point
 from pytorch_comparison.workspace import BF16_BYTES, Workspace
 
 HIDDEN = 8192

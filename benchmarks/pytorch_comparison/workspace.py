@@ -2,13 +2,13 @@
 
 import math
 from functools import cached_property
-from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as torch_symmetric
 
 import symmem
+from comparison.timing import from_all_ranks
 
 BF16_BYTES = 2
 
@@ -64,14 +64,9 @@ class Workspace:
         finite = int(2 * HEADROOM_BITS / math.log2(max(self.ranks, 2))) - 1
         return max(2, min(64, finite, (256 << 20) // input_bytes))
 
-    def gather(self, value: Any) -> list[Any]:
-        values = [None] * self.ranks
-        dist.all_gather_object(values, value)
-        return values
-
     def replace_failed_group(self) -> None:
         """Gives later sizes their chance after a fault, a few times over."""
-        failed = any(self.gather(self.group.status() is not None))
+        failed = any(from_all_ranks(self.group.status() is not None))
         if failed and self._recoveries < MAX_RECOVERIES:
             self._recoveries += 1
             self._join()

@@ -3,9 +3,12 @@
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import torch
 
+from comparison.timing import from_all_ranks, of_slowest_rank, take_turns
 from pytorch_comparison.workspace import Workspace
 
 METHOD = (
@@ -17,6 +20,8 @@ METHOD = (
 
 # The GPU idles this long (about 0.5 ms) while the host queues a replay, so no launch is timed.
 HEAD_START_CYCLES = 1_000_000
+
+Outcome = TypeVar("Outcome")
 
 
 @dataclass
@@ -65,14 +70,14 @@ class Entry:
         self.contender = contender
         self.calls_per_graph = calls_per_graph
         self.result = Result(contender.name, contender.ours)
-        self.events: list[tuple[torch.cuda.Event, torch.cuda.Event]] = []
 
-    def attempt(self, step: Callable[["Entry"], None]) -> None:
+    def attempt(self, step: Callable[["Entry"], Outcome]) -> Outcome | None:
         if self.result.failure is None:
             try:
-                step(self)
+                return step(self)
             except Exception as error:
                 self.result.failure = f"{type(error).__name__}: {error}".splitlines()[0]
+        return None
 
     def bind(self) -> None:
         self.calls = self.contender.bind()
@@ -91,7 +96,8 @@ class Entry:
         finally:
             self.graph.capture_end()
 
-    def replay(self) -> None:
+    def replay(self) -> Callable[[], float]:
+        """Only queues work. Once that is done, the result gives the microseconds a call."""
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         self.calls.refill()
         torch.cuda._sleep(HEAD_START_CYCLES)
@@ -99,16 +105,12 @@ class Entry:
         start.record()
         self.graph.replay()
         end.record()
-        self.events.append((start, end))
+        return lambda: float(start.elapsed_time(end)) * 1000 / self.calls_per_graph
 
     def finish(self) -> None:
         self.calls.refill()  # Contenders share operands, so others have overwritten this result.
         self.graph.replay()
         self._check(self.calls.count_wrong_after_replay)
-        self.result.samples_us = [
-            start.elapsed_time(end) * 1000 / self.calls_per_graph
-            for start, end in self.events[1:]  # The first replay uploads the graph.
-        ]
 
     def _check(self, count_wrong: Callable[[], int]) -> None:
         self.space.stream.synchronize()
@@ -118,27 +120,35 @@ class Entry:
             raise ValueError(f"{wrong} wrong values")
 
 
-def agree(space: Workspace, results: list[Result]) -> None:
-    """Gives each result the first failure of any rank, and each repeat its slowest rank."""
-    for result, *by_rank in zip(results, *space.gather(results), strict=True):
+def agree_on_failures(results: list[Result]) -> None:
+    """Gives each result the first failure of any rank."""
+    for result, *by_rank in zip(results, *from_all_ranks(results), strict=True):
         failures = (f"rank {rank}: {r.failure}" for rank, r in enumerate(by_rank) if r.failure)
         if not all(r.failure == result.failure for r in by_rank):
             result.failure = next(failures)
-        repeats = zip(*(r.samples_us for r in by_rank), strict=False)
-        result.samples_us = [max(times) for times in repeats]
 
 
 def measure(space: Workspace, point: Point, repeats: int) -> list[Result]:
     entries = [Entry(space, contender, point.calls) for contender in point.contenders]
     results = [entry.result for entry in entries]
 
-    def everyone(step: Callable[[Entry], None], rounds: int = 1) -> None:
-        for entry in entries * rounds:
+    def everyone(step: Callable[[Entry], None]) -> None:
+        for entry in entries:
             entry.attempt(step)
-        agree(space, results)
+        agree_on_failures(results)
 
     everyone(Entry.bind)
     everyone(Entry.check_and_capture)
-    everyone(Entry.replay, rounds=repeats + 1)
+    # The turn that warms up also uploads the graphs.
+    replays = take_turns({e: partial(e.attempt, Entry.replay) for e in entries}, repeats)
+    agree_on_failures(results)
     everyone(Entry.finish)
+
+    times = {
+        index: [read() for read in replays[entry] if read]
+        for index, entry in enumerate(entries)
+        if entry.result.failure is None
+    }
+    for index, samples in of_slowest_rank(times).items():
+        results[index].samples_us = samples
     return results
