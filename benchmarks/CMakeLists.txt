@@ -1,6 +1,6 @@
 # Comparisons with other libraries; docs/benchmarks.md says how to run them.
 
-if(NOT TARGET symmem::mpi)
+if(NOT TARGET symmem::mpi OR NOT SYMMEM_CLI)
   return()
 endif()
 
@@ -8,13 +8,11 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(symmem-versus-mpi versus_mpi.cpp mpi_comparison/report.cpp mpi_comparison/timing.cpp
-  ${PROJECT_SOURCE_DIR}/cli/destination.cpp ${PROJECT_SOURCE_DIR}/src/base/text.cpp)
-target_include_directories(symmem-versus-mpi PRIVATE
-  ${PROJECT_SOURCE_DIR}/cli ${PROJECT_SOURCE_DIR}/src)
+add_executable(symmem-versus-mpi
+  versus_mpi.cpp mpi_comparison/contenders.cpp mpi_comparison/report.cpp)
 target_compile_definitions(symmem-versus-mpi PRIVATE SYMMEM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(symmem-versus-mpi PRIVATE
-  symmem::mpi CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  symmem::mpi symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 # It is off the clock, and optimising it would double the time that it takes to compile.
 set_source_files_properties(mpi_comparison/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

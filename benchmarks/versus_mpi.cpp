@@ -16,8 +16,8 @@
 #include <symmem/mpi.hpp>
 
 #include "destination.hpp"
+#include "mpi_comparison/contenders.hpp"
 #include "mpi_comparison/report.hpp"
-#include "mpi_comparison/timing.hpp"
 
 namespace versus_mpi {
 namespace {

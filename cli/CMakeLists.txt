@@ -1,12 +1,13 @@
+# The command is a client of the public API, as any user's program is.
+
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-set(src ${PROJECT_SOURCE_DIR}/src)
+include(public_only.cmake)
 
 add_executable(symmem_cli
   main.cpp
-  destination.cpp
   json.cpp
   output.cpp
   bench/binding.cpp
@@ -20,6 +21,7 @@ add_executable(symmem_cli
   bench/report.cpp
   bench/request.cpp
   bench/ring.cpp
+  bench/selections.cpp
   bench/sweep.cpp
   bench/testbed.cpp
   bench/values.cpp
@@ -35,23 +37,10 @@ add_executable(symmem_cli
   tune/survey.cpp
   tune/table.cpp
   tune/trials.cpp
-  tune/tune.cpp
-  # The library hides these. Everything else comes through its public API.
-  ${src}/base/parse.cpp
-  ${src}/base/settings.cpp
-  ${src}/base/text.cpp
-  ${src}/base/tuning.cpp
-  ${src}/bootstrap/launcher.cpp
-  ${src}/bootstrap/launcher_claims.cpp
-  ${src}/os/ancestry.cpp
-  ${src}/os/kernel_file.cpp
-  ${src}/os/socket.cpp
-  ${src}/os/system_call.cpp
-  ${src}/plan/thresholds.cpp)
-target_include_directories(symmem_cli PRIVATE . ${src})
+  tune/tune.cpp)
 target_compile_definitions(symmem_cli PRIVATE SYMMEM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(symmem_cli PRIVATE
-  symmem CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 if(SYMMEM_CUDA)
   target_sources(symmem_cli PRIVATE bench/cuda.cpp)
@@ -62,6 +51,15 @@ endif()
 
 # These run once, and optimising them would double the time that the command takes to compile.
 set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# What the command shares with benchmarks/: the timing loops, and writing results.
+add_library(symmem_measuring STATIC bench/timing.cpp destination.cpp)
+target_include_directories(symmem_measuring PUBLIC .)
+target_link_libraries(symmem_measuring PUBLIC symmem::symmem)
+
+# At the end of the project, so that no later change to these targets escapes the check.
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
+  CALL symmem_require_public_only symmem_cli symmem_measuring)
 
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(symmem_cli PROPERTIES OUTPUT_NAME symmem INSTALL_RPATH $ORIGIN/${libraries})

@@ -10,9 +10,9 @@
 #include <random>
 #include <system_error>
 
-#include "base/concat.hpp"
-#include "base/text.hpp"
-#include "os/descriptor.hpp"
+#include <symmem/text.hpp>
+
+#include "open_file.hpp"
 
 namespace symmem::cli {
 namespace {
@@ -25,21 +25,22 @@ constexpr int kMostLinks = 40;  // As in the kernel.
 class Draft {
  public:
   Draft(const fs::path& target, mode_t mode)
-      : path_(target.parent_path() / concat(".symmem-", std::random_device()(), ".new")),
+      : path_(target.parent_path() /
+              (".symmem-" + std::to_string(std::random_device()()) + ".new")),
         file_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
-    if (file_) ::unlink(path_.c_str());
+    if (file_.valid()) ::unlink(path_.c_str());
   }
 
   [[nodiscard]] const fs::path& path() const noexcept { return path_; }
   /// Negative, with `errno` set, if it could not be made.
-  [[nodiscard]] int descriptor() const noexcept { return file_.get(); }
+  [[nodiscard]] int descriptor() const noexcept { return file_.descriptor; }
 
  private:
   fs::path path_;
-  os::Descriptor file_;
+  OpenFile file_;
 };
 
 }  // namespace
@@ -67,9 +68,9 @@ void Destination::write(std::string_view text) const {
   if (descriptor_) {
     write_all(*descriptor_, text);
   } else if (stream_) {
-    const os::Descriptor file(::open(target_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
-    require(static_cast<bool>(file));
-    write_all(file.get(), text);
+    const OpenFile file(::open(target_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
+    require(file.valid());
+    write_all(file.descriptor, text);
   } else {
     replace(text);
   }

@@ -24,6 +24,8 @@ std::string dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
 Json describe(const std::string& device, const DeviceProperties& properties) {
   return {{"device", device},
           {"vendor", properties.vendor},
@@ -51,7 +53,8 @@ Json describe(const Spread& time) {
           {"max", time.most}};
 }
 
-Json describe(const TuningKey& key, const plan::Thresholds& thresholds, const std::string& source) {
+Json describe(const Tuning& tuning) {
+  const auto& [key, thresholds, source] = tuning;
   Json json = {{"topology", to_string(key.topology)},
                {"ranks", key.ranks},
                {"hardware", key.hardware},
@@ -68,8 +71,8 @@ Json describe(const Curve& curve, const Point& point) {
   Json json = {{"collective", curve.operation}, {"bytes", point.bytes}};
   for (const auto& [way, times] : point.ways) {
     const Spread time = spread_of(times.samples);
-    json["ways"][std::string(to_string(way))] = {{"time_us", time.median},
-                                                 {"spread_us", describe(time)}};
+    json["ways"][std::string(to_string(way))] = {
+        {"kernel", times.kernel}, {"time_us", time.median}, {"spread_us", describe(time)}};
   }
   const Verdict verdict = judge(point);
   json["verdict"] = {{"best", to_string(verdict.best)},
@@ -82,8 +85,10 @@ Json describe(const Curve& curve, const Point& point) {
 Json describe(const Row& row, bool has_algorithm) {
   return {{"bytes", row.bytes},
           {"count", row.count},
-          {"requested_algorithm", has_algorithm ? Json(to_string(row.asked)) : Json()},
+          {"requested_algorithm", has_algorithm ? Json(to_string(row.asked.algorithm)) : Json()},
           {"algorithm", has_algorithm ? Json(to_string(row.algorithm)) : Json()},
+          {"requested_kernel", text_or_null(row.asked.kernel)},
+          {"kernel", text_or_null(row.kernel)},
           {"time_us", row.time.median},
           {"spread_us", describe(row.time)},
           {"samples", row.samples},
@@ -121,6 +126,7 @@ Json describe(const Report& report) {
   json["bound"] = report.bound;
   json["max_blocks"] = report.max_blocks ? Json(*report.max_blocks) : Json();
   json["wrong"] = report.wrong();
+  json["results"] = Json::array();
   for (const Row& row : report.rows) {
     json["results"].push_back(describe(row, operation.takes(kAlgorithm)));
   }
@@ -149,9 +155,7 @@ std::string to_json(const Findings& findings) {
     entry["peer_access"] = describe(device.peers);
     entry["hardware"] = device.hardware;
     entry["tuned"] = Json::array();
-    for (const auto& [key, thresholds, source] : device.tuned) {
-      entry["tuned"].push_back(describe(key, thresholds, source));
-    }
+    for (const Tuning& tuning : device.tuned) entry["tuned"].push_back(describe(tuning));
     json["devices"].push_back(entry);
   }
   return dump(json);
@@ -159,7 +163,7 @@ std::string to_json(const Findings& findings) {
 
 std::string to_json(const Survey& survey) {
   Json json = header("symmem-tune", kTuneVersion);
-  json.update(describe(survey.key, survey.thresholds, survey.source));
+  json.update(describe(survey.tuning));
   json["workload"] = survey.workload;
   for (const Curve* curve : survey.curves()) {
     for (const Point& point : curve->points) {

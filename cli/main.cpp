@@ -6,13 +6,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include <symmem/symmem.hpp>
+#include <symmem/text.hpp>
 
-#include "base/fail.hpp"
-#include "base/names.hpp"
-#include "base/parse.hpp"
-#include "base/text.hpp"
 #include "bench/operations.hpp"
 #include "bench/sweep.hpp"
 #include "console.hpp"
@@ -26,9 +24,14 @@ namespace {
 
 using Text = const std::string&;
 
-constexpr Name<MpsMode> kMpsModes[] = {
-    {"auto", MpsMode::automatic}, {"on", MpsMode::on}, {"off", MpsMode::off}};
-constexpr Name<bool> kSymmetric[] = {{"symmetric", true}, {"ordinary", false}};
+/// The value of the choice that `text` names.
+template <class Value>
+Value choose(Text text, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  const auto* found = std::ranges::find(choices, normalized(text), [](auto& c) { return c.first; });
+  require(found != choices.end(), "{} is not one of {}", in_quotes(text),
+          fmt::join(std::views::keys(choices), ", "));
+  return found->second;
+}
 
 CLI::Option* option(CLI::App& command, Text names, Text placeholder, Text help,
                     const std::function<void(Text)>& take) {
@@ -48,7 +51,10 @@ int parse_int(Text text, int lowest, int highest) {
 
 void add_mps_option(CLI::App& command, MpsMode& mode) {
   option(command, "--mps", "auto|on|off", "Use MPS; auto does when ranks must share a GPU",
-         [&](Text text) { mode = value_of(text, kMpsModes, "a mode"); });
+         [&](Text text) {
+           mode = choose<MpsMode>(
+               text, {{"auto", MpsMode::automatic}, {"on", MpsMode::on}, {"off", MpsMode::off}});
+         });
 }
 
 CLI::App& add_run(CLI::App& app, Job& job) {
@@ -68,8 +74,9 @@ CLI::App& add_run(CLI::App& app, Job& job) {
 // The options of both `bench` and `tune`.
 
 void add_operand_options(CLI::App& command, Request& request) {
-  option(command, "--memory", "KIND", "symmetric or ordinary (symmetric)",
-         [&](Text text) { request.symmetric = value_of(text, kSymmetric, "a kind of memory"); });
+  option(command, "--memory", "KIND", "symmetric or ordinary (symmetric)", [&](Text text) {
+    request.symmetric = choose<bool>(text, {{"symmetric", true}, {"ordinary", false}});
+  });
   command.add_flag_callback(
       "--in-place", [&] { request.in_place = true; }, "Let the output overwrite the input");
   option(command, "--hidden", "N", "Elements in a row of the fused norm (8192)",
@@ -108,10 +115,14 @@ void add_workload_options(CLI::App& bench, Request& request) {
              request.algorithms.push_back(parse_algorithm(name));
            }
          });
+  option(bench, "--kernel", "K[,L]", "Kernels by name, automatic, or all", [&](Text text) {
+    request.kernels.clear();
+    for (const auto name : split(text, ',')) request.kernels.push_back(normalized(name));
+  });
   option(bench, "--offset", "N|IN,OUT", "Elements by which the operands miss alignment (0)",
          [&](Text text) {
            const auto offsets = split(text, ',');
-           require(offsets.size() <= 2, in_quotes(text), " is not N or INPUT,OUTPUT");
+           require(offsets.size() <= 2, "{} is not N or INPUT,OUTPUT", in_quotes(text));
            request.input_offset = parse_integer(offsets.front(), 0, 1 << 20);
            request.output_offset = parse_integer(offsets.back(), 0, 1 << 20);
          });
@@ -145,7 +156,7 @@ void add_case_options(CLI::App& bench, Request& request) {
 }
 
 Request completed(Request request) {
-  require(request.operation != nullptr, "name an operation: ", list_operations());
+  require(request.operation != nullptr, "name an operation: {}", list_operations());
   if (request.sizes.empty()) {
     request.sizes = parse_sizes(request.operation->takes(kData) ? "1K:64M" : "0");
   }
@@ -163,7 +174,8 @@ Request parse_case(Request request, Text words) {
     parser.parse(words);
     return completed(request);
   } catch (const std::runtime_error& error) {
-    fail(ErrorCode::invalid_argument, "--case ", in_quotes(words), ": ", error.what());
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("--case {}: {}", in_quotes(words), error.what()));
   }
 }
 
@@ -245,9 +257,9 @@ int run_command_line(const std::vector<std::string>& words) {
 
   if (run.parsed()) {
     for (Text word : run.remaining()) {
-      require(!word.starts_with('-'), "run has no option ", printable(word));
-      fail(ErrorCode::invalid_argument, "put -- before the program: symmem run -n N -- ",
-           printable(word));
+      require(!word.starts_with('-'), "run has no option {}", printable(word));
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("put -- before the program: symmem run -n N -- {}", printable(word)));
     }
     require(!job.command.empty(), "name a program: symmem run -n N -- PROGRAM [ARGUMENTS]");
     return start_job(job);
@@ -277,10 +289,10 @@ int main(int argc, char** argv) {
   try {
     return cli::run_command_line({argv, argv + argc});
   } catch (const Error& error) {
-    cli::say(error.what());
+    cli::say("{}", error.what());
     return error.code() == ErrorCode::invalid_argument ? cli::kUsageError : cli::kFailure;
   } catch (const std::exception& error) {
-    cli::say(error.what());
+    cli::say("{}", error.what());
     return cli::kFailure;
   }
 }

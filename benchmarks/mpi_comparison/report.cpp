@@ -42,21 +42,21 @@ Json describe(const Row& row, const Result& result) {
           {"contender", result.name},
           {"ours", ours},
           {"algorithm", !result.algorithm.empty() ? Json(result.algorithm) : Json()},
-          {"time_us", result.median()},
+          {"time_us", result.time.median},
           {"spread_us",
-           {{"min", result.quantile(0)},
-            {"p25", result.quantile(0.25)},
-            {"p75", result.quantile(0.75)},
-            {"max", result.quantile(1)}}},
-          {"calls", result.samples_us.size()},
+           {{"min", result.time.least},
+            {"p25", result.time.lower_quartile},
+            {"p75", result.time.upper_quartile},
+            {"max", result.time.most}}},
+          {"calls", result.calls},
           {"speedup", ours ? Json(row.speedup(result)) : Json()},
           {"wrong_calls", result.wrong_calls}};
 }
 
 std::string cell(const Row& row, const Result& result) {
   if (result.wrong_calls != 0) return "WRONG";
-  if (&result == &row.results.front()) return fmt::format("{:.2f}", result.median());
-  return fmt::format("{:.2f} {:5.2f}x", result.median(), row.speedup(result));
+  if (&result == &row.results.front()) return fmt::format("{:.2f}", result.time.median);
+  return fmt::format("{:.2f} {:5.2f}x", result.time.median, row.speedup(result));
 }
 
 double geometric_mean(const std::vector<Row>& rows, std::size_t column) {

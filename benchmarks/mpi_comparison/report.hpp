@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "timing.hpp"
+#include "contenders.hpp"
 
 namespace versus_mpi {
 

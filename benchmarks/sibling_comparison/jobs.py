@@ -14,7 +14,7 @@ from sibling_comparison.table import Call
 
 PYTORCH_RANK = Path(__file__).resolve().parents[1] / "siblings_pytorch.py"
 LINES_OF_A_FAILURE = 20
-RESULT_FIELDS = ["bytes", "kernel", "algorithm", "time_us", "spread_us", "wrong", "group_bytes"]
+RESULT_FIELDS = ["bytes", "kernel", "time_us", "spread_us", "wrong", "group_bytes"]
 
 
 def bench_case(call: Call) -> str:

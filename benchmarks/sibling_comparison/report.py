@@ -59,7 +59,7 @@ def aligned(lines: list[list[str]]) -> list[str]:
 
 def cell(call: Document, ratio: float | None = None) -> str:
     note = "WRONG" if call["wrong"] else "" if ratio is None else f"{ratio:.2f}x"
-    return f"{call['time_us']:8.2f} {note:>6} {call['kernel'] or call['algorithm'] or ''}"
+    return f"{call['time_us']:8.2f} {note:>6} {call['kernel'] or ''}"
 
 
 def times(title: str, results: list[Document], sizes: list[int]) -> list[str]:

@@ -4,17 +4,16 @@
 
 #include <algorithm>
 #include <fstream>
+#include <string>
 #include <vector>
-
-#include "base/concat.hpp"
 
 namespace symmem::cli {
 namespace {
 
 bool is_first_of_its_core(int processor) {
   int first = processor;
-  std::ifstream(
-      concat("/sys/devices/system/cpu/cpu", processor, "/topology/thread_siblings_list")) >>
+  std::ifstream("/sys/devices/system/cpu/cpu" + std::to_string(processor) +
+                "/topology/thread_siblings_list") >>
       first;
   return first == processor;
 }

@@ -1,15 +1,18 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <string>
 
-#include "base/fail.hpp"
+#include <symmem/error.hpp>
+
 #include "bench/cuda.hpp"
 
 namespace symmem::cli {
 namespace {
 
 void require_success(cudaError_t result, const char* call) {
-  if (result != cudaSuccess) fail(ErrorCode::system, call, ": ", cudaGetErrorString(result));
+  if (result != cudaSuccess)
+    throw Error(ErrorCode::system, std::string(call) + ": " + cudaGetErrorString(result));
 }
 
 }  // namespace

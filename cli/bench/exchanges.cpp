@@ -37,8 +37,9 @@ Workload all_gather(Testbed& testbed, std::size_t count) {
   Gathering gathering(testbed, Kind, count);
   gathering.workload.call = [&group = testbed.group(), input = gathering.input,
                              output = gathering.output, counts = gathering.division.counts](
-                                Algorithm algorithm, StreamView stream) {
-    AllGatherOptions options{.algorithm = algorithm, .stream = stream};
+                                Selection selection, StreamView stream) {
+    AllGatherOptions options{
+        .algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel};
     if (Kind == Shares::uneven) options.counts = counts;
     return group.all_gather(input, output, options);
   };
@@ -54,8 +55,10 @@ Workload gather(Testbed& testbed, std::size_t count) {
   Gathering gathering(testbed, Shares::equal, count);
   if (group.rank() != root) gathering.workload.outputs.clear();
   gathering.workload.call = [&group, root, input = gathering.input, output = gathering.output](
-                                Algorithm algorithm, StreamView stream) {
-    return group.gather(input, output, root, {.algorithm = algorithm, .stream = stream});
+                                Selection selection, StreamView stream) {
+    return group.gather(
+        input, output, root,
+        {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
   };
   return gathering.workload;
 }
@@ -66,8 +69,10 @@ Workload broadcast(Testbed& testbed, std::size_t count) {
   const AnySpan data = operand(testbed, Region::input, count);
   Workload workload{.count = count, .outputs = {{data, inputs_for(testbed).of(root)}}};
   if (group.rank() == root) workload.inputs = workload.outputs;
-  workload.call = [=, &group](Algorithm algorithm, StreamView stream) {
-    return group.broadcast(data, root, {.algorithm = algorithm, .stream = stream});
+  workload.call = [=, &group](Selection selection, StreamView stream) {
+    return group.broadcast(
+        data, root,
+        {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
   };
   return workload;
 }
@@ -83,8 +88,10 @@ Workload scatter(Testbed& testbed, std::size_t count) {
   Workload workload{.count = input.count,
                     .outputs = {{output, pattern, division.first(group.rank())}}};
   if (group.rank() == root) workload.inputs = {{input, pattern}};
-  workload.call = [=, &group](Algorithm algorithm, StreamView stream) {
-    return group.scatter(input, output, root, {.algorithm = algorithm, .stream = stream});
+  workload.call = [=, &group](Selection selection, StreamView stream) {
+    return group.scatter(
+        input, output, root,
+        {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
   };
   return workload;
 }
@@ -101,8 +108,10 @@ Workload all_to_all(Testbed& testbed, std::size_t count) {
     workload.outputs.push_back(
         {division.share(output, rank), inputs.of(rank), division.first(group.rank())});
   }
-  workload.call = [=, &group](Algorithm algorithm, StreamView stream) {
-    return group.all_to_all(input, output, {.algorithm = algorithm, .stream = stream});
+  workload.call = [=, &group](Selection selection, StreamView stream) {
+    return group.all_to_all(
+        input, output,
+        {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
   };
   return workload;
 }
@@ -133,9 +142,10 @@ Workload all_to_all_uneven(Testbed& testbed, std::size_t count) {
       testbed.memory(Region::received_counts, group.size(), DataType::int64, false);
   workload.inputs.push_back({send, constant(sent_by(group.rank()).counts)});
   workload.outputs.push_back({reported, constant(received.counts)});
-  workload.call = [=, &group](Algorithm algorithm, StreamView stream) {
-    return group.all_to_all_uneven(input, output, {.send = send, .received = reported},
-                                   {.algorithm = algorithm, .stream = stream});
+  workload.call = [=, &group](Selection selection, StreamView stream) {
+    return group.all_to_all_uneven(
+        input, output, {.send = send, .received = reported},
+        {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
   };
   return workload;
 }

@@ -33,7 +33,7 @@ double memory_of_a_rank(Testbed& testbed) {
 
 }  // namespace
 
-std::size_t measure_footprint(Testbed& testbed, std::size_t count, Algorithm algorithm) {
+std::size_t measure_footprint(Testbed& testbed, std::size_t count, Selection selection) {
   const Request& request = testbed.request();
   double bytes = -memory_of_a_rank(testbed);
   Group group = Group::from_environment(testbed.group().device(), request.group);
@@ -47,7 +47,7 @@ std::size_t measure_footprint(Testbed& testbed, std::size_t count, Algorithm alg
   fresh->synchronize();
 
   bytes -= memory_of_a_rank(testbed);
-  workload.call(algorithm, fresh->stream());
+  workload.call(selection, fresh->stream());
   fresh->synchronize();
   bytes += memory_of_a_rank(testbed);
   return static_cast<std::size_t>(std::max(bytes, 0.0));

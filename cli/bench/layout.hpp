@@ -57,7 +57,8 @@ inline Inputs inputs_for(Testbed& testbed) {
           .op = request.op,
           .ranks = testbed.group().size(),
           .seed = request.seed,
-          .any_order = std::ranges::count(request.algorithms, Algorithm::multicast) != 0};
+          .any_order = std::ranges::count(request.algorithms, Algorithm::multicast) != 0 ||
+                       std::ranges::count(request.kernels, "multicast") != 0};
 }
 
 }  // namespace symmem::cli

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "bench/cuda.hpp"
+#include "bench/timing.hpp"
 
 namespace symmem::cli {
 namespace {
@@ -24,15 +25,18 @@ constexpr int kGpuSamples = 15;
 
 class Trial {
  public:
-  Trial(Testbed& testbed, const Workload& workload, Algorithm algorithm)
-      : testbed_(testbed), request_(testbed.request()), workload_(workload), asked_(algorithm) {}
+  Trial(Testbed& testbed, const Workload& workload, Selection selection)
+      : testbed_(testbed), request_(testbed.request()), workload_(workload), asked_(selection) {}
 
   Measurement run() {
-    check([&] { call(); });
+    check([&] {
+      call();
+      result_.kernel = testbed_.group().last_kernel();
+    });
     if (testbed_.on_gpu()) {
-      time_on_gpu();
+      sample_on_gpu();
     } else {
-      time_on_host();
+      sample_on_host();
     }
     testbed_.combine(result_.seconds, ReduceOp::max);
     std::ranges::sort(result_.seconds);
@@ -72,25 +76,25 @@ class Trial {
 
   /// Repeating a call on untouched buffers would leave them in every rank's cache, as no program
   /// does. So each call gets new input and has its output read, which also checks it.
-  double host_sample() {
-    testbed_.barrier();
-    testbed_.write_inputs(workload_, ++round_);
-    testbed_.barrier();
-    testbed_.barrier();  // Ranks that fell asleep in the last one leave it late.
-    const auto start = Clock::now();
-    call();
-    const auto end = Clock::now();
-    result_.wrong += testbed_.count_wrong(workload_, round_);
-    return Seconds(end - start).count();
-  }
+  void sample_on_host() {
+    const HostCall fresh{
+        .prepare =
+            [&] {
+              testbed_.barrier();
+              testbed_.write_inputs(workload_, ++round_);
+              testbed_.barrier();  // Ranks may sleep in this one, and then leave it late.
+            },
+        .call = [&] { call(); },
+        .check = [&] { result_.wrong += testbed_.count_wrong(workload_, round_); }};
+    const auto sample = [&](std::size_t calls) {
+      return time_on_host(testbed_.group(), {&fresh, 1}, {.timed = calls}).front();
+    };
+    const auto once = [&] { sample(1); };
 
-  void time_on_host() {
-    const auto untimed = [&] { host_sample(); };
     const Budget warm_up{request_.host_seconds / 10, 1, 200};
     const Budget samples{request_.host_seconds, 7, 5000};
-    for (int left = afford(warm_up, untimed) - 1; left > 0; --left) untimed();
-    result_.seconds.resize(request_.samples ? *request_.samples : afford(samples, untimed));
-    for (double& seconds : result_.seconds) seconds = host_sample();
+    sample(afford(warm_up, once) - 1);
+    result_.seconds = sample(request_.samples ? *request_.samples : afford(samples, once));
   }
 
   std::function<void()> batch_of(int calls) {
@@ -100,20 +104,12 @@ class Trial {
     return request_.eager ? eager : capture(testbed_.stream(), eager);
   }
 
-  /// Everything is queued before anything is waited for, so the GPU never idles between samples.
-  void time_on_gpu() {
+  void sample_on_gpu() {
     result_.calls = request_.calls ? *request_.calls : afford(kGpuCalls, [&] { call(); });
     const std::function<void()> batch = batch_of(result_.calls);
-    std::vector<Event> marks;
-    for (int index = 0; index <= request_.samples.value_or(kGpuSamples); ++index) {
-      marks.push_back(testbed_.group().device().create_event({.timed = true}));
-    }
     const auto timed = [&] {
-      for (Event& mark : marks) {  // The batch before the first mark warms up.
-        batch();
-        mark.record(testbed_.stream());
-      }
-      testbed_.synchronize();
+      result_.seconds = time_on_gpu(testbed_.group(), testbed_.stream(), batch,
+                                    request_.samples.value_or(kGpuSamples));
     };
 
     if (request_.in_place) {  // Each call feeds on the last, so a single one is checked instead.
@@ -122,24 +118,21 @@ class Trial {
     } else {
       check(timed);
     }
-    for (std::size_t index = 1; index < marks.size(); ++index) {
-      result_.seconds.push_back(marks[index].elapsed_since(marks[index - 1]).count() /
-                                result_.calls);
-    }
+    for (double& seconds : result_.seconds) seconds /= result_.calls;
   }
 
   Testbed& testbed_;
   const Request& request_;
   const Workload& workload_;
-  Algorithm asked_;
+  Selection asked_;
   std::size_t round_ = 0;
   Measurement result_;
 };
 
 }  // namespace
 
-Measurement measure(Testbed& testbed, const Workload& workload, Algorithm algorithm) {
-  return Trial(testbed, workload, algorithm).run();
+Measurement measure(Testbed& testbed, const Workload& workload, Selection selection) {
+  return Trial(testbed, workload, selection).run();
 }
 
 }  // namespace symmem::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 #include <vector>
 
 #include "bench/testbed.hpp"
@@ -10,12 +11,13 @@ namespace symmem::cli {
 
 struct Measurement {
   Algorithm algorithm = Algorithm::automatic;  ///< The one that ran.
+  std::string_view kernel = {};                ///< `Group::last_kernel` after the call.
   std::vector<double> seconds = {};            ///< A call's time in each sample, in rising order.
   int calls = 1;                               ///< In one sample.
   std::size_t wrong = 0;                       ///< Elements, over all ranks and checked calls.
 };
 
 /// Collective. Checks and times a workload; each sample is that of the slowest rank.
-Measurement measure(Testbed& testbed, const Workload& workload, Algorithm algorithm);
+Measurement measure(Testbed& testbed, const Workload& workload, Selection selection);
 
 }  // namespace symmem::cli

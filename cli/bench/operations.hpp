@@ -19,10 +19,13 @@ enum Takes : unsigned {
   kRoot = 1U << 4U,
   kRows = 1U << 5U,
   kNorm = 1U << 6U,
+  kKernel = 1U << 7U,
+  kUneven = 1U << 8U,  ///< No option: the ranks' shares differ.
 };
 
 struct Operation {
   std::string_view name;
+  std::string_view call;  ///< What `Group::kernels` knows it as; empty if it has none.
   unsigned options;
   /// Bus bandwidth is algorithm bandwidth times `passes * (ranks - 1) / ranks`, or equal to it if
   /// `passes` is 0, as in nccl-tests.

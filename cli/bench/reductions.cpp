@@ -9,8 +9,8 @@ namespace {
 
 /// The norm's output from the definition, in fp64. The library's fp32 may differ in the last
 /// places.
-SharedPattern normalized(const Pattern& residual, const Pattern& weight, DataType output_type,
-                         Pattern::Shape shape) {
+SharedPattern rms_normalized(const Pattern& residual, const Pattern& weight, DataType output_type,
+                             Pattern::Shape shape) {
   const std::size_t hidden = shape.step;
   const auto value = [](const Pattern& pattern, std::size_t index) {
     return decode(pattern.type(), pattern[index]);
@@ -37,9 +37,12 @@ Workload all_reduce(Testbed& testbed, std::size_t count) {
   return {.count = count,
           .inputs = {{input, inputs.of(group.rank())}},
           .outputs = {{output, inputs.reduced()}},
-          .call = [=, &group](Algorithm algorithm, StreamView stream) {
+          .call = [=, &group](Selection selection, StreamView stream) {
             return group.all_reduce(input, output,
-                                    {.op = inputs.op, .algorithm = algorithm, .stream = stream});
+                                    {.op = inputs.op,
+                                     .algorithm = selection.algorithm,
+                                     .stream = stream,
+                                     .kernel = selection.kernel});
           }};
 }
 
@@ -48,9 +51,12 @@ Workload reduce(Testbed& testbed, std::size_t count) {
   const Request& request = testbed.request();
   Workload workload = all_reduce(testbed, count);
   workload.call = [&, input = workload.inputs[0].memory, output = workload.outputs[0].memory](
-                      Algorithm algorithm, StreamView stream) {
+                      Selection selection, StreamView stream) {
     return group.reduce(input, output, request.root,
-                        {.op = request.op, .algorithm = algorithm, .stream = stream});
+                        {.op = request.op,
+                         .algorithm = selection.algorithm,
+                         .stream = stream,
+                         .kernel = selection.kernel});
   };
   if (group.rank() != request.root) workload.outputs.clear();
   return workload;
@@ -73,9 +79,12 @@ Workload reduce_scatter(Testbed& testbed, std::size_t count) {
     workload.outputs.push_back(
         {part_of(output, index * share, share), reduced, index * row.total() + first});
   }
-  workload.call = [=, &group](Algorithm algorithm, StreamView stream) {
-    ReduceScatterOptions options{
-        .op = inputs.op, .algorithm = algorithm, .rows = rows, .stream = stream};
+  workload.call = [=, &group](Selection selection, StreamView stream) {
+    ReduceScatterOptions options{.op = inputs.op,
+                                 .algorithm = selection.algorithm,
+                                 .rows = rows,
+                                 .stream = stream,
+                                 .kernel = selection.kernel};
     if (Kind == Shares::uneven) options.counts = row.counts;
     return group.reduce_scatter(input, output, options);
   };
@@ -117,9 +126,11 @@ Workload all_reduce_rms_norm(Testbed& testbed, std::size_t count) {
   return {.count = count,
           .inputs = {{input, inputs.of(group.rank())}, {residual_in, residual}, {weights, weight}},
           .outputs = {{residual_out, added},
-                      {output, normalized(*added, *weight, output_type, inputs.shape)}},
-          .call = [=, &group](Algorithm algorithm, StreamView stream) {
-            return group.all_reduce_rms_norm(operands, {.algorithm = algorithm, .stream = stream});
+                      {output, rms_normalized(*added, *weight, output_type, inputs.shape)}},
+          .call = [=, &group](Selection selection, StreamView stream) {
+            return group.all_reduce_rms_norm(
+                operands,
+                {.algorithm = selection.algorithm, .stream = stream, .kernel = selection.kernel});
           }};
 }
 

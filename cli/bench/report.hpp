@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,36 +9,17 @@
 #include <symmem/device.hpp>
 
 #include "bench/request.hpp"
+#include "bench/timing.hpp"
+#include "bench/workload.hpp"
 
 namespace symmem::cli {
-
-/// Of the time of one call, over the samples, in microseconds.
-struct Spread {
-  double least;
-  double lower_quartile;
-  double median;
-  double upper_quartile;
-  double most;
-
-  [[nodiscard]] double interquartile_range() const { return upper_quartile - lower_quartile; }
-};
-
-/// Of samples in rising order.
-inline Spread spread_of(std::span<const double> seconds) {
-  const auto quantile = [&](std::size_t quarters) {
-    const std::size_t position = quarters * (seconds.size() - 1);
-    const double below = seconds[position / 4];
-    const double above = seconds[(position + 3) / 4];
-    return 1e6 * (below + (above - below) * static_cast<double>(position % 4) / 4);
-  };
-  return {quantile(0), quantile(1), quantile(2), quantile(3), quantile(4)};
-}
 
 struct Row {
   std::size_t bytes;
   std::size_t count;
-  Algorithm asked;
+  Selection asked;
   Algorithm algorithm;
+  std::string_view kernel;  ///< Empty if the operation has none.
   Spread time;
   std::size_t samples;
   int calls;

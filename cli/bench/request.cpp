@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "base/fail.hpp"
-#include "base/parse.hpp"
-#include "base/text.hpp"
+#include <symmem/environment.hpp>
+#include <symmem/text.hpp>
+
 #include "bench/operations.hpp"
 #include "bench/values.hpp"
+#include "console.hpp"
 
 namespace symmem::cli {
 
@@ -24,12 +25,12 @@ std::vector<std::size_t> parse_sizes(std::string_view text) {
   std::vector<std::size_t> sizes;
   for (const std::string_view item : split(text, ',')) {
     const std::vector<std::string_view> parts = split(item, ':');
-    require(parts.size() <= 3, in_quotes(item), " is not SIZE, FIRST:LAST or FIRST:LAST:FACTOR");
+    require(parts.size() <= 3, "{} is not SIZE, FIRST:LAST or FIRST:LAST:FACTOR", in_quotes(item));
     const std::size_t first = parse_size(parts[0]);
     const std::size_t last = parts.size() > 1 ? parse_size(parts[1]) : first;
     const std::size_t factor = parts.size() > 2 ? parse_integer(parts[2], 2, 1 << 20) : 2;
-    require(first <= last, "the range ", in_quotes(item), " runs backwards");
-    require(first > 0 || last == 0, "the range ", in_quotes(item), " cannot grow from 0");
+    require(first <= last, "the range {} runs backwards", in_quotes(item));
+    require(first > 0 || last == 0, "the range {} cannot grow from 0", in_quotes(item));
 
     sizes.push_back(first);
     while (first > 0 && sizes.back() <= last / factor) sizes.push_back(sizes.back() * factor);
@@ -37,14 +38,19 @@ std::vector<std::size_t> parse_sizes(std::string_view text) {
   return sizes;
 }
 
+int max_blocks_for(const Request& request) {
+  return request.group.max_blocks.value_or(default_group_options().max_blocks.value_or(0));
+}
+
 void validate(const Request& request) {
   const Operation& operation = *request.operation;
   const Request defaults;
   const auto allow = [&](bool given, Takes option, std::string_view name) {
-    require(!given || operation.takes(option), name, " does not apply to ", operation.name);
+    require(!given || operation.takes(option), "{} does not apply to {}", name, operation.name);
   };
   allow(request.sizes != std::vector<std::size_t>{0}, kData, "--sizes");
   allow(request.algorithms != defaults.algorithms, kAlgorithm, "--algorithm");
+  allow(!request.kernels.empty(), kKernel, "--kernel");
   allow(request.op != defaults.op, kOp, "--op");
   allow(request.in_place, kInPlace, "--in-place");
   allow(request.input_offset + request.output_offset != 0, kData, "--offset");
@@ -53,16 +59,18 @@ void validate(const Request& request) {
   allow(request.hidden != defaults.hidden, kNorm, "--hidden");
   allow(request.output_type.has_value(), kNorm, "--output-dtype");
 
+  require(request.kernels.empty() || request.algorithms == defaults.algorithms,
+          "--kernel and --algorithm exclude each other: a kernel has one algorithm");
   require(!request.in_place || request.input_offset == request.output_offset,
           "--in-place needs one --offset for both operands");
   require(!request.in_place || request.rows == 1, "--in-place needs --rows 1");
   require(!request.in_place || request.output_type.value_or(request.type) == request.type,
           "--in-place needs an output of the input's type");
-  require(!is_float(request.type) || request.op < ReduceOp::bit_and, "--op ", request.op,
-          " takes integers, not ", request.type);
+  require(is_integer(request.type) || !is_bitwise(request.op), "--op {} takes integers, not {}",
+          to_string(request.op), to_string(request.type));
   if (operation.takes(kNorm)) {
     require(is_float(request.type) && is_float(request.output_type.value_or(request.type)),
-            operation.name, " takes floats");
+            "{} takes floats", operation.name);
   }
 }
 

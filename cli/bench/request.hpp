@@ -26,6 +26,7 @@ struct Request {
 
   std::vector<std::size_t> sizes;
   std::vector<Algorithm> algorithms = {Algorithm::automatic};
+  std::vector<std::string> kernels;  ///< Normalised. They may include `all` and `automatic`.
   DataType type = DataType::float32;
   ReduceOp op = ReduceOp::sum;
   bool symmetric = true;
@@ -52,6 +53,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// A list of sizes and ranges: `4K`, `1K:64M` (doubling), `1K:64M:4` (by that factor).
 std::vector<std::size_t> parse_sizes(std::string_view text);
+
+/// `--max-blocks`, or else the library's default.
+int max_blocks_for(const Request& request);
 
 /// Throws `invalid_argument` for an option that means nothing to the operation.
 void validate(const Request& request);

@@ -29,9 +29,9 @@ Workload ring(Testbed& testbed, std::size_t count, std::optional<Region> remote,
   return {.count = count,
           .inputs = {{hop.input, inputs.of(rank)}},
           .outputs = {{hop.output, inputs.of(hop.previous)}},
-          .call = [=](Algorithm algorithm, StreamView stream) {
+          .call = [=](Selection selection, StreamView stream) {
             move(hop, stream);
-            return algorithm;
+            return selection.algorithm;
           }};
 }
 
@@ -78,16 +78,16 @@ Workload copy(Testbed& testbed, std::size_t count) {
   return {.count = count,
           .inputs = {{input, data}},
           .outputs = {{output, data}},
-          .call = [=, device = testbed.group().device()](Algorithm algorithm, StreamView stream) {
+          .call = [=, device = testbed.group().device()](Selection selection, StreamView stream) {
             device.copy(output.data, input.data, count * size_of(input.type), stream);
-            return algorithm;
+            return selection.algorithm;
           }};
 }
 
 Workload barrier(Testbed& testbed, std::size_t /*count*/) {
-  return {.call = [&group = testbed.group()](Algorithm algorithm, StreamView stream) {
-    group.barrier({.stream = stream});
-    return algorithm;
+  return {.call = [&group = testbed.group()](Selection selection, StreamView stream) {
+    group.barrier({.stream = stream, .kernel = selection.kernel});
+    return selection.algorithm;
   }};
 }
 

@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/fail.hpp"
-#include "base/settings.hpp"
+#include <symmem/environment.hpp>
+
 #include "bench/binding.hpp"
 #include "bench/footprint.hpp"
 #include "bench/measure.hpp"
 #include "bench/operations.hpp"
 #include "bench/placement.hpp"
 #include "bench/report.hpp"
+#include "bench/selections.hpp"
 #include "console.hpp"
 #include "json.hpp"
 #include "output.hpp"
-#include "run/environment.hpp"
 #include "run/job.hpp"
 #include "run/process.hpp"
 
@@ -43,13 +43,13 @@ Report start_report(Testbed& testbed, bool bound) {
                 .method = kHost};
   if (testbed.on_gpu()) {
     report.mps = report.device.supports(Feature::mps).available;
-    report.max_blocks = request.group.max_blocks.value_or(Settings::read().max_blocks);
+    report.max_blocks = max_blocks_for(request);
     report.method = request.eager ? kEager : kGraph;
   }
   return report;
 }
 
-Row make_row(const Report& report, std::size_t count, Algorithm asked, const Measurement& result) {
+Row make_row(const Report& report, std::size_t count, Selection asked, const Measurement& result) {
   const Spread time = spread_of(result.seconds);
   const std::size_t bytes = count * size_of(report.request.type);
   const double bandwidth = static_cast<double>(bytes) / time.median / 1e3;
@@ -59,12 +59,21 @@ Row make_row(const Report& report, std::size_t count, Algorithm asked, const Mea
           .count = count,
           .asked = asked,
           .algorithm = result.algorithm,
+          .kernel = result.kernel,
           .time = time,
           .samples = result.seconds.size(),
           .calls = result.calls,
           .algorithm_bandwidth = bandwidth,
           .bus_bandwidth = bandwidth * bus_factor,
           .wrong = result.wrong};
+}
+
+/// `Group::last_kernel` knows only collectives, so another call has a name if it has no choice.
+std::string_view only_kernel(Testbed& testbed) {
+  const std::string_view call = testbed.request().operation->call;
+  if (call.empty()) return {};
+  const std::vector<KernelInfo> kernels = testbed.group().kernels(call);
+  return kernels.size() == 1 ? kernels.front().name : "";
 }
 
 Report sweep(Testbed& testbed, bool bound, const Output& output) {
@@ -74,9 +83,13 @@ Report sweep(Testbed& testbed, bool bound, const Output& output) {
   for (const std::size_t size : request.sizes) {
     const std::size_t count = size / size_of(request.type);
     const Workload workload = request.operation->prepare(testbed, count);
-    for (const Algorithm algorithm : request.algorithms) {
-      Row row = make_row(report, workload.count, algorithm, measure(testbed, workload, algorithm));
-      if (request.footprint) row.group_bytes = measure_footprint(testbed, count, algorithm);
+    const std::size_t bytes = workload.count * size_of(request.type);
+    const std::vector<Selection> selections = selections_for(testbed, bytes);
+    if (selections.empty()) output.show(fmt::format("# {} B: too large for the kernel\n", bytes));
+    for (const Selection selection : selections) {
+      Row row = make_row(report, workload.count, selection, measure(testbed, workload, selection));
+      if (!request.operation->takes(kKernel)) row.kernel = only_kernel(testbed);
+      if (request.footprint) row.group_bytes = measure_footprint(testbed, count, selection);
       output.show(format_row(report, row));
       report.rows.push_back(row);
     }
@@ -92,8 +105,8 @@ int bench_as_rank(std::span<const Request> requests) {
   Testbed testbed(requests, Group::from_environment(device, job.group));
   const Group& group = testbed.group();
   for (const Request& request : requests) {
-    require(request.root < group.size(), "--root ", request.root, " is not one of the ",
-            group.size(), " ranks");
+    require(request.root < group.size(), "--root {} is not one of the {} ranks", request.root,
+            group.size());
   }
 
   const Output output(group.rank(), job.json);
@@ -117,8 +130,8 @@ int bench(std::span<const Request> requests, std::vector<std::string> command) {
   const Request& request = requests.front();
   const std::optional<int> launched = launched_size();
   if (launched && request.ranks.value_or(*launched) == *launched) return bench_as_rank(requests);
-  require(launched.value_or(1) == 1, "-n ", request.ranks.value_or(0),
-          " contradicts the launcher, ", "which started ", launched.value_or(0), " ranks");
+  require(launched.value_or(1) == 1, "-n {} contradicts the launcher, which started {} ranks",
+          request.ranks.value_or(0), launched.value_or(0));
   require_writable(request.json);
 
   const std::optional<int> gpus = count_in_child([&] { return gpus_for(request); });

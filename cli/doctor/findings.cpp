@@ -7,10 +7,11 @@
 #include <functional>
 #include <utility>
 
+#include <symmem/environment.hpp>
 #include <symmem/error.hpp>
+#include <symmem/text.hpp>
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
+#include "run/environment.hpp"
 #include "run/mps.hpp"
 
 namespace symmem::cli {
@@ -46,23 +47,13 @@ Finding attempt(std::string name, const std::function<void()>& action) {
   });
 }
 
-std::vector<TunedGroup> tuned_groups(Settings settings, const std::string& hardware) {
-  settings.hardware = hardware;
-  std::vector<TunedGroup> groups;
-  for (const TuningEntry& entry : settings.tuning) {
-    const TuningKey& key = entry.key;
-    if (key.hardware != hardware) continue;
-    groups.push_back({key, plan::thresholds_for(key.topology, key.ranks, settings),
-                      plan::source_of_thresholds(key.topology, key.ranks, settings)});
-  }
-  return groups;
-}
-
-DeviceFindings examine_device(Device device, const Settings& settings) {
+DeviceFindings examine_device(Device device, const std::vector<TuningKey>& entries) {
   DeviceFindings findings{
       .device = to_string(device), .properties = device.properties(), .features = {}, .peers = {}};
   findings.hardware = hardware_name(device.kind(), findings.properties);
-  findings.tuned = tuned_groups(settings, findings.hardware);
+  for (const TuningKey& key : entries) {
+    if (key.hardware == findings.hardware) findings.tuned.push_back(tuning_for(key));
+  }
   for (const auto& [feature, name] : kFeatures) {
     findings.features.push_back(ask(name, [&, asked = feature] { return device.supports(asked); }));
   }
@@ -104,18 +95,19 @@ std::string tuning_lines(const DeviceFindings& device, const std::optional<std::
 
 Findings examine() {
   Findings findings;
-  Settings settings;
-  findings.tuning_path = environment_variable("SYMMEM_TUNING");
+  if (std::string path = variable_or("SYMMEM_TUNING"); !path.empty())
+    findings.tuning_path = std::move(path);
+  std::vector<TuningKey> entries;
   findings.machine.push_back(attempt("valid_settings", [&] {
-    settings = Settings::read();
-    settings.load_tuning({});
+    default_group_options();
+    if (findings.tuning_path) entries = TuningTable::read(*findings.tuning_path).keys();
   }));
   findings.machine.push_back(
-      attempt("cpu", [&] { findings.devices.push_back(examine_device(Device::cpu(), settings)); }));
+      attempt("cpu", [&] { findings.devices.push_back(examine_device(Device::cpu(), entries)); }));
   // With no GPU, asking for the first gives the reason.
   for (int ordinal = 0; ordinal < std::max(Device::count(DeviceKind::cuda), 1); ++ordinal) {
     findings.machine.push_back(attempt(fmt::format("cuda:{}", ordinal), [&] {
-      findings.devices.push_back(examine_device(Device::cuda(ordinal), settings));
+      findings.devices.push_back(examine_device(Device::cuda(ordinal), entries));
     }));
   }
   findings.machine.push_back(ask("can_start_mps", can_start_mps));

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include <symmem/device.hpp>
-
-#include "plan/thresholds.hpp"
+#include <symmem/tuning.hpp>
 
 namespace symmem::cli {
 
@@ -16,20 +15,13 @@ struct Finding {
   Support support;
 };
 
-/// What the groups that the tuning table has an entry for would use.
-struct TunedGroup {
-  TuningKey key;
-  plan::Thresholds thresholds;
-  std::string source;
-};
-
 struct DeviceFindings {
   std::string device;
   DeviceProperties properties;
   std::vector<Finding> features;
-  std::vector<Finding> peers;  ///< Whether it can address each other GPU.
-  std::string hardware = {};   ///< Its name in a tuning table.
-  std::vector<TunedGroup> tuned = {};
+  std::vector<Finding> peers;      ///< Whether it can address each other GPU.
+  std::string hardware = {};       ///< Its name in a tuning table.
+  std::vector<Tuning> tuned = {};  ///< Of the groups that the table has an entry for.
 };
 
 struct Findings {

@@ -1,12 +1,9 @@
 // The variables that torchrun gives its ranks.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <string>
 
 namespace symmem::cli {
-
-std::uint64_t random_number();
 
 /// Sets, in this process, what all the ranks of a new job share.
 void describe_job(int ranks);
@@ -14,8 +11,7 @@ void describe_job(int ranks);
 /// Sets, in this process, what is particular to one rank.
 void describe_rank(int rank);
 
-/// The size of the job that a launcher has made this process a rank of, if one has. Throws
-/// if the launchers' variables leave that in doubt.
-std::optional<int> launched_size();
+/// The value of a variable, or `fallback` if it is unset or empty.
+std::string variable_or(const char* name, const std::string& fallback = {});
 
 }  // namespace symmem::cli

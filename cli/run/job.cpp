@@ -58,10 +58,10 @@ int supervise(const Job& job, Mps& mps, const sigset_t& signals, pid_t front) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     result = watch_ranks(job, mps, signals, front);
   } catch (const std::system_error& error) {
-    say(error.what());
+    say("{}", error.what());
     result = error.code() == std::errc::no_such_file_or_directory ? 127 : 126;  // As shells do.
   } catch (const std::exception& error) {
-    say(error.what());
+    say("{}", error.what());
   }
   kill_children();
   mps.stop();

@@ -11,10 +11,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include "base/fail.hpp"
-#include "base/settings.hpp"
 #include "console.hpp"
-#include "os/descriptor.hpp"
+#include "open_file.hpp"
+#include "run/environment.hpp"
 #include "run/process.hpp"
 
 namespace symmem::cli {
@@ -33,7 +32,7 @@ constexpr unsigned kMostQueues = 8;
 constexpr unsigned kQueuesForAJob = 64;
 
 void set_unless_set(const char* name, unsigned value) {
-  if (!environment_variable(name)) ::setenv(name, concat(value).c_str(), 1);
+  if (variable_or(name).empty()) ::setenv(name, std::to_string(value).c_str(), 1);
 }
 
 void point_at(const std::string& directory) {
@@ -51,42 +50,43 @@ struct Reply {
 
   [[nodiscard]] Support outcome() const {
     if (code == 0) return {.available = true, .reason = {}};
-    return {.reason = concat(kControl, " exited with code ", code, text.empty() ? "" : ": ", text)};
+    return {.reason = fmt::format("{} exited with code {}{}{}", kControl, code,
+                                  text.empty() ? "" : ": ", text)};
   }
 };
 
 /// Runs the control program on `directory`.
 Reply control(const std::string& directory, std::span<const std::string> command,
               std::string_view input) {
-  const os::Descriptor in(check(::memfd_create("mps-input", MFD_CLOEXEC), "memfd_create"));
-  const os::Descriptor out(check(::memfd_create("mps-output", MFD_CLOEXEC), "memfd_create"));
-  check(static_cast<int>(::pwrite(in.get(), input.data(), input.size(), 0)), "write");
+  const OpenFile in(check(::memfd_create("mps-input", MFD_CLOEXEC), "memfd_create"));
+  const OpenFile out(check(::memfd_create("mps-output", MFD_CLOEXEC), "memfd_create"));
+  check(static_cast<int>(::pwrite(in.descriptor, input.data(), input.size(), 0)), "write");
 
   const pid_t child = spawn(command, [&] {
     point_at(directory);
-    ::dup2(in.get(), STDIN_FILENO);
-    ::dup2(out.get(), STDOUT_FILENO);
-    ::dup2(out.get(), STDERR_FILENO);
+    ::dup2(in.descriptor, STDIN_FILENO);
+    ::dup2(out.descriptor, STDOUT_FILENO);
+    ::dup2(out.descriptor, STDERR_FILENO);
   });
   const int code = wait_for(child, kPatience);
 
   std::array<char, 512> text{};
-  check(static_cast<int>(::pread(out.get(), text.data(), text.size() - 1, 0)), "read");
+  check(static_cast<int>(::pread(out.descriptor, text.data(), text.size() - 1, 0)), "read");
   std::string_view printed(text.data());
   while (printed.ends_with('\n')) printed.remove_suffix(1);
   return {code, std::string(printed)};
 }
 
 Reply ask(const std::string& directory, std::string_view request) {
-  return control(directory, std::array<std::string, 1>{kControl}, concat(request, "\n"));
+  return control(directory, std::array<std::string, 1>{kControl}, fmt::format("{}\n", request));
 }
 
 /// Whether ranks would join a daemon that runs already. A daemon that was killed leaves its files
 /// in the default folder, so that one must answer.
 Support find_daemon() {
-  if (const auto named = environment_variable(kPipeVariable)) {
-    if (has_daemon(*named)) return {.available = true, .reason = {}};
-    return {.reason = concat(kPipeVariable, " names ", *named, ", where no daemon runs")};
+  if (const std::string named = variable_or(kPipeVariable); !named.empty()) {
+    if (has_daemon(named)) return {.available = true, .reason = {}};
+    return {.reason = fmt::format("{} names {}, where no daemon runs", kPipeVariable, named)};
   }
   if (!can_start_mps()) return {};
   const Reply reply = ask(kDefaultDirectory, "get_default_active_thread_percentage");
@@ -97,14 +97,15 @@ Support find_daemon() {
 }  // namespace
 
 Support can_start_mps() {
-  const std::string path = environment_variable("PATH").value_or("/usr/bin");
+  const std::string path = variable_or("PATH", "/usr/bin");
   for (std::size_t begin = 0; begin <= path.size();) {
     const std::size_t end = std::min(path.find(':', begin), path.size());
     const auto candidate = std::filesystem::path(path.substr(begin, end - begin)) / kControl;
     if (::access(candidate.c_str(), X_OK) == 0) return {.available = true, .reason = {}};
     begin = end + 1;
   }
-  return {.reason = concat(kControl, " is not on PATH; it comes with NVIDIA's driver utilities")};
+  return {.reason =
+              fmt::format("{} is not on PATH; it comes with NVIDIA's driver utilities", kControl)};
 }
 
 Mps::Mps(MpsMode mode, int ranks, int gpus)
@@ -112,8 +113,8 @@ Mps::Mps(MpsMode mode, int ranks, int gpus)
       ranks_(ranks),
       gpus_(gpus),
       needed_(mode == MpsMode::on || (mode != MpsMode::off && gpus > 0 && ranks > gpus)) {
-  if (!needed_ || environment_variable(kPipeVariable)) return;
-  directory_ = environment_variable("TMPDIR").value_or("/tmp") + "/symmem-mps-XXXXXX";
+  if (!needed_ || !variable_or(kPipeVariable).empty()) return;
+  directory_ = variable_or("TMPDIR", "/tmp") + "/symmem-mps-XXXXXX";
   check(::mkdtemp(directory_.data()) != nullptr ? 0 : -1, "cannot create " + directory_);
 }
 
@@ -137,9 +138,11 @@ void Mps::start() {
   const Support connected = connect();
   in_use_ = connected.available;
   if (in_use_ || !needed_) return;
-  if (mode_ == MpsMode::on) fail(ErrorCode::unsupported, "cannot use MPS: ", connected.reason);
-  say(ranks_on_gpu_of(0), " ranks share a GPU without MPS, so they will take turns and GPU calls ",
-      "will take milliseconds: ", connected.reason);
+  if (mode_ == MpsMode::on)
+    throw Error(ErrorCode::unsupported, fmt::format("cannot use MPS: {}", connected.reason));
+  say("{} ranks share a GPU without MPS, so they will take turns and GPU calls will take "
+      "milliseconds: {}",
+      ranks_on_gpu_of(0), connected.reason);
 }
 
 void Mps::limit(int rank) const {
@@ -162,10 +165,10 @@ void Mps::stop() noexcept {
   try {
     if (has_daemon(directory_)) {
       const Support stopped = ask(directory_, "quit").outcome();
-      if (!stopped) say("cannot stop MPS: ", stopped.reason);
+      if (!stopped) say("cannot stop MPS: {}", stopped.reason);
     }
   } catch (const std::exception& error) {
-    say("cannot stop MPS: ", error.what());
+    say("cannot stop MPS: {}", error.what());
   }
   std::error_code ignored;
   std::filesystem::remove_all(directory_, ignored);

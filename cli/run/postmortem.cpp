@@ -1,31 +1,19 @@
 #include "run/postmortem.hpp"
 
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "base/concat.hpp"
-#include "run/environment.hpp"
+#include "console.hpp"
 
 namespace symmem::cli {
-
-Postmortem::Postmortem(int ranks) {
-  const std::string job = concat("symmem/", ::geteuid(), "/run-", random_number());
-  for (int rank = 0; rank < ranks; ++rank) {
-    const std::string address = concat(job, "/", rank);
-    ranks_.push_back({address, os::Socket::listen(address), {}});
-  }
-}
 
 void Postmortem::listen() {
   const Clock::time_point now = Clock::now();
   for (Rank& rank : ranks_) {
-    while (const std::optional<os::Socket> call = rank.listener.accept()) {
-      if (call->peer_user() == ::geteuid()) rank.blamed_at = now;
-    }
+    if (rank.listener.poll()) rank.blamed_at = now;
   }
 }
 
@@ -42,12 +30,13 @@ int Postmortem::result() const { return any_failure() ? exit_code(likeliest().st
 std::string Postmortem::describe_unsettled() const {
   std::string suspects;
   for (int rank = 0; std::cmp_less(rank, ranks_.size()); ++rank) {
-    if (!ranks_[rank].blamed_at) suspects += concat(suspects.empty() ? "" : ", ", "rank ", rank);
+    if (!ranks_[rank].blamed_at)
+      suspects += fmt::format("{}rank {}", suspects.empty() ? "" : ", ", rank);
   }
   std::string end = describe_end(likeliest().rank, likeliest().status);
   if (suspects.empty()) return end;
-  return concat(end,
-                " after an error that another rank caused; late, or gone too soon: ", suspects);
+  return fmt::format("{} after an error that another rank caused; late, or gone too soon: {}", end,
+                     suspects);
 }
 
 /// No time sorts before any time, and of equals the first counts.
@@ -56,9 +45,10 @@ const Postmortem::Failure& Postmortem::likeliest() const {
 }
 
 std::string describe_end(int rank, int status) {
-  if (!WIFSIGNALED(status)) return concat("rank ", rank, " exited with code ", exit_code(status));
-  return concat("rank ", rank, " was ended by signal ", WTERMSIG(status), " (",
-                ::strsignal(WTERMSIG(status)), ")");
+  if (!WIFSIGNALED(status))
+    return fmt::format("rank {} exited with code {}", rank, exit_code(status));
+  return fmt::format("rank {} was ended by signal {} ({})", rank, WTERMSIG(status),
+                     ::strsignal(WTERMSIG(status)));
 }
 
 }  // namespace symmem::cli

@@ -4,21 +4,23 @@
 #include <string>
 #include <vector>
 
-#include "os/socket.hpp"
+#include <symmem/environment.hpp>
+
 #include "run/process.hpp"
 
 namespace symmem::cli {
 
 /// Which rank's failure is the job's. The first to end is often a victim: the culprit has left its
-/// groups, but takes longer to exit. So each rank has a socket, which the library calls before it
-/// lets the program see an error that blames another rank.
+/// groups, but takes longer to exit. A rank's `BlameListener` tells that it is one.
 class Postmortem {
  public:
-  explicit Postmortem(int ranks);
+  explicit Postmortem(int ranks) : ranks_(ranks) {}
 
-  [[nodiscard]] const std::string& socket_of(int rank) const { return ranks_[rank].address; }
+  [[nodiscard]] const std::string& address_of(int rank) const {
+    return ranks_[rank].listener.address();
+  }
 
-  /// Takes the calls that have come.
+  /// Notes which ranks have blamed another.
   void listen();
 
   /// For a `waitpid` status other than success. Returns whether the rank had blamed nobody.
@@ -37,8 +39,7 @@ class Postmortem {
 
  private:
   struct Rank {
-    std::string address;
-    os::Socket listener;
+    BlameListener listener;
     std::optional<Clock::time_point> blamed_at;  // The latest time. It may have recovered since.
   };
 

@@ -14,18 +14,19 @@
 #include <memory>
 #include <system_error>
 
-#include "base/text.hpp"
+#include <symmem/text.hpp>
+
 #include "console.hpp"
-#include "os/descriptor.hpp"
+#include "open_file.hpp"
 
 namespace symmem::cli {
 namespace {
 
 /// 0 if the process is gone.
 pid_t parent_of(pid_t process) {
-  const os::Descriptor file(::open(concat("/proc/", process, "/stat").c_str(), O_RDONLY));
+  const OpenFile file(::open(fmt::format("/proc/{}/stat", process).c_str(), O_RDONLY));
   std::array<char, 256> text{};
-  if (!file || ::read(file.get(), text.data(), text.size() - 1) <= 0) return 0;
+  if (!file.valid() || ::read(file.descriptor, text.data(), text.size() - 1) <= 0) return 0;
 
   // "pid (name) state parent ...", where the name may hold any character.
   const std::size_t name_end = std::string_view(text.data()).rfind(')');
@@ -48,7 +49,7 @@ pid_t fork_child(const std::function<int()>& body) {
   try {
     ::_exit(body());
   } catch (const std::exception& error) {
-    say(error.what());
+    say("{}", error.what());
     ::_exit(kFailure);
   }
 }
@@ -61,8 +62,8 @@ pid_t spawn(std::span<const std::string> command, const std::function<void()>& p
   // A successful exec closes the pipe; a failed one sends its errno.
   std::array<int, 2> ends{};
   check(::pipe2(ends.data(), O_CLOEXEC), "pipe");
-  const os::Descriptor reader(ends[0]);
-  os::Descriptor writer(ends[1]);
+  const OpenFile reader(ends[0]);
+  std::optional<OpenFile> writer(ends[1]);
 
   const pid_t child = fork_child([&] {
     prepare();
@@ -71,12 +72,12 @@ pid_t spawn(std::span<const std::string> command, const std::function<void()>& p
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
     ::execvp(arguments[0], arguments.data());
     const int cause = errno;
-    return static_cast<int>(::write(writer.get(), &cause, sizeof(cause)));
+    return static_cast<int>(::write(ends[1], &cause, sizeof(cause)));
   });
-  writer = {};
+  writer.reset();
 
   int cause = 0;
-  if (::read(reader.get(), &cause, sizeof(cause)) <= 0) return child;
+  if (::read(reader.descriptor, &cause, sizeof(cause)) <= 0) return child;
   wait_for(child);
   throw std::system_error(cause, std::generic_category(), "cannot run " + printable(command[0]));
 }
@@ -135,7 +136,7 @@ std::optional<int> count_in_child(const std::function<int()>& count) {
   constexpr int kZero = kFailure + 1;
   constexpr int kMost = 127;
   const int code = wait_for(fork_child([&] { return std::min(kZero + count(), kMost); }));
-  if (code > kMost) say("looking for GPUs ended with signal ", code - 128);
+  if (code > kMost) say("looking for GPUs ended with signal {}", code - 128);
   if (code < kZero || code > kMost) return std::nullopt;
   return code - kZero;
 }

@@ -10,7 +10,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "bootstrap/blame.hpp"
 #include "console.hpp"
 #include "run/environment.hpp"
 
@@ -37,7 +36,7 @@ Ranks::Ranks(const Job& job, const Mps& mps) : job_(job), postmortem_(job.ranks)
     const auto prepare = [&] {
       become_rank(rank);
       mps.limit(rank);
-      ::setenv(bootstrap::kBlameSocketVariable, postmortem_.socket_of(rank).c_str(), 1);
+      ::setenv(BlameListener::kVariable, postmortem_.address_of(rank).c_str(), 1);
     };
     running_[spawn(job.command, prepare)] = {.rank = rank};
   }
@@ -104,7 +103,7 @@ void Ranks::record_end(int rank, int status) {
   const bool was_settled = postmortem_.settled();
   const bool own_fault = postmortem_.record_failure(rank, status);
   if (asked_at_) return;
-  if (job_.keep_going || (own_fault && !was_settled)) say(describe_end(rank, status));
+  if (job_.keep_going || (own_fault && !was_settled)) say("{}", describe_end(rank, status));
   if (job_.keep_going) return;
 
   // After a victim, the culprit may still be on its way out: unwinding, or dumping core.
@@ -116,7 +115,7 @@ void Ranks::record_end(int rank, int status) {
 
 void Ranks::name_a_victim_if_no_culprit() const {
   if (asked_at_ || job_.keep_going || !postmortem_.any_failure() || postmortem_.settled()) return;
-  say(postmortem_.describe_unsettled());
+  say("{}", postmortem_.describe_unsettled());
 }
 
 bool Ranks::only_stopped_ranks_remain() const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/names.hpp"
 #include "tune/crossover.hpp"
 
 namespace symmem::cli {
@@ -10,15 +9,7 @@ namespace {
 
 constexpr double kTolerance = 0.05;
 
-constexpr Name<Way> kWays[] = {
-    {"one-shot packets", Way::one_shot_packets},
-    {"one-shot bulk", Way::one_shot_bulk},
-    {"two-shot packets", Way::two_shot_packets},
-    {"two-shot bulk", Way::two_shot_bulk},
-    {"automatic", Way::automatic},
-};
-
-/// An algorithm that takes one way up to `limit`, if the operation has that way, and then another.
+/// An algorithm that takes one way up to `limit`, if that way can run, and then another.
 struct Choice {
   Way packets;
   Way bulk;
@@ -29,8 +20,6 @@ struct Choice {
         .rounds;
   }
 };
-
-Choice only(Way way) { return {way, way, 0}; }
 
 std::size_t between(const Curve& curve, Choice small, Choice large, std::size_t prior) {
   std::vector<Duel> duels;
@@ -43,15 +32,20 @@ std::size_t between(const Curve& curve, Choice small, Choice large, std::size_t 
 
 }  // namespace
 
-std::string_view to_string(Way way) { return name_of(way, kWays); }
+std::string_view to_string(Way way) {
+  constexpr std::array kNames{"one-shot packets", "one-shot bulk", "two-shot packets",
+                              "two-shot bulk", "automatic"};
+  return kNames.at(static_cast<std::size_t>(way));
+}
 
-plan::Thresholds fit(const Survey& survey) {
-  const plan::Thresholds prior = plan::thresholds_for(survey.key.topology, survey.key.ranks, {});
+Thresholds fit(const Survey& survey) {
+  const Thresholds prior = built_in_thresholds(survey.tuning.key.topology, survey.tuning.key.ranks);
   const auto choose = [&](Way packets, Way bulk, std::size_t prior_limit) {
-    return Choice{packets, bulk,
-                  between(survey.all_reduce, only(packets), only(bulk), prior_limit)};
+    return Choice{
+        packets, bulk,
+        between(survey.all_reduce, {packets, bulk, kUnlimited}, {packets, bulk, 0}, prior_limit)};
   };
-  // Each algorithm gets its own best protocols first, and then the two meet.
+  // Each algorithm gets its own best kernels first, and then the two meet.
   const Choice one_shot = choose(Way::one_shot_packets, Way::one_shot_bulk, prior.one_shot_packets);
   const Choice two_shot = choose(Way::two_shot_packets, Way::two_shot_bulk, prior.sliced_packets);
   return {.one_shot = between(survey.all_reduce, one_shot, two_shot, prior.one_shot),

@@ -1,4 +1,4 @@
-// The times of every protocol that a threshold chooses between, and what follows from them.
+// The times of every kernel that a threshold chooses between, and what follows from them.
 #pragma once
 
 #include <array>
@@ -8,12 +8,15 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/report.hpp"
-#include "plan/thresholds.hpp"
+#include <symmem/tuning.hpp>
+
+#include "bench/timing.hpp"
 
 namespace symmem::cli {
 
-/// `packets` send data together with its flags; `bulk` exchanges headers first.
+/// A kernel's part in the thresholds, on any device. With `packets` (LL on a GPU, staged on the
+/// host) data travels together with its flags. With `bulk` (direct on the host) ranks exchange
+/// headers first.
 enum class Way { one_shot_packets, one_shot_bulk, two_shot_packets, two_shot_bulk, automatic };
 
 std::string_view to_string(Way way);
@@ -21,11 +24,12 @@ std::string_view to_string(Way way);
 struct Times {
   std::vector<double> rounds;   ///< The median sample of each, in seconds.
   std::vector<double> samples;  ///< Of all rounds, in rising order.
+  std::string_view kernel = {};
 };
 
 struct Point {
   std::size_t bytes;
-  std::map<Way, Times> ways = {};
+  std::map<Way, Times> ways = {};  ///< Those that the operation has, and that have room.
 };
 
 /// One operation, at rising sizes.
@@ -35,12 +39,10 @@ struct Curve {
 };
 
 struct Survey {
-  TuningKey key;
+  Tuning tuning;         ///< The group's, and so what `automatic` ran with.
   std::string workload;  ///< `bfloat16, symmetric memory, out of place`.
   Curve all_reduce;
   Curve norm;
-  plan::Thresholds thresholds = {};  ///< Those that `automatic` ran with.
-  std::string source = {};           ///< Of those thresholds.
 
   [[nodiscard]] std::array<const Curve*, 2> curves() const { return {&all_reduce, &norm}; }
 
@@ -49,7 +51,7 @@ struct Survey {
 };
 
 /// The thresholds that suit the times of the forced ways.
-plan::Thresholds fit(const Survey& survey);
+Thresholds fit(const Survey& survey);
 
 /// How `automatic` compares with the fastest forced way. Both figures are shares of that one's
 /// time.

@@ -11,6 +11,6 @@ namespace symmem::cli {
 void require_writable_table(const std::string& path);
 
 /// Readers see the old file or the new one, and writers at the same time keep each other's entries.
-void store_entry(const std::string& path, const Survey& survey, const plan::Thresholds& thresholds);
+void store_entry(const std::string& path, const Survey& survey, const Thresholds& thresholds);
 
 }  // namespace symmem::cli

@@ -2,22 +2,34 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
-#include "base/fail.hpp"
 #include "bench/binding.hpp"
 #include "bench/measure.hpp"
 #include "bench/operations.hpp"
 #include "bench/placement.hpp"
+#include "console.hpp"
 #include "run/process.hpp"
 
 namespace symmem::cli {
 namespace {
 
-constexpr const char* kPacketLimit = "SYMMEM_PACKET_LIMIT";
-constexpr const char* kTuningTable = "SYMMEM_TUNING";
+struct WayKernels {
+  Way way;
+  std::string_view on_host;
+  std::string_view on_gpu;
+};
 
-void set_variable(const char* name, const std::string& value) {
-  check(::setenv(name, value.c_str(), 1), name);
+constexpr WayKernels kForcedWays[] = {
+    {Way::one_shot_packets, "one_shot_staged", "one_shot_ll"},
+    {Way::one_shot_bulk, "one_shot_direct", "one_shot_bulk"},
+    {Way::two_shot_packets, "two_shot_staged", "two_shot_ll"},
+    {Way::two_shot_bulk, "two_shot_direct", "two_shot_bulk"},
+};
+
+/// For the groups that are made from now on. Empty means none.
+void use_table(const std::string& path) {
+  check(::setenv("SYMMEM_TUNING", path.c_str(), 1), "SYMMEM_TUNING");
 }
 
 /// Many short turns resist a slow spell better than a few long ones.
@@ -34,142 +46,127 @@ void apply_defaults(TuneRequest& request, bool on_gpu) {
 }
 
 std::string describe_workload(const Request& bench, bool on_gpu) {
-  std::string text = concat(bench.type, bench.symmetric ? ", symmetric" : ", ordinary", " memory, ",
-                            bench.in_place ? "in place" : "out of place");
-  if (on_gpu) {
-    text += concat(", at most ", bench.group.max_blocks.value_or(Settings::read().max_blocks),
-                   " blocks");
-  }
-  return text;
+  const std::string text = fmt::format("{}, {} memory, {}", to_string(bench.type),
+                                       bench.symmetric ? "symmetric" : "ordinary",
+                                       bench.in_place ? "in place" : "out of place");
+  return on_gpu ? fmt::format("{}, at most {} blocks", text, max_blocks_for(bench)) : text;
 }
 
-Algorithm algorithm_of(Way way) {
-  if (way == Way::automatic) return Algorithm::automatic;
-  return way <= Way::one_shot_bulk ? Algorithm::one_shot : Algorithm::two_shot;
+void require_tunable(Testbed& testbed) {
+  if (!testbed.on_gpu()) return;
+  const TuningKey key = tuning_of(testbed.group()).key;
+  require(count_distinct(testbed, key.hardware) == 1,
+          "the ranks have GPUs of different models, and an entry is for one");
+  const Support mps = testbed.group().device().supports(Feature::mps);
+  if (key.topology == Topology::shared_gpu && !mps) {
+    throw Error(ErrorCode::unsupported,
+                "ranks share a GPU without MPS, so their times would be those of time slices: " +
+                    mps.reason);
+  }
 }
+
+/// A curve while it is measured, with the workload of each point.
+class CurveTrial {
+ public:
+  CurveTrial(Testbed& testbed, std::string_view name, bool with_automatic)
+      : testbed_(testbed), curve_{name} {
+    const Operation& operation = parse_operation(name);
+    const std::vector<KernelInfo> kernels = testbed.group().kernels(operation.call);
+    const std::size_t width = size_of(testbed.request().type);
+    for (const std::size_t size : testbed.request().sizes) {
+      Workload workload = operation.prepare(testbed, size / width);
+      Point point{workload.count * width};
+      // Sizes are rounded down to whole elements or rows, and two may come to the same.
+      if (!curve_.points.empty() && curve_.points.back().bytes == point.bytes) continue;
+
+      for (const auto& [way, on_host, on_gpu] : kForcedWays) {
+        const auto kernel =
+            std::ranges::find(kernels, testbed.on_gpu() ? on_gpu : on_host, &KernelInfo::name);
+        if (kernel != kernels.end() && point.bytes <= kernel->max_bytes) {
+          point.ways[way].kernel = kernel->name;
+        }
+      }
+      if (with_automatic) point.ways[Way::automatic] = {};
+      curve_.points.push_back(point);
+      workloads_.push_back(std::move(workload));
+    }
+  }
+
+  [[nodiscard]] const Curve& curve() const noexcept { return curve_; }
+
+  /// Each round starts with another way.
+  void run_round(int round) {
+    for (std::size_t index = 0; index < workloads_.size(); ++index) {
+      Point& point = curve_.points[index];
+      for (std::size_t turn = 0; turn < point.ways.size(); ++turn) {
+        auto& [way, times] = *std::next(point.ways.begin(), (turn + round) % point.ways.size());
+        const Selection selection{.kernel = way == Way::automatic ? "" : times.kernel};
+        record(measure(testbed_, workloads_[index], selection), point.bytes, times);
+      }
+    }
+  }
+
+ private:
+  void record(const Measurement& result, std::size_t bytes, Times& times) const {
+    if (result.wrong != 0) {
+      throw Error(ErrorCode::system,
+                  fmt::format("{} of {} bytes, by {}, gave {} wrong values", curve_.operation,
+                              bytes, result.kernel, result.wrong));
+    }
+    times.kernel = result.kernel;
+    times.rounds.push_back(result.seconds[result.seconds.size() / 2]);
+    const auto added =
+        times.samples.insert(times.samples.end(), result.seconds.begin(), result.seconds.end());
+    std::ranges::inplace_merge(times.samples, added);
+  }
+
+  Testbed& testbed_;
+  Curve curve_;
+  std::vector<Workload> workloads_;
+};
 
 }  // namespace
 
-Trials::Trials(const TuneRequest& request)
-    : request_(request),
-      device_(Device::cpu()),
-      packet_limit_(environment_variable(kPacketLimit).value_or("")) {
-  (void)Settings::read();  // The user's limit is checked before it is put aside.
-  // Both are set before there are other threads, which adding a variable could upset.
-  set_variable(kTuningTable, "");
-  set_variable(kPacketLimit, "0");
-
+Trials::Trials(const TuneRequest& request) : request_(request), device_(Device::cpu()) {
+  // The table may not exist yet. This comes first, since adding a variable could upset a thread.
+  use_table("");
   device_ = device_for(request.bench);
   device_.select();
-  const bool on_gpu = device_.kind() != DeviceKind::cpu;
-  apply_defaults(request_, on_gpu);
-  join();
-  set_variable(kPacketLimit, "1T");
-  join();
-  key_ = identify();
-  if (!on_gpu && request_.bench.bind) bind_to_processor(rank(), key_.ranks);
+  apply_defaults(request_, device_.kind() != DeviceKind::cpu);
+
+  Testbed& testbed = join();
+  require_tunable(testbed);
+  if (!testbed.on_gpu() && request_.bench.bind) bind_to_processor(rank(), testbed.group().size());
 }
 
-void Trials::join() {
-  testbeds_.emplace_back(std::span(&request_.bench, 1),
-                         Group::from_environment(device_, request_.bench.group));
+Testbed& Trials::join() {
+  return testbeds_.emplace_back(std::span(&request_.bench, 1),
+                                Group::from_environment(device_, request_.bench.group));
 }
 
-Testbed& Trials::testbed_for(Way way) {
-  if (way == Way::automatic) return testbeds_[2];
-  return testbeds_[way == Way::one_shot_packets || way == Way::two_shot_packets ? 1 : 0];
-}
-
-TuningKey Trials::identify() {
-  Testbed& testbed = testbeds_.front();
-  TuningKey key{Topology::host, testbed.group().size(),
-                hardware_name(device_.kind(), device_.properties())};
-  if (!testbed.on_gpu()) return key;
-
-  require(count_distinct(testbed, key.hardware) == 1,
-          "the ranks have GPUs of different models, and an entry is for one");
-  key.topology = ranks_share_a_gpu(testbed) ? Topology::shared_gpu : Topology::separate_gpus;
-  const Support mps = device_.supports(Feature::mps);
-  if (key.topology == Topology::shared_gpu && !mps) {
-    fail(ErrorCode::unsupported, "ranks share a GPU without MPS, so their times would be those of ",
-         "time slices: ", mps.reason);
-  }
-  return key;
-}
-
-Curve Trials::prepare(std::string_view operation, bool has_packets) {
-  std::vector ways{Way::one_shot_bulk, Way::two_shot_bulk};
-  if (has_packets) ways.insert(ways.end(), {Way::one_shot_packets, Way::two_shot_packets});
-  if (testbeds_.size() > 2) ways.push_back(Way::automatic);
-
-  Curve curve{operation};
-  const std::size_t width = size_of(request_.bench.type);
-  for (const std::size_t size : request_.bench.sizes) {
-    Point point{};
-    for (Testbed& testbed : testbeds_) {
-      const auto uses = [&](Way way) { return &testbed_for(way) == &testbed; };
-      if (std::ranges::none_of(ways, uses)) continue;
-      const Workload workload = parse_operation(operation).prepare(testbed, size / width);
-      point.bytes = workload.count * width;
-      workloads_[{operation, point.bytes, &testbed}] = workload;
-    }
-    for (const Way way : ways) point.ways[way] = {};
-    // Sizes are rounded down to whole elements or rows, and two may come to the same.
-    if (curve.points.empty() || curve.points.back().bytes != point.bytes) {
-      curve.points.push_back(point);
-    }
-  }
-  return curve;
-}
-
-void Trials::run_round(Curve& curve, int round) {
-  for (Point& point : curve.points) {
-    for (std::size_t turn = 0; turn < point.ways.size(); ++turn) {  // Each round starts further on.
-      auto& [way, times] = *std::next(point.ways.begin(), (turn + round) % point.ways.size());
-      Testbed& testbed = testbed_for(way);
-      const Workload& workload = workloads_.at({curve.operation, point.bytes, &testbed});
-      const Measurement result = measure(testbed, workload, algorithm_of(way));
-      if (result.wrong != 0) {
-        fail(ErrorCode::system, curve.operation, " of ", point.bytes, " bytes, ", way, ", gave ",
-             result.wrong, " wrong values");
-      }
-      times.rounds.push_back(result.seconds[result.seconds.size() / 2]);
-      const auto added =
-          times.samples.insert(times.samples.end(), result.seconds.begin(), result.seconds.end());
-      std::ranges::inplace_merge(times.samples, added);
-    }
-  }
-}
-
-Survey Trials::survey() {
-  const bool on_gpu = testbeds_.front().on_gpu();
-  Survey survey{.key = key_,
-                .workload = describe_workload(request_.bench, on_gpu),
-                .all_reduce = prepare("all-reduce", /*has_packets=*/true),
-                .norm = prepare("all-reduce-rms-norm", /*has_packets=*/!on_gpu)};
+Survey Trials::run_survey(bool with_automatic) {
+  Testbed& testbed = testbeds_.back();
+  CurveTrial all_reduce(testbed, "all-reduce", with_automatic);
+  CurveTrial norm(testbed, "all-reduce-rms-norm", with_automatic);
   for (int round = 0; round < request_.rounds; ++round) {
-    run_round(survey.all_reduce, round);
-    run_round(survey.norm, round);
+    all_reduce.run_round(round);
+    norm.run_round(round);
   }
-  return survey;
+  return {.tuning = tuning_of(testbed.group()),
+          .workload = describe_workload(request_.bench, testbed.on_gpu()),
+          .all_reduce = all_reduce.curve(),
+          .norm = norm.curve()};
 }
 
 Survey Trials::verify(const std::optional<std::string>& table) {
-  set_variable(kTuningTable, table.value_or(""));
-  set_variable(kPacketLimit, packet_limit_);
+  use_table(table.value_or(""));
   join();
-  Settings settings = Settings::read();
-  settings.load_tuning(key_.hardware);
-
-  Survey result = survey();
-  result.thresholds = plan::thresholds_for(key_.topology, key_.ranks, settings);
-  result.source = plan::source_of_thresholds(key_.topology, key_.ranks, settings);
-  return result;
+  return run_survey(/*with_automatic=*/true);
 }
 
 void Trials::meet() {
-  testbeds_.front().barrier();
-  testbeds_.front().synchronize();
+  testbeds_.back().barrier();
+  testbeds_.back().synchronize();
 }
 
 }  // namespace symmem::cli

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 
 #include "bench/testbed.hpp"
 #include "tune/survey.hpp"
@@ -12,37 +10,30 @@
 
 namespace symmem::cli {
 
-/// A rank's part in a survey. No call can name a protocol, so there is a group whose limit sends
-/// every message in packets, one whose limit sends none, and later one as programs get it.
+/// A rank's part in a survey.
 class Trials {
  public:
-  /// Collective. Changes this process's `SYMMEM_PACKET_LIMIT` and `SYMMEM_TUNING`.
+  /// Collective. Changes this process's `SYMMEM_TUNING`.
   explicit Trials(const TuneRequest& request);
 
-  [[nodiscard]] int rank() { return testbeds_.front().group().rank(); }
+  [[nodiscard]] int rank() { return testbeds_.back().group().rank(); }
 
-  /// Collective. Times the forced ways. Throws if any result is wrong.
-  Survey survey();
+  /// Collective. Times the forced kernels. Throws if any result is wrong.
+  Survey survey() { return run_survey(/*with_automatic=*/false); }
 
-  /// Collective, and called once. The same beside `automatic`, in a group that loads `table`.
+  /// Collective. The same beside the automatic choice, in a new group that loads `table`.
   Survey verify(const std::optional<std::string>& table);
 
   /// Collective.
   void meet();
 
  private:
-  void join();
-  Testbed& testbed_for(Way way);
-  Curve prepare(std::string_view operation, bool has_packets);
-  void run_round(Curve& curve, int round);
-  TuningKey identify();
+  Testbed& join();
+  Survey run_survey(bool with_automatic);
 
   TuneRequest request_;  // With the device's defaults.
   Device device_;
-  std::string packet_limit_;      // The user's.
-  std::deque<Testbed> testbeds_;  // Bulk, packets, automatic.
-  TuningKey key_;
-  std::map<std::tuple<std::string_view, std::size_t, const Testbed*>, Workload> workloads_;
+  std::deque<Testbed> testbeds_;  // The last is in use. Releasing one would disturb its times.
 };
 
 }  // namespace symmem::cli

@@ -4,8 +4,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include "base/fail.hpp"
-#include "base/text.hpp"
+#include <symmem/environment.hpp>
+#include <symmem/text.hpp>
+
 #include "bench/placement.hpp"
 #include "console.hpp"
 #include "destination.hpp"
@@ -30,17 +31,20 @@ constexpr int kTooSlow = 3;
 void prepare_request(TuneRequest& request) {
   const DataType type = request.type.value_or(DataType::float32);
   require(type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16,
-          "--dtype: tuning takes in the fused norm, so it needs fp32, fp16 or bf16, not ", type);
+          "--dtype: tuning takes in the fused norm, so it needs fp32, fp16 or bf16, not {}",
+          to_string(type));
   const std::vector<std::size_t>& sizes = request.bench.sizes;
   require(std::ranges::all_of(sizes, [](std::size_t size) { return size >= sizeof(float); }),
-          "--sizes: the least is ", sizeof(float), " bytes");
+          "--sizes: the least is {} bytes", sizeof(float));
 
-  if (!request.table) request.table = environment_variable("SYMMEM_TUNING");
+  if (const std::string named = variable_or("SYMMEM_TUNING"); !request.table && !named.empty()) {
+    request.table = named;
+  }
   if (!request.verify) {
     request.table = request.table.value_or(kDefaultTable);
     require_writable_table(*request.table);
   } else if (request.table) {
-    parse_tuning(read_tuning_file(*request.table), *request.table);
+    TuningTable::read(*request.table);
   }
   if (request.table && request.bench.json && *request.bench.json != "-") {
     std::error_code absent;
@@ -57,11 +61,12 @@ int tune_as_rank(const TuneRequest& request) {
   const Output output(trials.rank(), request.bench.json);
   if (!request.verify) {
     const Survey survey = trials.survey();
-    const plan::Thresholds thresholds = fit(survey);
-    output.show(concat("# Measured for ", survey.key, ": ", thresholds, "\n"));
+    const Thresholds thresholds = fit(survey);
+    output.show(fmt::format("# Measured for {}: {}\n", to_string(survey.tuning.key),
+                            to_string(thresholds)));
     if (trials.rank() == 0) store_entry(*request.table, survey, thresholds);
-    output.show(concat("# Saved. Groups use it with SYMMEM_TUNING set to ",
-                       printable(std::filesystem::absolute(*request.table).native()), "\n#\n"));
+    output.show(fmt::format("# Saved. Groups use it with SYMMEM_TUNING set to {}\n#\n",
+                            printable(std::filesystem::absolute(*request.table).native())));
     trials.meet();
   }
 
@@ -88,7 +93,7 @@ int tune(TuneRequest request, std::vector<std::string> command) {
   std::vector<int>& counts = request.rank_counts;
   if (const int launched = launched_size().value_or(1); launched > 1) {
     require(counts.empty() || counts == std::vector{launched},
-            "-n contradicts the launcher, which started ", launched, " ranks");
+            "-n contradicts the launcher, which started {} ranks", launched);
     return tune_as_rank(request);
   }
 
@@ -104,7 +109,7 @@ int tune(TuneRequest request, std::vector<std::string> command) {
   command.insert(command.end(), {"--ranks", ""});  // The last one counts.
   int result = 0;
   for (const int ranks : counts) {
-    command.back() = concat(ranks);
+    command.back() = std::to_string(ranks);
     const int code =
         launch({.command = command, .ranks = ranks, .gpus = *gpus, .mps = request.bench.mps});
     if (code != 0 && code != kTooSlow) return code;

@@ -115,6 +115,15 @@ std::string to_string(const TuningKey& key) {
   return concat("[", key.topology, ", ", key.ranks, " ranks, ", key.hardware, "]");
 }
 
+std::string to_string(const Thresholds& thresholds) {
+  std::string text;
+  for (std::size_t i = 0; i < kThresholdNames.size(); ++i) {
+    text += concat(i == 0 ? "" : ", ", kThresholdNames[i], " ",
+                   describe_threshold(thresholds.values()[i]));
+  }
+  return text;
+}
+
 std::string describe_threshold(std::size_t bytes) {
   if (bytes == kUnlimited) return "unlimited";
   for (const auto& [shift, unit] : {std::pair{20, " MiB"}, {10, " KiB"}}) {

@@ -8,10 +8,6 @@
 
 namespace symmem::bootstrap {
 
-/// Names a socket on which the launcher listens for this rank alone. Connecting is the whole
-/// message.
-inline constexpr const char* kBlameSocketVariable = "SYMMEM_RUN_BLAME_SOCKET";
-
 /// Returns `error`, having first told the launcher if it blames another rank.
 Error report_blame(const Member& member, Error error) noexcept;
 

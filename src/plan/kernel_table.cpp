@@ -138,7 +138,7 @@ std::vector<KernelInfo> list_kernels(const KernelRow& row, const Target& target)
 }
 
 KernelId one_shot_on_gpu(const Target& target, const Sizes& sizes, Piece piece) {
-  const std::size_t limit = piece == Piece::share ? target.thresholds.longest_share(target.ranks)
+  const std::size_t limit = piece == Piece::share ? longest_share(target.thresholds, target.ranks)
                                                   : target.thresholds.one_shot_packets;
   return sizes.piece * sizes.rows <= limit && can_run(target, KernelId::one_shot_ll, sizes)
              ? KernelId::one_shot_ll

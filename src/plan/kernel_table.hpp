@@ -106,10 +106,9 @@ std::vector<KernelInfo> list_kernels(const KernelRow& row, const Target& target)
 
 /// Whether the query forces a two-shot, or leaves the choice open and is too large for a one-shot.
 inline bool wants_two_shot(const Target& target, const Query& query) {
-  const Algorithm algorithm = query.algorithm == Algorithm::automatic
-                                  ? target.thresholds.choose(query.operation, query.sizes.piece)
-                                  : query.algorithm;
-  return algorithm == Algorithm::two_shot;
+  if (query.algorithm != Algorithm::automatic) return query.algorithm == Algorithm::two_shot;
+  const bool norm = query.operation == Operation::all_reduce_rms_norm;
+  return query.sizes.piece > (norm ? target.thresholds.one_shot_norm : target.thresholds.one_shot);
 }
 
 /// The LL kernel while it has room and the thresholds favour it, and otherwise the bulk one.

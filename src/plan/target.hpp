@@ -13,6 +13,7 @@ struct Target {
   Backend backend;
   int ranks;
   Thresholds thresholds;
+  Topology topology = Topology::host;  // Of ranks that share memory.
 };
 
 }  // namespace symmem::plan

@@ -69,13 +69,4 @@ std::string source_of_thresholds(Topology topology, int ranks, const Settings& s
   return source;
 }
 
-std::string to_string(const Thresholds& thresholds) {
-  std::string text;
-  for (std::size_t i = 0; i < kThresholdNames.size(); ++i) {
-    text += concat(i == 0 ? "" : ", ", kThresholdNames[i], " ",
-                   describe_threshold(thresholds.values()[i]));
-  }
-  return text;
-}
-
 }  // namespace symmem::plan

@@ -10,9 +10,8 @@ add_executable(symmem-test-culprit culprit.cpp)
 target_link_libraries(symmem-test-culprit PRIVATE symmem::symmem)
 
 set(tune ${PROJECT_SOURCE_DIR}/cli/tune)
-symmem_add_test(thresholds INTERNAL LABELS cli
-  SOURCES thresholds.cpp ${tune}/crossover.cpp ${tune}/survey.cpp)
-target_include_directories(symmem-test-thresholds PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+symmem_add_test(thresholds LABELS cli LIBRARIES symmem_measuring
+  SOURCES public_api.cpp thresholds.cpp ${tune}/crossover.cpp ${tune}/survey.cpp)
 
 find_program(SYMMEM_PYTEST NAMES pytest pytest-3)
 if(SYMMEM_PYTEST)

@@ -21,7 +21,8 @@ COPIES = [
 ]
 REDUCTIONS = ["all-reduce", "reduce", "reduce-scatter", "reduce-scatter-uneven"]
 IN_PLACE = [*REDUCTIONS, "all-reduce-rms-norm", *COPIES]
-WITH_DATA = [*IN_PLACE, "all-to-all-uneven", "send-recv", "send", "put", "get", "copy"]
+WITH_KERNELS = [*IN_PLACE, "all-to-all-uneven"]
+WITH_DATA = [*WITH_KERNELS, "send-recv", "send", "put", "get", "copy"]
 
 Result = subprocess.CompletedProcess[str]
 

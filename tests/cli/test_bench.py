@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from command import IN_PLACE, SYMMEM, WITH_DATA, bench, stand_in, symmem
+from command import IN_PLACE, SYMMEM, WITH_DATA, WITH_KERNELS, bench, stand_in, symmem
 
 QUICK = "--device cpu --samples 2"
 SIZES = "--sizes 0,6,1000,300K"
@@ -81,6 +81,7 @@ def test_the_table_and_the_json_agree(tmp_path: Path) -> None:
         size, time, spread = row["bytes"], row["time_us"], row["spread_us"]
         assert cells[:5] == [str(size), str(size // 2), "bfloat16", "sum", row["algorithm"]]
         assert (cells[5], cells[8], cells[9]) == (f"{time:.2f}", f"{row['busbw_gb_s']:.2f}", "0")
+        assert cells[10] == row["kernel"]
         assert 0 < spread["min"] <= spread["p25"] <= time <= spread["p75"] <= spread["max"]
         assert row["algbw_gb_s"] == pytest.approx(size / time / 1000)
         assert row["busbw_gb_s"] == pytest.approx(1.5 * row["algbw_gb_s"])
@@ -94,6 +95,35 @@ def test_a_wrong_value_fails_the_run(dtype: str) -> None:
     assert result.returncode == 1
     assert "FAILED" in result.stderr
     assert json.loads(result.stdout)["wrong"] > 0
+
+
+def test_kernels_are_named_and_forced() -> None:
+    def rows(arguments: str) -> list[tuple[str, str, str]]:
+        results = bench(f"all-reduce -n 2 {QUICK} {arguments}")["results"]
+        return [(row["requested_kernel"], row["kernel"], row["algorithm"]) for row in results]
+
+    assert rows("--sizes 64,1M") == [
+        (None, "one_shot_staged", "one_shot"),
+        (None, "two_shot_direct", "two_shot"),
+    ]
+    assert rows("--sizes 64 --kernel Two-Shot-Staged,automatic") == [
+        ("two_shot_staged", "two_shot_staged", "two_shot"),
+        (None, "one_shot_staged", "one_shot"),
+    ]
+
+
+@pytest.mark.parametrize("name", [*WITH_KERNELS, "barrier"])
+def test_all_kernels(name: str) -> None:
+    results = bench(f"{name} -n 3 {QUICK} {'' if name == 'barrier' else SIZES} --kernel all")
+    assert all(row["kernel"] == row["requested_kernel"] is not None for row in results["results"])
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"), [("send-recv", "ring"), ("send", "ring"), ("put", None)]
+)
+def test_a_call_between_two_ranks_shows_no_collectives_kernel(name: str, kernel: str) -> None:
+    (row,) = bench(f"{name} -n 2 {QUICK} --sizes 1K")["results"]
+    assert row["kernel"] == kernel
 
 
 def test_cases_share_a_job_and_override_its_options() -> None:
@@ -150,6 +180,10 @@ def test_joins_the_ranks_of_a_launcher() -> None:
         ("all-reduce --device tpu", "tpu"),
         ("all-reduce --op xor", "takes integers"),
         ("all-gather --op max", "--op does not apply to all-gather"),
+        ("put --kernel all", "--kernel does not apply to put"),
+        ("all-reduce --kernel all --algorithm one-shot", "exclude each other"),
+        ("all-reduce --device cpu --kernel fast", "use all, automatic, one_shot_staged"),
+        ("all-reduce --memory shared", "is not one of symmetric, ordinary"),
         ("-n 2", "name an operation"),
         ("all-reduce --offset 1,2,3", "INPUT,OUTPUT"),
         ("all-reduce --offset 1,2 --in-place", "one --offset for both"),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from command import BUILD, SYMMEM, WITH_DATA, bench, symmem
+from command import BUILD, SYMMEM, WITH_DATA, WITH_KERNELS, bench, symmem
 from examples import EXAMPLES
 
 CUDA = json.loads(symmem("doctor", "--json").stdout)["machine"]["cuda:0"]
@@ -33,6 +33,22 @@ def test_ranks_are_clients_of_a_private_daemon() -> None:
 def test_every_operation_in_a_graph(name: str) -> None:
     report = bench(f"{name} {QUICK}")
     assert (report["device"]["device"], report["method"]["name"]) == ("cuda:0", "graph")
+
+
+def test_every_kernel_by_name_at_an_offset() -> None:
+    cases = [word for name in WITH_KERNELS for word in ("--case", name)]
+    result = symmem(
+        "bench", *QUICK.split(), "--kernel", "all", "--offset", 1, *cases, "--json", "-"
+    )
+    assert result.returncode == 0, result.stderr
+    rows = [row for case in json.loads(result.stdout)["cases"] for row in case["results"]]
+    assert all(row["kernel"] == row["requested_kernel"] for row in rows)
+    assert {"one_shot_ll", "two_shot_bulk"} <= {row["kernel"] for row in rows}
+
+
+def test_a_group_takes_gpu_memory() -> None:
+    (row,) = bench("all-reduce -n 2 --sizes 1K --samples 2 --footprint")["results"]
+    assert 0 < row["group_bytes"] < 1 << 30
 
 
 def test_in_place_on_ordinary_memory() -> None:

@@ -45,9 +45,9 @@ def test_every_row_stands_beside_its_sibling(tmp_path: Path) -> None:
         pair = pairs[call, sibling]
         assert (pair["call"]["bytes"], pair["sibling"]["bytes"]) == sizes
         assert pair["ratio"] == pair["call"]["time_us"] / pair["sibling"]["time_us"]
-        shown = [f"{pair['call']['time_us']:.2f}", f"{pair['ratio']:.2f}x"]
+        shown = [f"{pair['call']['time_us']:.2f}", f"{pair['ratio']:.2f}x", pair["call"]["kernel"]]
         lines = [line for line in result.stdout.splitlines() if line.startswith(f"  {call} ")]
-        assert shown in [line.removeprefix(f"  {call}").split()[:2] for line in lines]
+        assert shown in [line.removeprefix(f"  {call}").split() for line in lines]
 
     assert [entry["call"] for entry in report["footprints"]] == ["all-reduce", "send-recv"]
     assert all(entry["group_bytes"] > 0 for entry in report["footprints"])

@@ -9,6 +9,7 @@ from command import SYMMEM, bench, stand_in, symmem
 SAMPLE = Path(__file__).parents[1] / "unit" / "tuning-v1.txt"
 HARDWARE = json.loads(symmem("doctor", "--json").stdout)["devices"][0]["hardware"]
 QUICK = ["--device", "cpu", "--sizes", "256,4K", "--rounds", "1", "--samples", "3"]
+HOST_KERNELS = ["one_shot_staged", "one_shot_direct", "two_shot_staged", "two_shot_direct"]
 BARRIER = [SYMMEM, "bench", "barrier", "--device", "cpu", "--samples", "1"]
 
 
@@ -29,12 +30,15 @@ def test_writes_a_table_and_checks_it(tmp_path: Path) -> None:
     assert re.search(r"within 5%, or the spread, of the best at \d of 4 points", result.stderr)
     report = json.loads(result.stdout)
     assert (report["format"], report["version"]) == ("symmem-tune", 1)
+    assert re.search(" +".join([*HOST_KERNELS, "automatic"]), result.stderr)
     assert report["source"] == f"from {table}:3"
 
     for point in report["results"]:
         times = {way: timed["time_us"] for way, timed in point["ways"].items()}
         automatic, verdict = times.pop("automatic"), point["verdict"]
-        assert len(times) == 4
+        kernels = [timed["kernel"] for timed in point["ways"].values()]
+        assert kernels[:4] == HOST_KERNELS
+        assert kernels[4] in HOST_KERNELS
         assert verdict["excess"] == pytest.approx(automatic / min(times.values()) - 1)
         assert verdict["holds"] == (verdict["excess"] <= verdict["allowance"])
 

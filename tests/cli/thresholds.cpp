@@ -69,13 +69,22 @@ Curve modelled(test::Random& random, double two_shot_latency) {
 TEST(Fit, RecoversTheThresholdsOfAModel) {
   for (int seed = 0; seed < 20; ++seed) {
     test::Random random(seed);
-    const plan::Thresholds found =
-        fit({{Topology::shared_gpu, 8, ""}, "", modelled(random, 10), modelled(random, 37)});
+    const Thresholds found =
+        fit({{{Topology::shared_gpu, 8, ""}}, "", modelled(random, 10), modelled(random, 37)});
     const std::array<double, 4> crossings{12e3, 48e3, 200e3, 800e3};
     for (std::size_t i = 0; i < crossings.size(); ++i) {
       EXPECT_NEAR(found.values()[i], crossings[i], 0.25 * crossings[i]) << kThresholdNames[i];
     }
   }
+}
+
+TEST(Fit, StopsWhereTheFasterKernelHasNoMoreRoom) {
+  test::Random random(1);
+  Curve curve = modelled(random, 10);
+  for (Point& point : curve.points) {
+    if (point.bytes > 512 << 10) point.ways.erase(Way::two_shot_packets);
+  }
+  EXPECT_EQ(fit({{{Topology::shared_gpu, 8, ""}}, "", curve, curve}).sliced_packets, 512U << 10);
 }
 
 TEST(Judge, AllowsFivePerCentOrTheSpread) {

@@ -49,7 +49,8 @@ Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health&
                const backend::FormLayout<Engine>& layout, backend::Window window,
                const SmBudget& budget, const Settings& settings)
     : backend::Engine({plan::Backend::gpu, team.size(),
-                       plan::thresholds_for(budget.topology, team.size(), settings)}),
+                       plan::thresholds_for(budget.topology, team.size(), settings),
+                       budget.topology}),
       window_(std::move(window)),
       sm_limit_(budget.sm_limit),
       health_(health),

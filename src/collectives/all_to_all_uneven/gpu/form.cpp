@@ -9,7 +9,7 @@ namespace {
 
 /// The longest piece may be twice as long as those of an even exchange in packets.
 std::size_t packet_limit(const plan::Target& target) {
-  return 2 * target.thresholds.longest_share(target.ranks);
+  return 2 * plan::longest_share(target.thresholds, target.ranks);
 }
 
 class GpuForm final : public Form {

@@ -1,4 +1,4 @@
-// One method for every contender.
+// What is timed beside MPI, on what data, and how it is checked.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,8 @@
 #include <vector>
 
 #include <symmem/symmem.hpp>
+
+#include "bench/timing.hpp"
 
 namespace versus_mpi {
 
@@ -30,11 +32,9 @@ struct Contender {
 struct Result {
   std::string name;
   std::string_view algorithm = {};
-  std::vector<double> samples_us = {};  // Ascending.
-  std::uint64_t wrong_calls = 0;        // Over all ranks.
-
-  [[nodiscard]] double quantile(double fraction) const;
-  [[nodiscard]] double median() const { return quantile(0.5); }
+  symmem::cli::Spread time = {};
+  std::size_t calls = 0;
+  std::uint64_t wrong_calls = 0;  // Over all ranks.
 };
 
 struct Row {
@@ -42,7 +42,7 @@ struct Row {
   std::vector<Result> results;  // MPI's comes first.
 
   [[nodiscard]] double speedup(const Result& result) const {
-    return results.front().median() / result.median();
+    return results.front().time.median / result.time.median;
   }
 };
 

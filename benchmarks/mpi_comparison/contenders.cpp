@@ -1,19 +1,21 @@
-#include "timing.hpp"
+#include "contenders.hpp"
 
 #include <mpi.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cmath>
+#include <array>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <random>
 
 namespace versus_mpi {
 namespace {
 
+using symmem::cli::HostCall;
+
 constexpr std::size_t kRounds = 3;
-constexpr int kAllocations = 51;
+constexpr std::size_t kAllocations = 51;
 constexpr std::size_t kBytesPerRound = std::size_t{128} << 20;
 
 /// Random whole numbers, whose sum is exact in any order. They repeat with a prime period, so that
@@ -75,15 +77,6 @@ class Pattern {
   std::vector<std::byte> sum_;
 };
 
-template <class Call>
-double microseconds_for(symmem::Group& group, const Call& call) {
-  group.barrier();
-  const auto start = std::chrono::steady_clock::now();
-  call();
-  const auto end = std::chrono::steady_clock::now();
-  return std::chrono::duration<double, std::micro>(end - start).count();
-}
-
 /// Collective. Whether `mine` was zero, and a store to it shows in the next rank's `previous`.
 bool is_shared(symmem::Group& group, std::span<std::byte> mine, std::span<std::byte> previous) {
   const bool zero = std::ranges::count(mine, std::byte{0}) == std::ssize(mine);
@@ -92,71 +85,76 @@ bool is_shared(symmem::Group& group, std::span<std::byte> mine, std::span<std::b
   return zero && previous.back() == static_cast<std::byte>(group.rank() + 1);
 }
 
-/// Keeps each call's slowest rank.
-void combine_ranks(Result& result) {
-  MPI_Allreduce(MPI_IN_PLACE, result.samples_us.data(), static_cast<int>(result.samples_us.size()),
-                MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  MPI_Allreduce(MPI_IN_PLACE, &result.wrong_calls, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-  std::ranges::sort(result.samples_us);
+/// Collective. Times `calls`, one for each of the row's results. A call counts its slowest rank.
+void fill_in(Row& row, symmem::Group& group, std::span<const HostCall> calls,
+             symmem::cli::Turns turns) {
+  auto times = symmem::cli::time_on_host(group, calls, turns);
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    std::vector<double>& seconds = times[index];
+    Result& result = row.results[index];
+    MPI_Allreduce(MPI_IN_PLACE, seconds.data(), static_cast<int>(seconds.size()), MPI_DOUBLE,
+                  MPI_MAX, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &result.wrong_calls, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    std::ranges::sort(seconds);
+    result.time = symmem::cli::spread_of(seconds);
+    result.calls = seconds.size();
+  }
 }
 
 }  // namespace
 
-double Result::quantile(double fraction) const {
-  const auto last = static_cast<double>(samples_us.size() - 1);
-  return samples_us[static_cast<std::size_t>(std::lround(fraction * last))];
-}
-
 Row measure(symmem::Group& group, std::span<const Contender> contenders, std::size_t bytes,
             std::size_t max_calls, unsigned seed) {
+  Row row{bytes, std::vector<Result>(contenders.size())};
+  std::vector<HostCall> calls;
+  std::size_t calls_made = 0;
+  for (std::size_t index = 0; index < contenders.size(); ++index) {
+    const Contender& contender = contenders[index];
+    Result& result = row.results[index];
+    result.name = contender.name;
+    const auto pattern = std::make_shared<Pattern>(group, contender.type, seed);
+    const std::size_t count = bytes / symmem::size_of(contender.type);
+    const auto write = [&, pattern] { pattern->write(contender.input.first(bytes), calls_made); };
+    const auto sum = [&, count] { result.algorithm = contender.all_reduce(count); };
+    const auto check = [&, pattern] {
+      if (!pattern->matches(contender.output.first(bytes), calls_made++)) ++result.wrong_calls;
+    };
+    calls.push_back({write, sum, check});
+  }
+
   const std::size_t timed = std::max<std::size_t>(
       3, std::min(kBytesPerRound / bytes, (max_calls + kRounds - 1) / kRounds));
-  const std::size_t warm_ups = 1 + timed / 10;
-
-  Row row{bytes, {}};
-  for (const Contender& contender : contenders) row.results.push_back({contender.name});
-
-  std::size_t call = 0;
-  for (std::size_t turn = 0; turn < kRounds * contenders.size(); ++turn) {
-    const Contender& contender = contenders[turn % contenders.size()];
-    Result& result = row.results[turn % contenders.size()];
-    const Pattern pattern(group, contender.type, seed);
-    for (std::size_t index = 0; index < warm_ups + timed; ++index, ++call) {
-      pattern.write(contender.input.first(bytes), call);
-      const double took = microseconds_for(group, [&] {
-        result.algorithm = contender.all_reduce(bytes / symmem::size_of(contender.type));
-      });
-      if (index >= warm_ups) result.samples_us.push_back(took);
-      if (!pattern.matches(contender.output.first(bytes), call)) ++result.wrong_calls;
-    }
-  }
-  for (Result& result : row.results) combine_ranks(result);
+  fill_in(row, group, calls, {.rounds = kRounds, .warm_ups = 1 + timed / 10, .timed = timed});
   return row;
 }
 
 Row measure_allocation(symmem::Group& group, std::size_t bytes) {
-  const int previous = (group.rank() + group.size() - 1) % group.size();
-  Result theirs{"MPI"};
-  Result ours{"allocate"};
-  for (int index = 0; index < kAllocations; ++index) {
-    MPI_Win window{};
-    std::byte* mine = nullptr;
-    theirs.samples_us.push_back(microseconds_for(group, [&] {
-      MPI_Win_allocate_shared(static_cast<MPI_Aint>(bytes), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &mine,
-                              &window);
-      std::memset(mine, 0, bytes);
-    }));
-    MPI_Win_free(&window);
+  Row row{bytes, {{"MPI"}, {"allocate"}}};
+  const auto nothing = [] {};
 
-    std::optional<symmem::Buffer> buffer;
-    ours.samples_us.push_back(microseconds_for(group, [&] { buffer = group.allocate(bytes); }));
+  MPI_Win window{};
+  const auto allocate_window = [&] {
+    std::byte* mine = nullptr;
+    MPI_Win_allocate_shared(static_cast<MPI_Aint>(bytes), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &mine,
+                            &window);
+    std::memset(mine, 0, bytes);
+  };
+
+  std::optional<symmem::Buffer> buffer;
+  const auto check_and_free_buffer = [&] {
     // `MPI_Win_free` waits too. Else the check would take cores from ranks still on the clock.
     group.barrier();
-    if (!is_shared(group, buffer->local().host(), buffer->peer(previous).host()))
-      ++ours.wrong_calls;
-  }
-  Row row{bytes, {theirs, ours}};
-  for (Result& result : row.results) combine_ranks(result);
+    const int previous = (group.rank() + group.size() - 1) % group.size();
+    if (!is_shared(group, buffer->local().host(), buffer->peer(previous).host())) {
+      ++row.results[1].wrong_calls;
+    }
+    buffer.reset();
+  };
+
+  const std::array calls{
+      HostCall{nothing, allocate_window, [&] { MPI_Win_free(&window); }},
+      HostCall{nothing, [&] { buffer = group.allocate(bytes); }, check_and_free_buffer}};
+  fill_in(row, group, calls, {.rounds = kAllocations});
   return row;
 }
 

@@ -1,0 +1,47 @@
+#include "bench/selections.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include <symmem/text.hpp>
+
+#include "bench/operations.hpp"
+#include "console.hpp"
+
+namespace symmem::cli {
+
+std::vector<Selection> selections_for(Testbed& testbed, std::size_t bytes) {
+  const Request& request = testbed.request();
+  const Operation& operation = *request.operation;
+  std::vector<Selection> selections;
+  if (request.kernels.empty()) {
+    for (const Algorithm algorithm : request.algorithms) selections.push_back({algorithm});
+    return selections;
+  }
+
+  // A kernel's limit is for equal shares, and the largest uneven one is under twice as large.
+  if (operation.takes(kUneven)) bytes *= 2;
+  const auto add = [&](const KernelInfo& kernel) {
+    if (bytes <= kernel.max_bytes) selections.push_back({.kernel = kernel.name});
+  };
+  const std::vector<KernelInfo> kernels = testbed.group().kernels(operation.call);
+  for (const std::string& name : request.kernels) {
+    if (name == "automatic" || name == "auto") {
+      selections.emplace_back();
+    } else if (name == "all") {
+      // Multicast needs hardware and operands of its own, and a call that is refused ends the job.
+      for (const KernelInfo& kernel : kernels) {
+        if (kernel.algorithm != Algorithm::multicast) add(kernel);
+      }
+    } else {
+      const auto kernel = std::ranges::find(kernels, name, &KernelInfo::name);
+      require(kernel != kernels.end(), "--kernel: {} has no {} here; use all, automatic, {}",
+              operation.name, in_quotes(name),
+              fmt::join(kernels | std::views::transform(&KernelInfo::name), ", "));
+      add(*kernel);
+    }
+  }
+  return selections;
+}
+
+}  // namespace symmem::cli
