@@ -71,8 +71,8 @@ void Batch::cancel() {
 void Batch::plan() {
   for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
     if (!lane->sends.empty() || !lane->receives.empty()) {
-      lane->launches.push_back(plan_transfer(std::move(lane->sends), std::move(lane->receives),
-                                             lane->communicator->identity().rank));
+      lane->launches.push_back(
+          plan_transfer(*lane->communicator, std::move(lane->sends), std::move(lane->receives)));
     }
     for (auto other = lanes_.begin(); other != lane; ++other) require_own_streams(*other, *lane);
   }

@@ -37,7 +37,7 @@ class Call {
             " is more than memory can hold");
   }
 
-  [[nodiscard]] const Communicator& communicator() const { return *communicator_; }
+  [[nodiscard]] Communicator& communicator() const { return *communicator_; }
   [[nodiscard]] DataType type() const { return type_; }
   [[nodiscard]] int size() const { return communicator_->identity().size; }
 

@@ -25,9 +25,7 @@ Communicator::Communicator(const Identity& self) : identity_(self), timeline_(se
 
 void Communicator::join(const Form& form) {
   try {
-    Group group = form(stop_.get_token());
-    Buffer scratch = group.allocate(Resources::kScratchBytes, {.multicast = false});
-    resources_ = Resources{std::move(group), std::move(scratch)};
+    resources_ = Resources{form(stop_.get_token())};
   } catch (...) {
     join_error_ = std::current_exception();
     state_ = State::failed_to_join;
@@ -68,6 +66,14 @@ std::optional<Error> Communicator::lasting_hold() {
   hold_first_seen_.compare_exchange_strong(never, running_time());
   if (running_time() - hold_first_seen_.load() < std::chrono::seconds(1)) return std::nullopt;
   return fault;
+}
+
+// Not from the stream's pool: a captured call would get allocation nodes, with which a graph can be
+// neither cloned nor nested.
+void Communicator::reserve_scratch() {
+  const std::scoped_lock lock(call_mutex_);
+  std::optional<Memory>& scratch = resources_->scratch;
+  if (!scratch) scratch = identity_.device.allocate(Resources::kScratchBytes);
 }
 
 void Communicator::launch(std::span<const cudaStream_t> streams, Work work) {

@@ -27,7 +27,9 @@ struct Resources {
   static constexpr std::size_t kScratchBytes = std::size_t{16} << 20;
 
   Group group;
-  Buffer scratch;  ///< Any call may use all of it, since they run one at a time.
+  /// Absent until `Communicator::reserve_scratch`. Any call may use all of it, since calls run one
+  /// at a time.
+  std::optional<Memory> scratch = {};
 };
 
 using Work = std::function<void(Resources&, StreamView)>;
@@ -73,6 +75,10 @@ class Communicator {
   /// The fault, once this has seen it hold a stream for a second. A program that is dealing with
   /// the fault has aborted by then.
   [[nodiscard]] std::optional<Error> lasting_hold();
+
+  /// Allocates the scratch, unless an earlier call has. It is local, and allowed in a capture. Call
+  /// it before any of the batch is launched, so that a lack of memory fails no group.
+  void reserve_scratch();
 
   /// Queues `work` behind the earlier calls. If that fails, so does the group: its other ranks are
   /// waiting by now.

@@ -63,7 +63,8 @@ std::vector<std::size_t> overwritten_sends(std::span<const Send> sends,
   return indices;
 }
 
-/// Deals messages into rounds that each take `quota` a peer, so both ends of a message agree.
+/// Splits messages into rounds of at most `quota` for each peer. A message's round depends only on
+/// its number among those between its two ranks, so both put it in the same one.
 template <class Message>
 std::vector<std::vector<Message>> deal(std::span<const Message> messages, int size,
                                        std::size_t quota) {
@@ -93,33 +94,43 @@ void transfer(Group& group, std::span<const Send> sends, std::span<const Recv> r
   }
 }
 
+/// The room that a copy of the message takes, so that the next one is aligned.
+std::size_t padded_bytes(const Send& send) { return (send.data.count + 15) / 16 * 16; }
+
+std::size_t bytes_to_copy(std::span<const Send> sends, std::span<const std::size_t> overwritten) {
+  std::size_t bytes = 0;
+  for (const std::size_t index : overwritten) bytes += padded_bytes(sends[index]);
+  return bytes;
+}
+
 /// Sends copies of the `overwritten` messages. NCCL would let them race with the receives.
 void transfer_in_place(Resources& resources, std::vector<Send> sends,
                        std::span<const std::size_t> overwritten, std::span<const Recv> receives,
                        StreamView stream) {
-  const auto padded = [&](std::size_t index) { return (sends[index].data.count + 15) / 16 * 16; };
-  std::size_t bytes = 0;
-  for (const std::size_t index : overwritten) bytes += padded(index);
-
+  const std::size_t bytes = bytes_to_copy(sends, overwritten);
   const Device device = resources.group.device();
   std::optional<Memory> spill;  // Freed in stream order.
   if (bytes > Resources::kScratchBytes) {
     spill = device.allocate(bytes, MemoryKind::device, {.stream = stream});
   }
-  std::byte* copy = (spill ? spill->span<std::byte>() : resources.scratch.local()).data();
+  std::byte* copy = (spill ? spill : resources.scratch)->span<std::byte>().data();
   for (const std::size_t index : overwritten) {
     AnyConstSpan& message = sends[index].data;
     device.copy(copy, message.data, message.count, stream);
-    message.data = std::exchange(copy, copy + padded(index));
+    message.data = std::exchange(copy, copy + padded_bytes(sends[index]));
   }
   transfer(resources.group, sends, receives, stream);
 }
 
 }  // namespace
 
-Work plan_transfer(std::vector<Send> sends, std::vector<Recv> receives, int rank) {
-  pair_own_messages(sends, receives, rank);
+Work plan_transfer(Communicator& communicator, std::vector<Send> sends,
+                   std::vector<Recv> receives) {
+  pair_own_messages(sends, receives, communicator.identity().rank);
   std::vector<std::size_t> overwritten = overwritten_sends(sends, receives);
+  if (!overwritten.empty() && bytes_to_copy(sends, overwritten) <= Resources::kScratchBytes) {
+    communicator.reserve_scratch();
+  }
   return [sends = std::move(sends), receives = std::move(receives),
           overwritten = std::move(overwritten)](Resources& resources, StreamView stream) {
     if (!overwritten.empty()) {

@@ -8,8 +8,8 @@
 
 namespace symmem::nccl {
 
-/// Turns the messages that `rank` has in one group, all counted in bytes, into what
-/// `Group::send_recv` takes. Throws if they can never complete.
-Work plan_transfer(std::vector<Send> sends, std::vector<Recv> receives, int rank);
+/// Turns a communicator's messages of one NCCL group, all counted in bytes, into calls of
+/// `Group::send_recv`. Throws if they can never complete, or if there is no memory for a copy.
+Work plan_transfer(Communicator& communicator, std::vector<Send> sends, std::vector<Recv> receives);
 
 }  // namespace symmem::nccl

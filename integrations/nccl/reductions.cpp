@@ -22,13 +22,14 @@ Reduction reduction_of(const Call& call, ncclRedOp_t op) {
   const PreMulSum custom = call.communicator().reductions.get(op);
   require(custom.type == call.type(), "the reduction was made for ", to_string(custom.type),
           ", not ", to_string(call.type()));
+  call.communicator().reserve_scratch();
   return {sum, custom.factor};
 }
 
 /// Calls `collective(input, output, tag)`, whose input has `rows` rows as long as its output.
 ///
 /// With a factor the scaled input has nowhere to go but the scratch buffer, so this takes as many
-/// columns at a time as fit. Peers then read it in place. The tag counts the pieces that are left,
+/// columns at a time as fit. The tag counts the pieces that are left,
 /// so a piece matches neither a plain sum nor a piece of a longer call.
 void reduce_rows(Resources& on, AnyConstSpan input, int rows, AnySpan output,
                  const std::optional<Factor>& factor, StreamView stream, const auto& collective) {
@@ -40,7 +41,7 @@ void reduce_rows(Resources& on, AnyConstSpan input, int rows, AnySpan output,
   const std::size_t element = size_of(input.type);
   const std::size_t width = input.count / rows;
   const std::size_t step = Resources::kScratchBytes / rows / kAlignment * kAlignment / element;
-  std::byte* scratch = on.scratch.local().data();
+  std::byte* scratch = on.scratch->span<std::byte>().data();
 
   for (std::size_t first = 0; first < width; first += step) {
     const std::size_t count = std::min(step, width - first);

@@ -25,9 +25,11 @@ foreach(ranks 2 4)
     COMMAND symmem-nccl-cuda --device=cuda --ranks=${ranks} --seed=${ranks} --gtest_brief=1)
 endforeach()
 
-symmem_add_test_program(symmem-nccl-reset SOURCES reset.cpp
-  LIBRARIES symmem::nccl CUDA::cudart_static)
-symmem_add_test_run(nccl.cuda.reset LABELS gpu nccl COMMAND symmem-nccl-reset)
+foreach(name footprint reset)
+  symmem_add_test_program(symmem-nccl-${name} SOURCES ${name}.cpp
+    LIBRARIES symmem::nccl CUDA::cudart_static)
+  symmem_add_test_run(nccl.cuda.${name} LABELS gpu nccl COMMAND symmem-nccl-${name})
+endforeach()
 
 if(SYMMEM_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)

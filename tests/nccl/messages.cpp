@@ -1,4 +1,5 @@
 // Send and receive, and the order of calls on streams and in graphs.
+#include <cstdint>
 #include <functional>
 
 #include "nccl/client.hpp"
@@ -256,6 +257,35 @@ RANK_TEST(Order, HoldsAmongReplaysAndEagerCalls) {
   rank.fixture<Client>().finish();
   output.expect(data.reduced(kWord, ReduceOp::sum), kCount);
   output.check();
+}
+
+RANK_TEST(Graphs, MayHoldTheFirstCallThatNeedsScratch) {
+  constexpr std::size_t kCount = 1234;
+  for (const bool scales : {true, false}) {
+    Client client(rank);  // A new communicator, which has no scratch yet.
+    Array words = own_words(rank, kCount);
+    const auto replay = streams::capture(client.stream, [&] {
+      auto& [comm, owner, stream, data] = client;
+      ok(ncclGroupStart());
+      if (scales) {
+        std::uint32_t factor = 3;
+        ncclRedOp_t op = ncclSum;
+        ok(ncclRedOpCreatePreMulSum(&op, &factor, ncclUint32, ncclScalarHostImmediate, comm));
+        ok(ncclAllReduce(words.at(), words.at(), kCount, ncclUint32, op, comm, stream));
+      } else {
+        ok(ncclSend(words.at(), kCount, ncclUint32, neighbour(rank, 1), comm, stream));
+        ok(ncclRecv(words.at(), kCount, ncclUint32, neighbour(rank, -1), comm, stream));
+      }
+      ok(ncclGroupEnd());
+    });
+    replay();
+    client.finish();
+
+    const Tape& sums = client.data.reduced(kWord, ReduceOp::sum);
+    const Tape tripled(kWord, kCount, [&](auto index) { return sums[index] * 3; });
+    words.expect(scales ? tripled : client.data.input(kWord, neighbour(rank, -1)), kCount);
+    words.check();
+  }
 }
 
 RANK_TEST(Graphs, ReplayOnNewDataAndScalarsAmongEagerCalls) {
