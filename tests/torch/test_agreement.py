@@ -74,6 +74,13 @@ class Calls:
     def uneven(self):
         return dist.all_to_all(self.three(), self.three(), **self.how)
 
+    def splits(self):
+        tensors = (self.tensor(3, torch.float32, torch.int32) for _ in range(2))
+        return dist.all_to_all_single(*tensors, [1, 1, 1], [1, 1, 1], **self.how)
+
+    def splits_as_bytes(self):
+        return dist.all_to_all_single(self.as_bytes(3), self.as_bytes(3), [1] * 3, **self.how)
+
     def longer_list(self):
         tensors = [self.tensor(2) for _ in range(self.either(2, 3))]
         return self.group.allreduce_coalesced(tensors)
@@ -105,6 +112,8 @@ DIFFERENCES = {
     "scatter": (Calls.scatter, "stands for bool"),
     "all-to-all": (Calls.all_to_all, "stands for bool"),
     "uneven all-to-all": (Calls.uneven, "bool"),
+    "splits": (Calls.splits, "int32"),
+    "splits as bytes": (Calls.splits_as_bytes, "stands for bool"),
     "longer list": (Calls.longer_list, "a list of tensors"),
     "packed list": (Calls.packed_list, "a list of tensors"),
     "message": (Calls.message, "bool"),
@@ -130,7 +139,7 @@ def test_barrier_is_no_uneven_all_to_all():
     with doomed_group("cpu") as group:
         calls = Calls("cpu", group, odd=False)
         work = dist.barrier(**calls.how) if dist.get_rank() == 1 else calls.uneven()
-        with pytest.raises(dist.DistBackendError, match="stands for an uneven all-to-all"):
+        with pytest.raises(dist.DistBackendError, match=r"mismatch.*all_to_all_uneven"):
             work.wait()
 
 

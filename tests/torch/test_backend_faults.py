@@ -64,6 +64,8 @@ MISTAKES = {
     "bit_and": lambda t, g: dist.all_reduce(t, dist.ReduceOp.BAND, g),
     "list has 1 tensors": lambda t, g: dist.all_gather([t], t, g),
     "do not add up": lambda t, g: dist.all_to_all_single(t, t, [1, 1, 1], [1, 1, 1], g),
+    "not be negative": lambda t, g: dist.all_to_all_single(t, t, [5, -1, 0], [4, 0, 0], g),
+    "2 split sizes for 3": lambda t, g: dist.all_to_all_single(t, t, [2, 2], [2, 2], g),
     "one type": lambda t, g: dist.all_gather_into_tensor(t.repeat(3).int(), t, g),
 }
 

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 import test_agreement as agreement
+import test_all_to_all as all_to_all
 import test_backend_faults as faults
 import test_batches as batches
 import test_collectives as collectives
@@ -34,6 +35,7 @@ def test_collective(device, name):
     "test",
     [
         collectives.test_in_place_as_sharded_training_does_it,
+        all_to_all.test_input_and_output_may_overlap,
         groups.test_overlapping_subgroups,
         messages.test_batch_round_a_ring,
         messages.test_open_receive_holds_up_no_collective_and_no_send,
@@ -49,6 +51,11 @@ def test_collective(device, name):
 )
 def test_as_on_one_machine(device, test):
     test(device)
+
+
+@on_two_machines
+def test_random_splits(device):
+    all_to_all.test_random_splits(device, all_to_all.exchange_single)
 
 
 @on_two_machines

@@ -11,13 +11,13 @@
 namespace symmem::pytorch::distributed {
 namespace {
 
+/// With `Calls::messages`, the one group for messages stands in for the collectives' too.
 std::shared_ptr<Communicator> connect_as(const std::string& name, const Membership& membership,
-                                         c10::Device device, Timeout timeout,
-                                         bool messages_only = false) {
+                                         c10::Device device, Timeout timeout, Calls calls) {
   const auto wire = std::make_shared<Wire>(membership, device);
   const AllGather all_gather = all_gather_over(membership.store, name, membership.rank,
                                                membership.size, timeout, membership.has_left);
-  const auto form = [&](int lane, c10::Device where) {
+  const auto form = [&](int lane, c10::Device where, Calls kind) {
     return Group::from_network(
         to_device(where),
         {.rank = membership.rank,
@@ -25,18 +25,21 @@ std::shared_ptr<Communicator> connect_as(const std::string& name, const Membersh
          .all_gather = all_gather,
          .exchange = [wire, lane](const MessageBatch& batch) { wire->exchange(batch, lane); },
          .takes_gpu_memory = where.is_cuda() && wire->takes_gpu_memory()},
-        {.timeout = timeout, .name = membership.name, .drain = membership.drain});
+        {.timeout = timeout, .name = membership.name, .drain = membership.drain, .calls = kind});
   };
 
-  const Group first = form(0, device);
+  const bool messages_only = calls == Calls::messages;
+  const Group first = form(0, device, messages_only ? Calls::messages : Calls::collectives);
   if (!spans_machines(first)) {
-    const Groups groups{first, messages_only ? first : form(1, device)};
+    const Groups groups{first, messages_only ? first : form(1, device, Calls::messages)};
     return device.is_cuda() ? make_cuda_communicator(groups, device)
                             : make_host_communicator(groups, device, nullptr);
   }
 
+  // Between machines, messages go through host memory whatever the device.
   wire->open(all_gather, timeout);
-  Groups groups{first, form(1, at::kCPU)};
+  const Group messages = form(1, at::kCPU, Calls::messages);
+  Groups groups{messages_only ? messages : first, messages};
   for (Group* group : {&groups.collectives, &groups.messages}) {
     group->on_fault([wire](const Error& fault) { wire->cut(fault); });
   }
@@ -47,7 +50,7 @@ std::shared_ptr<Communicator> connect_as(const std::string& name, const Membersh
 
 std::shared_ptr<Communicator> connect(const Membership& membership, c10::Device device,
                                       Timeout timeout) {
-  return connect_as(c10::str(device.type()), membership, device, timeout);
+  return connect_as(c10::str(device.type()), membership, device, timeout, Calls::all);
 }
 
 std::shared_ptr<Communicator> connect_pair(const Membership& membership, int peer,
@@ -60,7 +63,7 @@ std::shared_ptr<Communicator> connect_pair(const Membership& membership, int pee
   pair.name = c10::str(membership.name, " (ranks ", first, " and ", second, ')');
   pair.nccl_between_islands = false;
   return connect_as(c10::str(device.type(), '/', first, '-', second), pair, device, timeout,
-                    /*messages_only=*/true);
+                    Calls::messages);
 }
 
 }  // namespace symmem::pytorch::distributed

@@ -1,15 +1,12 @@
 // The calls that only move data.
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
+#include <optional>
 #include <utility>
-#include <vector>
 
-#include <ATen/ops/tensor.h>
+#include <c10/util/SmallVector.h>
 
 #include "c10d/collectives.hpp"
-#include "c10d/groups.hpp"
-#include "c10d/messages.hpp"
 #include "c10d/staging.hpp"
 #include "c10d/tags.hpp"
 #include "errors.hpp"
@@ -25,57 +22,48 @@ void require_equal_parts(at::TensorList parts, const at::Tensor& like, int ranks
   }
 }
 
-Tensors split_rows(const at::Tensor& tensor, at::IntArrayRef splits, int ranks) {
+CopyOptions copy_options(const Call& call, const at::Tensor& tensor) {
+  return call.with(CopyOptions{.tag = collective_tag(tensor)});
+}
+
+/// One count for each rank, in the units of `cargo`.
+using Counts = c10::SmallVector<std::size_t, 16>;
+
+Counts counts_of(at::TensorList parts) {
+  Counts counts;
+  for (const at::Tensor& part : parts) counts.push_back(cargo_count(part));
+  return counts;
+}
+
+/// `splits` are in rows. None means equal shares.
+Counts counts_of(const at::Tensor& tensor, at::IntArrayRef splits, int ranks) {
   require(tensor.dim() > 0, "a tensor with no dimensions cannot be split");
   const std::int64_t rows = tensor.size(0);
   if (splits.empty()) {
     require(rows % ranks == 0, rows, " rows do not divide among ", ranks, " ranks");
-    return tensor.tensor_split(ranks);
+    Counts shares(ranks, cargo_count(tensor) / ranks);
+    return shares;
   }
   require(std::cmp_equal(splits.size(), ranks), "there are ", splits.size(), " split sizes for ",
           ranks, " ranks");
-  require(std::reduce(splits.begin(), splits.end()) == rows, "the split sizes ", splits,
-          " do not add up to the tensor's ", rows, " rows");
-  return tensor.split_with_sizes(splits);
+  const std::size_t row = rows == 0 ? 0 : cargo_count(tensor) / rows;
+  Counts counts;
+  std::int64_t left = rows;
+  for (const std::int64_t split : splits) {
+    require(split >= 0, "the split sizes ", splits, " must not be negative");
+    if (left >= 0) left -= split;  // Stops before it can overflow.
+    counts.push_back(split * row);
+  }
+  require(left == 0, "the split sizes ", splits, " do not add up to the tensor's ", rows, " rows");
+  return counts;
 }
 
-/// gloo may hang or end the process on a message that does not fit its receive.
-void compare_contents(const Call& call, const Tensors& inputs, const Tensors& outputs,
-                      std::uint32_t tag) {
-  std::vector<std::int64_t> words;
-  for (const at::Tensor& input : inputs) {
-    const auto [bytes, type] = contents_of(input);
-    words.insert(words.end(), {bytes, type});
-  }
-  at::Tensor table = at::tensor(words).to(inputs.front().device());
-  call.group.all_to_all(cargo(table), cargo(table), call.with(CopyOptions{.tag = tag}));
-  call.group.synchronize(call.stream);
-  table = table.cpu();
-  const auto* word = table.const_data_ptr<std::int64_t>();
-  for (int peer = 0; peer < call.group.size(); ++peer, word += 2) {
-    require_fit(outputs[peer], {word[0], word[1]}, peer);
-  }
-}
-
-/// As messages, which each pair of ranks checks, and which need no counts on the device.
-void exchange_pieces(const Call& call, const Tensors& inputs, const Tensors& outputs) {
-  Messages messages;
-  for (int peer = 0; peer < call.group.size(); ++peer) {
-    messages.push_back({Message::send, inputs[peer], peer});
-    messages.push_back({Message::receive, outputs[peer], peer});
-  }
-  // Messages alone would wait out the deadline for a rank that is in another collective.
-  const std::uint32_t tag = collective_tag({}, Variant::uneven_all_to_all);
-  if (spans_machines(call.group)) {
-    compare_contents(call, inputs, outputs, tag);
-  } else {
-    call.group.barrier(call.with(BarrierOptions{.tag = tag}));
-  }
-  send_recv(call.group, messages, call.with<CallOptions>());
-}
-
-CopyOptions copy_options(const Call& call, const at::Tensor& tensor) {
-  return call.with(CopyOptions{.tag = collective_tag(tensor)});
+/// All-to-allv between plain runs. If they overlap, what is sent is what was there before.
+void all_to_all_uneven(const Call& call, const at::Tensor& in, const Counts& send,
+                       const at::Tensor& out, const Counts& receive) {
+  const at::Tensor source = Extent(in).overlaps(Extent(out)) ? in.clone() : in;
+  const HostCounts counts{{send.data(), send.size()}, {receive.data(), receive.size()}};
+  call.group.all_to_all_uneven(cargo(source), cargo(out), counts, copy_options(call, in));
 }
 
 }  // namespace
@@ -101,14 +89,12 @@ void all_gather(const Call& call) {
 
 void all_gather_list(const Call& call) {
   require_one_for_each_rank(call.outputs, call.group.size());
-  std::vector<std::size_t> counts;
-  counts.reserve(call.outputs.size());
-  for (const at::Tensor& part : call.outputs) counts.push_back(cargo_count(part));
-
+  const Counts counts = counts_of(call.outputs);
   const at::Tensor in = readable(only(call.inputs));
   const at::Tensor out = room_for(call.outputs, in);
   call.group.all_gather(cargo(in), cargo(out),
-                        call.with(AllGatherOptions{.counts = counts, .tag = collective_tag(in)}));
+                        call.with(AllGatherOptions{.counts = {counts.data(), counts.size()},
+                                                   .tag = collective_tag(in)}));
   unpack(call.outputs, out);
 }
 
@@ -152,8 +138,11 @@ void all_to_all(const Call& call, at::IntArrayRef input_splits, at::IntArrayRef 
   const at::Tensor& output = only(call.outputs);
   const int ranks = call.group.size();
   if (!input_splits.empty() || !output_splits.empty()) {
-    exchange_pieces(call, split_rows(input, input_splits, ranks),
-                    split_rows(output, output_splits, ranks));
+    const Counts send = counts_of(input, input_splits, ranks);
+    const Counts receive = counts_of(output, output_splits, ranks);
+    const at::Tensor out = writable(output);
+    all_to_all_uneven(call, readable(input), send, out, receive);
+    write_back(output, out);
     return;
   }
   require(input.dim() > 0 && input.size(0) % ranks == 0, "the rows of a tensor of sizes ",
@@ -167,7 +156,13 @@ void all_to_all(const Call& call, at::IntArrayRef input_splits, at::IntArrayRef 
 void all_to_all_list(const Call& call) {
   require_one_for_each_rank(call.inputs, call.group.size());
   require_pairs(call.inputs, call.outputs);
-  exchange_pieces(call, call.inputs, call.outputs);
+  const at::Tensor& like = call.inputs.front();
+  const std::optional<at::Tensor> inputs = as_one_run(call.inputs);
+  const std::optional<at::Tensor> outputs = as_one_run(call.outputs);
+  const at::Tensor in = inputs ? *inputs : pack(call.inputs, like);
+  const at::Tensor out = outputs ? *outputs : room_for(call.outputs, like);
+  all_to_all_uneven(call, in, counts_of(call.inputs), out, counts_of(call.outputs));
+  if (!outputs) unpack(call.outputs, out);
 }
 
 }  // namespace symmem::pytorch::distributed

@@ -18,10 +18,11 @@ inline bool spans_machines(const Group& group) { return std::ssize(group.island(
 
 [[noreturn]] inline void throw_fault(const Error& fault) { throw_for_pytorch(with_legend(fault)); }
 
-/// A process group's membership on one device. Copies share it.
+/// A process group's two symmem groups on one device. Copies share them. Each takes only its own
+/// kind of call, so together they need the memory of one. They are two so that an open receive can
+/// fail without ending the collectives in progress.
 struct Groups {
   Group collectives;
-  /// For `send` and `recv`, whose messages must not meet those of an uneven all-to-all.
   Group messages;
 
   void abort(std::string_view reason) {

@@ -18,26 +18,6 @@
 namespace symmem::pytorch::distributed {
 namespace {
 
-/// The addresses from a tensor's first element to its last.
-struct Extent {
-  explicit Extent(const at::Tensor& tensor)
-      : begin(reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr())), end(begin) {
-    if (tensor.numel() == 0) return;
-    std::int64_t last = 0;
-    for (std::int64_t dimension = 0; dimension < tensor.dim(); ++dimension) {
-      last += (tensor.size(dimension) - 1) * tensor.stride(dimension);
-    }
-    end += (last + 1) * tensor.itemsize();
-  }
-
-  [[nodiscard]] bool overlaps(const Extent& other) const {
-    return std::max(begin, other.begin) < std::min(end, other.end);
-  }
-
-  std::uintptr_t begin;
-  std::uintptr_t end;
-};
-
 /// Loading a kernel waits for those that run. So the one that writes a staged receive back must
 /// have run before the receive spins, or the caller could not go on to the send that a peer awaits.
 at::Tensor room_to_receive(const at::Tensor& tensor) {

@@ -9,9 +9,16 @@
 #include "errors.hpp"
 
 namespace symmem::pytorch::distributed {
+namespace {
+
+bool is_plain_run(const at::Tensor& tensor) {
+  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
+}
+
+}  // namespace
 
 at::Tensor writable(const at::Tensor& tensor) {
-  if (tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) return tensor;
+  if (is_plain_run(tensor)) return tensor;
   return at::empty(tensor.sizes(), tensor.options());
 }
 
@@ -50,6 +57,28 @@ void unpack(at::TensorList parts, const at::Tensor& packed) {
     write_back(part, packed.narrow(0, start, part.numel()));
     start += part.numel();
   }
+}
+
+std::optional<at::Tensor> as_one_run(at::TensorList parts) {
+  const at::Tensor& first = parts.front();
+  std::int64_t elements = 0;
+  for (const at::Tensor& part : parts) {
+    if (!is_plain_run(part) || part.scalar_type() != first.scalar_type()) return std::nullopt;
+    if (!part.is_alias_of(first)) return std::nullopt;
+    if (part.storage_offset() != first.storage_offset() + elements) return std::nullopt;
+    elements += part.numel();
+  }
+  return first.as_strided({elements}, {1});
+}
+
+Extent::Extent(const at::Tensor& tensor)
+    : begin(reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr())), end(begin) {
+  if (tensor.numel() == 0) return;
+  std::int64_t last = 0;
+  for (std::int64_t dimension = 0; dimension < tensor.dim(); ++dimension) {
+    last += (tensor.size(dimension) - 1) * tensor.stride(dimension);
+  }
+  end += (last + 1) * tensor.itemsize();
 }
 
 AnySpan cargo(const at::Tensor& tensor) {

@@ -1,8 +1,11 @@
-// symmem takes plain runs of elements. Any other tensor goes through a temporary one.
+// symmem takes plain runs of elements: contiguous, with no lazy conjugation or negation. Any other
+// tensor goes through a temporary one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include <ATen/core/Tensor.h>
 
@@ -23,6 +26,22 @@ void write_back(const at::Tensor& tensor, const at::Tensor& staged);
 at::Tensor room_for(at::TensorList parts, const at::Tensor& like);
 at::Tensor pack(at::TensorList parts, const at::Tensor& like);
 void unpack(at::TensorList parts, const at::Tensor& packed);
+
+/// A view of all of `parts`, if they are plain runs of one type that lie back to back in one
+/// storage, as those of `Tensor.split` do.
+std::optional<at::Tensor> as_one_run(at::TensorList parts);
+
+/// The addresses from a tensor's first element to its last.
+struct Extent {
+  explicit Extent(const at::Tensor& tensor);
+
+  [[nodiscard]] bool overlaps(const Extent& other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
+
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
 
 /// For a call that only moves data. A type that symmem knows is kept, so that ranks that disagree
 /// on it are caught; any other travels as bytes, and is named in the call's tag.

@@ -37,7 +37,7 @@ std::uint32_t list_code(at::TensorList tensors, Variant variant) {
 std::string explain_rest(std::uint32_t code, bool of_message) {
   if (of_message) return c10::str("tag=", code, " (modulo ", kMessageCodes, ')');
   if (code >= kFirstListCode) return "the length, sizes and dtypes of a list of tensors";
-  return static_cast<Variant>(code) == Variant::premul_sum ? "PREMUL_SUM" : "an uneven all-to-all";
+  return "PREMUL_SUM";  // The only `Variant` but the plain one.
 }
 
 std::string explain_tag(std::uint32_t tag, bool of_message) {

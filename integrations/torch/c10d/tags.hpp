@@ -11,8 +11,8 @@
 
 namespace symmem::pytorch::distributed {
 
-/// Calls that symmem would take for others.
-enum class Variant : std::uint8_t { plain, premul_sum, uneven_all_to_all };
+/// Tells apart PyTorch calls that become the same symmem call.
+enum class Variant : std::uint8_t { plain, premul_sum };
 
 /// For each of the calls that a list is packed into or looped over. The first finds any difference
 /// in the list's length, or in the size or dtype of any of its tensors.

@@ -47,7 +47,9 @@ class Communicators {
 
 std::int64_t open_communicator(const c10::intrusive_ptr<c10d::ProcessGroup>& group,
                                c10::Device device, std::optional<double> seconds) {
-  const GroupOptions options{.timeout = std::optional<Timeout>(seconds), .name = "communicator"};
+  const GroupOptions options{.timeout = std::optional<Timeout>(seconds),
+                             .name = "communicator",
+                             .calls = Calls::collectives};
   return Communicators::all().add(std::make_shared<Team>(*group, device, options));
 }
 

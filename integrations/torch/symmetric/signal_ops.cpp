@@ -54,11 +54,13 @@ Tensor stream_write_value32(const Tensor& input, std::int64_t offset, std::int64
 }
 
 /// `_async_input_mm` waits in a group of one, so that a GPU's waits are bounded and reported like
-/// all others.
+/// all others. It makes neither kind of call, and a group for messages is the smaller.
 class GpuWaiter {
  public:
   explicit GpuWaiter(Device device)
-      : team_(Group::for_threads({&device, 1}, {.name = "_async_input_mm"}).front()),
+      : team_(
+            Group::for_threads({&device, 1}, {.name = "_async_input_mm", .calls = Calls::messages})
+                .front()),
         buffer_(team_.group().allocate(1)) {
     prepare_flags(team_);
   }

@@ -89,7 +89,8 @@ std::shared_ptr<Team> Team::of(const std::string& group_name, c10::Device device
   const auto parent = c10d::resolve_process_group(group_name);
   auto team = roster.find(parent, device);
   if (!team) {
-    team = std::make_shared<Team>(*parent, device, GroupOptions{.name = "symm_mem:" + group_name});
+    const GroupOptions options{.name = "symm_mem:" + group_name, .calls = Calls::collectives};
+    team = std::make_shared<Team>(*parent, device, options);
     prepare_flags(*team);
     roster.add(parent, team);
   }
