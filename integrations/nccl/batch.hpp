@@ -17,10 +17,10 @@ class Batch {
  public:
   using Step = std::function<void()>;
 
-  // They run in this order.
+  // The kinds of step, in the order in which they run.
 
-  /// A step that waits for other ranks. Each communicator's get a thread, since one thread may be
-  /// driving those ranks too.
+  /// A step that waits for other ranks. Each communicator's steps get a thread, since one thread
+  /// may be driving those ranks too.
   void add_set_up(const Shared& communicator, Step step);
   void add_collective(const Shared& communicator, cudaStream_t stream, Work work);
   void add_message(const Shared& communicator, cudaStream_t stream, const Send& send);
@@ -38,7 +38,7 @@ class Batch {
   void cancel();
 
  private:
-  /// One communicator's share.
+  /// The batch's steps for one communicator.
   struct Lane {
     Shared communicator;
     std::vector<Step> set_up;

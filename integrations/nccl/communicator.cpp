@@ -11,7 +11,8 @@
 namespace symmem::nccl {
 namespace {
 
-/// Under the other rules there is no hold, or asking for the fault would release it.
+/// Whether the drain rule is `on_abort`. Under the others a failed call holds nothing, or asking
+/// for its fault releases it.
 bool holds_until_abort() {
   const std::string_view rule = variable("SYMMEM_DRAIN");
   return rule.empty() || parse_drain(rule) == Drain::on_abort;
@@ -23,9 +24,9 @@ Communicator::Communicator(const Identity& self) : identity_(self), timeline_(se
   platform::prepare(self.device);
 }
 
-void Communicator::join(const Form& form) {
+void Communicator::join(const MakeGroup& make_group) {
   try {
-    resources_ = Resources{form(stop_.get_token())};
+    resources_ = Resources{make_group(stop_.get_token())};
   } catch (...) {
     join_error_ = std::current_exception();
     state_ = State::failed_to_join;
@@ -34,9 +35,9 @@ void Communicator::join(const Form& form) {
   state_ = State::ready;
 }
 
-void Communicator::join_in_background(Form form) {
-  joiner_ = std::jthread([this, form = std::move(form)] {
-    guarded("joining", [&] { join(form); });  // `in_progress` hands the error on.
+void Communicator::join_in_background(MakeGroup make_group) {
+  joiner_ = std::jthread([this, make_group = std::move(make_group)] {
+    guarded("joining", [&] { join(make_group); });  // `in_progress` hands the error on.
   });
 }
 
@@ -53,7 +54,7 @@ bool Communicator::in_progress() const {
   const State state = state_;
   if (state == State::joining) return true;
   if (state == State::failed_to_join) std::rethrow_exception(join_error_);
-  const bool finalizing = closed_ && !timeline_.finished();  // First: a fault ends the work.
+  const bool finalizing = closed_ && !timeline_.finished();  // Read first: a fault ends the work.
   if (const std::optional<Error> fault = resources_->group.status()) throw Error(*fault);
   return finalizing;
 }

@@ -54,10 +54,11 @@ class Communicator {
 
   [[nodiscard]] const Identity& identity() const { return identity_; }
 
-  /// Collective. Becomes ready on the group that `form` makes, or keeps the error and throws it.
-  using Form = std::function<Group(const std::stop_token&)>;
-  void join(const Form& form);
-  void join_in_background(Form form);
+  /// Collective. Becomes ready on the group that `make_group` makes, or keeps the error and throws
+  /// it.
+  using MakeGroup = std::function<Group(const std::stop_token&)>;
+  void join(const MakeGroup& make_group);
+  void join_in_background(MakeGroup make_group);
 
   /// Throws unless the communicator is ready for calls.
   void require_open() const;
@@ -72,8 +73,8 @@ class Communicator {
   [[nodiscard]] bool has_failed() const { return resources_->group.status().has_value(); }
   [[nodiscard]] bool has_left(int rank) const { return resources_->group.has_left(rank); }
 
-  /// The fault, once this has seen it hold a stream for a second. A program that is dealing with
-  /// the fault has aborted by then.
+  /// The fault, if it has held a stream for a second since this function first saw it. A program
+  /// that handles the fault has aborted by then.
   [[nodiscard]] std::optional<Error> lasting_hold();
 
   /// Allocates the scratch, unless an earlier call has. It is local, and allowed in a capture. Call
@@ -87,8 +88,8 @@ class Communicator {
   /// Makes a set-up call that `abort` can interrupt.
   void set_up(const std::function<void(Group&)>& call);
 
-  /// Agrees with that of every rank that has as many children of `kind`. An attempt that fails
-  /// gives its id back, since the other ranks may not have made that attempt.
+  /// The id of this rank's next child communicator of `kind`. Ranks that have made as many get the
+  /// same id. A failed attempt must `give_back` its id, since other ranks may not have made it.
   [[nodiscard]] Id claim_child_id(const std::string& kind);
   void give_back(const Id& child);
 

@@ -44,15 +44,15 @@ Configuration read_config(const ncclConfig_t* given, bool blocking_by_default = 
 }
 
 /// What ties the set-up of a communicator to the one that it comes from.
-struct Origin {
+struct ParentLink {
   std::function<void()> check = [] {};  ///< Throws if a rank can no longer come.
   std::function<void()> undo = [] {};
 };
 
 /// Adds a rank that meets its peers. As in NCCL, it has its handle before it is ready.
 void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& self,
-              const GroupOptions& options, const Origin& origin = {}) {
-  batch.on_cancel(origin.undo);
+              const GroupOptions& options, const ParentLink& link = {}) {
+  batch.on_cancel(link.undo);
   require(self.size >= 1 && self.size <= kMaxGpuRanks, "a communicator has from 1 to ",
           kMaxGpuRanks, " ranks, not ", self.size);
   require(self.rank >= 0 && self.rank < self.size, "rank ", self.rank, " is not one of ", self.size,
@@ -65,26 +65,26 @@ void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& se
     handle = nullptr;
     communicators().take(issued);
   };
-  const auto form = [self, options, origin](const std::stop_token& stop) {
+  const auto make_group = [self, options, link](const std::stop_token& stop) {
     try {
       return Group::from_job(self.device, self.rank, self.size, self.id.job(), options, [&] {
-        origin.check();
+        link.check();
         return stop.stop_requested();
       });
     } catch (...) {
-      origin.undo();
+      link.undo();
       throw;
     }
   };
   batch.on_cancel(withdraw);
   if (!self.blocking) {
     batch.note_in_progress();
-    batch.add_set_up(communicator, [=] { communicator->join_in_background(form); });
+    batch.add_set_up(communicator, [=] { communicator->join_in_background(make_group); });
     return;
   }
   batch.add_set_up(communicator, [=] {
     try {
-      communicator->join(form);
+      communicator->join(make_group);
     } catch (...) {
       withdraw();
       throw;
@@ -92,8 +92,8 @@ void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& se
   });
 }
 
-/// It keeps the parent, so a rank that is on its way to the child has not left that.
-Origin shrunk_from(const Shared& parent, const std::set<int>& excluded, const Id& child) {
+/// The link keeps the parent alive, so peers do not see a rank leave it while that joins the child.
+ParentLink shrunk_from(const Shared& parent, const std::set<int>& excluded, const Id& child) {
   const auto check = [=] {
     for (int rank = 0; rank < parent->identity().size; ++rank) {
       if (excluded.contains(rank) || !parent->has_left(rank)) continue;

@@ -1,5 +1,5 @@
 // The calls that only move data.
-#include "call.hpp"
+#include "arguments.hpp"
 
 namespace symmem::nccl {
 namespace {
@@ -7,7 +7,7 @@ namespace {
 ncclResult_t broadcast(const char* function, const void* input, void* output, std::size_t count,
                        ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream) {
   return batched(function, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnySpan data = call.bytes(output, "the output");
     const AnyConstSpan source = call.is_root(root) ? call.bytes(input, "the input") : data;
     call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
@@ -38,7 +38,7 @@ ncclResult_t ncclBcast(void* data, std::size_t count, ncclDataType_t type, int r
 ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.bytes(input, "the input");
     const AnySpan to = call.bytes(output, "the output", call.size());
     call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
@@ -50,7 +50,7 @@ ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, n
 ncclResult_t ncclAlltoAll(const void* input, void* output, std::size_t count, ncclDataType_t type,
                           ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.bytes(input, "the input", call.size());
     const AnySpan to = call.bytes(output, "the output", call.size());
     call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
@@ -62,7 +62,7 @@ ncclResult_t ncclAlltoAll(const void* input, void* output, std::size_t count, nc
 ncclResult_t ncclGather(const void* input, void* output, std::size_t count, ncclDataType_t type,
                         int root, ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.bytes(input, "the input");
     const AnySpan to =
         call.is_root(root) ? call.bytes(output, "the output", call.size()) : AnySpan();
@@ -75,7 +75,7 @@ ncclResult_t ncclGather(const void* input, void* output, std::size_t count, nccl
 ncclResult_t ncclScatter(const void* input, void* output, std::size_t count, ncclDataType_t type,
                          int root, ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from =
         call.is_root(root) ? call.bytes(input, "the input", call.size()) : AnyConstSpan();
     const AnySpan to = call.bytes(output, "the output");
@@ -88,7 +88,7 @@ ncclResult_t ncclScatter(const void* input, void* output, std::size_t count, ncc
 ncclResult_t ncclSend(const void* data, std::size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     call.add_message(Send{call.bytes(data, "the buffer"), peer, call.tag()});
   });
 }
@@ -96,7 +96,7 @@ ncclResult_t ncclSend(const void* data, std::size_t count, ncclDataType_t type, 
 ncclResult_t ncclRecv(void* data, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     call.add_message(Recv{call.bytes(data, "the buffer"), peer, call.tag()});
   });
 }

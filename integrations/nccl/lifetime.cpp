@@ -18,8 +18,8 @@ void outwait_destroyed_graphs(const Communicator& communicator) {
   }
 }
 
-/// `Communicator::in_progress`, except that a wait ends which may be behind another's hold. CUDA
-/// cannot say whether it is.
+/// `Communicator::in_progress`, but throws if another communicator has a lasting hold. This one's
+/// calls may be queued behind that hold, and CUDA cannot say whether they are.
 bool in_progress(const Communicator& communicator) {
   if (!communicator.in_progress()) return false;
   if (!communicator.is_closed()) return true;
@@ -32,7 +32,7 @@ bool in_progress(const Communicator& communicator) {
   return true;
 }
 
-/// For a communicator that is closed. A fault that its calls meet ends this, and not their hold.
+/// Waits for a closed communicator's calls. If they fail it throws, and their hold stays.
 void await_calls(const Communicator& communicator) {
   while (communicator.has_unfinished_calls() && in_progress(communicator)) {
     drive_networks();
@@ -48,7 +48,8 @@ void finalize(Communicator& communicator) {
   std::ignore = communicator.in_progress();
 }
 
-/// Aborts calls that cannot finish, since the handle for that is about to go, and then throws why.
+/// Aborts calls that cannot finish, since the program will have no handle to do so. It then throws
+/// their fault.
 void destroy(ncclComm_t handle) {
   const Shared communicator = communicators().get(handle);
   communicator->close();

@@ -66,12 +66,12 @@ std::vector<std::size_t> overwritten_sends(std::span<const Send> sends,
 /// Splits messages into rounds of at most `quota` for each peer. A message's round depends only on
 /// its number among those between its two ranks, so both put it in the same one.
 template <class Message>
-std::vector<std::vector<Message>> deal(std::span<const Message> messages, int size,
-                                       std::size_t quota) {
+std::vector<std::vector<Message>> split_into_rounds(std::span<const Message> messages, int size,
+                                                    std::size_t quota) {
   std::vector<std::vector<Message>> rounds;
-  std::vector<std::size_t> dealt(size);
+  std::vector<std::size_t> counted(size);
   for (const Message& message : messages) {
-    const std::size_t round = dealt[message.peer]++ / quota;
+    const std::size_t round = counted[message.peer]++ / quota;
     if (round == rounds.size()) rounds.emplace_back();
     rounds[round].push_back(message);
   }
@@ -85,8 +85,8 @@ void transfer(Group& group, std::span<const Send> sends, std::span<const Recv> r
     return;
   }
   const std::size_t quota = kMaxBatch / (2 * group.size());
-  auto outgoing = deal(sends, group.size(), quota);
-  auto incoming = deal(receives, group.size(), quota);
+  auto outgoing = split_into_rounds(sends, group.size(), quota);
+  auto incoming = split_into_rounds(receives, group.size(), quota);
   outgoing.resize(std::max(outgoing.size(), incoming.size()));
   incoming.resize(outgoing.size());
   for (std::size_t round = 0; round < outgoing.size(); ++round) {

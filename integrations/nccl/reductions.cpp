@@ -5,7 +5,7 @@
 #include <cstring>
 #include <optional>
 
-#include "call.hpp"
+#include "arguments.hpp"
 
 namespace symmem::nccl {
 namespace {
@@ -15,7 +15,7 @@ struct Reduction {
   std::optional<Factor> factor;
 };
 
-Reduction reduction_of(const Call& call, ncclRedOp_t op) {
+Reduction reduction_of(const CallArguments& call, ncclRedOp_t op) {
   using enum ReduceOp;
   constexpr std::array<ReduceOp, ncclNumOps> kOps{sum, prod, max, min, avg};
   if (static_cast<unsigned>(op) < kOps.size()) return {kOps[op], std::nullopt};
@@ -90,11 +90,11 @@ ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
 ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.elements(input, "the input");
     const AnySpan to = call.elements(output, "the output");
     const Reduction reduction = reduction_of(call, op);
-    if (reduction.factor) Call::require_in_place_or_apart(from, to);
+    if (reduction.factor) CallArguments::require_in_place_or_apart(from, to);
     call.add_collective([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, 1, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {
@@ -108,11 +108,11 @@ ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, n
 ncclResult_t ncclReduce(const void* input, void* output, std::size_t count, ncclDataType_t type,
                         ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.elements(input, "the input");
     const AnySpan to = call.is_root(root) ? call.elements(output, "the output") : AnySpan();
     const Reduction reduction = reduction_of(call, op);
-    if (reduction.factor) Call::require_in_place_or_apart(from, to);
+    if (reduction.factor) CallArguments::require_in_place_or_apart(from, to);
     call.add_collective([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, 1, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {
@@ -127,13 +127,13 @@ ncclResult_t ncclReduceScatter(const void* input, void* output, std::size_t coun
                                ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
                                cudaStream_t stream) {
   return batched(__func__, [&](Batch& batch) {
-    const Call call(batch, comm, count, type, stream);
+    const CallArguments call(batch, comm, count, type, stream);
     const int rows = call.size();
     const AnyConstSpan from = call.elements(input, "the input", rows);
     const AnySpan to = call.elements(output, "the output");
     const Reduction reduction = reduction_of(call, op);
     const std::size_t own_part = call.communicator().identity().rank * count * size_of(call.type());
-    if (reduction.factor) Call::require_in_place_or_apart(from, to, own_part);
+    if (reduction.factor) CallArguments::require_in_place_or_apart(from, to, own_part);
     call.add_collective([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, rows, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {

@@ -24,11 +24,11 @@ void Timeline::append(const Group& group, std::span<const cudaStream_t> streams,
     junction_->hold_back(stream);
   }
 
-  const Line* line = follow(stream, capture);
-  platform::Marker& end = line != nullptr ? *line->end : *end_;
+  const Chain* chain = follow(stream, capture);
+  platform::Marker& end = chain != nullptr ? *chain->end : *end_;
   const auto mark_end = [&] {
     end.place(stream);
-    if (line != nullptr && line->splice) line->splice->extend(stream);
+    if (chain != nullptr && chain->splice) chain->splice->extend(stream);
   };
   try {
     platform::queue(group, stream, work);
@@ -40,30 +40,31 @@ void Timeline::append(const Group& group, std::span<const cudaStream_t> streams,
   for (cudaStream_t other : streams.subspan(1)) end.hold_back(other);
 }
 
-Timeline::Line* Timeline::follow(cudaStream_t stream, std::uint64_t capture) {
+Timeline::Chain* Timeline::follow(cudaStream_t stream, std::uint64_t capture) {
   if (capture == 0) {
-    // Equal handles would prove nothing: they are reused, and one stands for a stream a thread.
+    // Even if the last call had this handle: handles are reused, and `cudaStreamPerThread` names a
+    // different stream in each thread.
     end_->hold_back(stream);
     return nullptr;
   }
-  const auto line = std::ranges::find(lines_, capture, &Line::capture);
-  if (line == lines_.end()) return &open_line(stream, capture);
-  if (stream != line->last_stream) line->end->hold_back(stream);
-  line->last_stream = stream;
-  return &*line;
+  const auto chain = std::ranges::find(chains_, capture, &Chain::capture);
+  if (chain == chains_.end()) return &open_chain(stream, capture);
+  if (stream != chain->last_stream) chain->end->hold_back(stream);
+  chain->last_stream = stream;
+  return &*chain;
 }
 
-Timeline::Line& Timeline::open_line(cudaStream_t stream, std::uint64_t capture) {
-  auto line = std::ranges::find_if(lines_, [](const Line& old) { return old.graph.expired(); });
-  if (line == lines_.end()) line = lines_.insert(line, {platform::make_marker(device_)});
+Timeline::Chain& Timeline::open_chain(cudaStream_t stream, std::uint64_t capture) {
+  auto chain = std::ranges::find_if(chains_, [](const Chain& old) { return old.graph.expired(); });
+  if (chain == chains_.end()) chain = chains_.insert(chain, {platform::make_marker(device_)});
 
   const auto share = std::make_shared<std::shared_ptr<void>>(graphs_);
   platform::give_to_graph(device_, stream, share);
-  line->splice = variable("NCCL_GRAPH_MIXING_SUPPORT") == "0" ? nullptr : end_->splice(stream);
-  line->capture = capture;
-  line->last_stream = stream;
-  line->graph = share;
-  return *line;
+  chain->splice = variable("NCCL_GRAPH_MIXING_SUPPORT") == "0" ? nullptr : end_->splice(stream);
+  chain->capture = capture;
+  chain->last_stream = stream;
+  chain->graph = share;
+  return *chain;
 }
 
 }  // namespace symmem::nccl

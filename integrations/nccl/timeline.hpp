@@ -11,7 +11,7 @@
 namespace symmem::nccl {
 
 /// Runs one communicator's calls one after another, whichever streams they are given. NCCL promises
-/// that, and symmem leaves it to its caller. The calls of one graph capture form a line of their
+/// that, and symmem leaves it to its caller. The calls of one graph capture form a chain of their
 /// own, which takes its turn whenever the graph is launched.
 class Timeline {
  public:
@@ -29,23 +29,23 @@ class Timeline {
 
  private:
   /// The calls of one capture. Several may be in progress at once.
-  struct Line {
+  struct Chain {
     std::unique_ptr<platform::Marker> end;
     std::unique_ptr<platform::Splice> splice = {};  // Null if the program orders its graphs.
     std::uint64_t capture = 0;
     cudaStream_t last_stream = nullptr;
-    std::weak_ptr<void> graph = {};  // Once that is gone, another capture can have the line.
+    std::weak_ptr<void> graph = {};  // Once it expires, another capture can reuse the chain.
   };
 
-  Line& open_line(cudaStream_t stream, std::uint64_t capture);
+  Chain& open_chain(cudaStream_t stream, std::uint64_t capture);
 
-  /// Makes `stream` wait for the last call before it. Returns its line; null outside a capture.
-  Line* follow(cudaStream_t stream, std::uint64_t capture);
+  /// Makes `stream` wait for the last call before it. Returns its chain; null outside a capture.
+  Chain* follow(cudaStream_t stream, std::uint64_t capture);
 
   Device device_;
   std::unique_ptr<platform::Marker> end_;
   std::unique_ptr<platform::Marker> junction_;
-  std::vector<Line> lines_;
+  std::vector<Chain> chains_;
   std::shared_ptr<void> graphs_ = std::make_shared<char>();
 };
 

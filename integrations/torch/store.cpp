@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch {
 namespace {
@@ -57,7 +57,7 @@ class Session {
 
  private:
   void await_parts() {
-    for (Patience patience(timeout_);; std::this_thread::sleep_for(patience.pause())) {
+    for (Deadline deadline(timeout_);; std::this_thread::sleep_for(deadline.pause())) {
       // These are read before the parts. A rank that has done its part may since have left, and
       // rank 0 may have gone on to its next session.
       const std::vector<int> gone = ranks_gone();
@@ -73,7 +73,7 @@ class Session {
         if (!lacks(peer)) continue;
         give_up(ErrorCode::peer_lost, peer, c10::str("rank ", peer, " has died or left"));
       }
-      if (!patience.is_over()) continue;
+      if (!deadline.has_passed()) continue;
       for (int peer = 0; peer < size_; ++peer) {
         if (!lacks(peer)) continue;
         give_up(ErrorCode::timeout, peer,

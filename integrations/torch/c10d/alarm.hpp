@@ -9,26 +9,26 @@
 
 #include <symmem/adapter.hpp>
 
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 
 /// Keeps deadlines in `running_time` for waits that cannot be cut into slices, as gloo's cannot.
 class Alarm {
  public:
-  /// One wait's, from now until it is destroyed.
-  class Deadline {
+  /// The deadline of one wait. The alarm watches it until it is destroyed.
+  class Timer {
    public:
-    Deadline(Alarm& alarm, Timeout limit) : alarm_(alarm), end_(running_time() + limit) {
+    Timer(Alarm& alarm, Timeout limit) : alarm_(alarm), end_(running_time() + limit) {
       const std::scoped_lock lock(alarm_.mutex_);
-      alarm_.deadlines_.push_back(this);
+      alarm_.timers_.push_back(this);
       if (std::exchange(alarm_.idle_, false)) alarm_.changed_.notify_one();
     }
-    Deadline(const Deadline&) = delete;
-    Deadline& operator=(const Deadline&) = delete;
-    ~Deadline() {
+    Timer(const Timer&) = delete;
+    Timer& operator=(const Timer&) = delete;
+    ~Timer() {
       const std::scoped_lock lock(alarm_.mutex_);
-      alarm_.deadlines_.remove(this);
+      alarm_.timers_.remove(this);
     }
 
     [[nodiscard]] bool has_passed() const { return running_time() >= end_; }
@@ -54,9 +54,10 @@ class Alarm {
   void run() {
     std::unique_lock lock(mutex_);
     while (!stopped_) {
-      idle_ = deadlines_.empty();
-      idle_ ? changed_.wait(lock) : static_cast<void>(changed_.wait_for(lock, Patience::kNap));
-      if (deadlines_.remove_if(std::mem_fn(&Deadline::has_passed)) == 0) continue;
+      idle_ = timers_.empty();
+      idle_ ? changed_.wait(lock)
+            : static_cast<void>(changed_.wait_for(lock, Deadline::kLongestSleep));
+      if (timers_.remove_if(std::mem_fn(&Timer::has_passed)) == 0) continue;
       lock.unlock();
       ring_();
       lock.lock();
@@ -66,7 +67,7 @@ class Alarm {
   std::function<void()> ring_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::list<const Deadline*> deadlines_;
+  std::list<const Timer*> timers_;
   bool idle_ = false;
   bool stopped_ = false;
   std::thread thread_{[this] { run(); }};

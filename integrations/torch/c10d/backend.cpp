@@ -1,4 +1,4 @@
-// A process group's life, and the way from a call to its communicator.
+// Creates and destroys a process group, and routes each collective to its device's communicator.
 #include "c10d/backend.hpp"
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "errors.hpp"
 
 namespace symmem::pytorch::distributed {
@@ -17,17 +17,18 @@ Backend::Backend(Membership membership, std::chrono::milliseconds timeout)
       timeout_(timeout) {
   communicators_[kHost] =
       translate_for_the_program([&] { return connect(membership_, at::kCPU, timeout); });
-  enrol(communicators_[kHost]);
+  add_to_registry(communicators_[kHost]);
   init();
 }
 
 Backend::~Backend() {
-  // Their destructors would join threads that a child lacks, and close its parent's connections.
-  if (!origin_.is_here()) new (std::nothrow) auto(std::move(communicators_));
+  // A forked child leaks the communicators. Their destructors would join threads that it lacks, and
+  // close its parent's connections.
+  if (!fork_guard_.is_here()) new (std::nothrow) auto(std::move(communicators_));
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 HasLeft Backend::departures() const {
-  if (!origin_.is_here()) return {};
+  if (!fork_guard_.is_here()) return {};
   const std::scoped_lock lock(mutex_);
   const auto host = communicators_.find(kHost);
   if (host == communicators_.end()) return {};
@@ -40,7 +41,7 @@ HasLeft Backend::departures() const {
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
                                                  const std::vector<int>& ranks,
                                                  const c10::intrusive_ptr<Options>& options) {
-  origin_.require_here();
+  fork_guard_.require_here();
   const auto place = std::ranges::find(ranks, rank_);
   if (place == ranks.end()) return nullptr;
   Membership part = membership_;
@@ -57,7 +58,7 @@ c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
 }
 
 std::vector<Backend::Shared> Backend::communicators() const {
-  origin_.require_here();
+  fork_guard_.require_here();
   const std::scoped_lock lock(mutex_);
   std::vector<Shared> all;
   all.reserve(communicators_.size());
@@ -66,7 +67,7 @@ std::vector<Backend::Shared> Backend::communicators() const {
 }
 
 Backend::Shared Backend::find(int key) const {
-  origin_.require_here();
+  fork_guard_.require_here();
   const std::scoped_lock lock(mutex_);
   TORCH_CHECK_WITH(DistBackendError, !communicators_.empty(),
                    "symmem: the process group has been destroyed");
@@ -94,7 +95,7 @@ Backend::Shared Backend::gpu_communicator(int key, c10::Device device) {
     return key == kGpu ? connect(membership, device, timeout_.load())
                        : connect_pair(membership, key, device, timeout_.load());
   });
-  enrol(made);
+  add_to_registry(made);
   const std::scoped_lock lock(mutex_);
   return communicators_[key] = made;
 }
@@ -129,14 +130,14 @@ c10d::ErrorType Backend::getError() {
 // Exit hooks that abort or destroy the process group also run in a forked child.
 
 void Backend::abort() {
-  if (!origin_.is_here()) return;
+  if (!fork_guard_.is_here()) return;
   for (const Shared& communicator : communicators()) {
     communicator->abort(c10::str("rank ", rank_, " aborted the process group"));
   }
 }
 
 void Backend::shutdown() {
-  if (!origin_.is_here()) return;
+  if (!fork_guard_.is_here()) return;
   const std::vector<Shared> all = communicators();
   std::exception_ptr first_fault;
   for (const Shared& communicator : all) {

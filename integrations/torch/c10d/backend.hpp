@@ -15,7 +15,7 @@
 #include "c10d/batches.hpp"
 #include "c10d/communicator.hpp"
 #include "c10d/connect.hpp"
-#include "c10d/origin.hpp"
+#include "c10d/fork_guard.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -34,7 +34,8 @@ class Backend final : public c10d::Backend {
   Backend& operator=(const Backend&) = delete;
   ~Backend() override;
 
-  /// Sees the ranks of this machine die or leave, for as long as this process group lives.
+  /// A function that says whether a rank on this machine has died or left. Once this process group
+  /// is gone, it says no.
   [[nodiscard]] HasLeft departures() const;
 
   // The collectives, in backend_collectives.cpp.
@@ -99,7 +100,8 @@ class Backend final : public c10d::Backend {
  private:
   using Shared = std::shared_ptr<Communicator>;
 
-  // Any other key is a peer, with which GPU messages began before the whole group met on the GPU.
+  // Keys of `communicators_`. Any other key is a peer's rank, and names the communicator of two
+  // that was made for GPU messages with it before the whole group had met on the GPU.
   static constexpr int kHost = -1;
   static constexpr int kGpu = -2;
 
@@ -115,11 +117,11 @@ class Backend final : public c10d::Backend {
   /// The first call for a GPU is collective.
   Shared communicator(c10::Device device);
   Shared gpu_communicator(int key, c10::Device device);
-  /// Null if there is none yet.
+  /// Null if that communicator has not been made yet.
   Shared find(int key) const;
   std::vector<Shared> communicators() const;
 
-  Origin origin_;
+  ForkGuard fork_guard_;
   Membership membership_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::uint64_t> collectives_ = 0;

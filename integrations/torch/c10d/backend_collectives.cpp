@@ -9,8 +9,8 @@
 #include "c10d/backend.hpp"
 #include "c10d/collectives.hpp"
 #include "c10d/cuda_work.hpp"
-#include "c10d/roster.hpp"
-#include "patience.hpp"
+#include "c10d/registry.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 namespace {
@@ -23,24 +23,25 @@ Tensors joined(const Backend::Lists& lists) {
   return all;
 }
 
-/// A body with the rest of its arguments.
+/// Binds a body's arguments, all but the first.
 template <class Body, class... Arguments>
-std::function<void(const Call&)> bound(Body* body, const Arguments&... arguments) {
-  return [=](const Call& call) { body(call, arguments...); };
+std::function<void(const Invocation&)> bound(Body* body, const Arguments&... arguments) {
+  return [=](const Invocation& call) { body(call, arguments...); };
 }
 
-/// For any thread, since it tells the GPU's hold nothing: the barrier's own error does that.
+/// Polls until `work` is done. Any thread may call it, because it does not release a failed call's
+/// hold. The barrier does, when it raises the error.
 void await_gpu(c10d::Work& work, Timeout timeout) {
-  for (Patience patience(timeout);; std::this_thread::sleep_for(kGpuPause)) {
+  for (Deadline deadline(timeout);; std::this_thread::sleep_for(kGpuPause)) {
     const bool done = work.isCompleted();
     if (const std::exception_ptr fault = work.exception()) std::rethrow_exception(fault);
     if (done) return;
-    if (!patience.is_over()) continue;
+    if (!deadline.has_passed()) continue;
     throw Error(ErrorCode::timeout, c10::str("waited ", timeout.count(), " s for the GPU's work"));
   }
 }
 
-/// A root that is out of range stays so.
+/// Clamps, so that a root that is out of range cannot wrap round to a valid one.
 template <class Options>
 int root_of(const Options& options) {
   return static_cast<int>(std::clamp<std::int64_t>(options.rootRank, INT_MIN, INT_MAX));
@@ -53,7 +54,7 @@ WorkHandle Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& op
 }
 
 WorkHandle Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) {
-  return allreduce(tensors, options);  // Which refuses it, and tells the peers.
+  return allreduce(tensors, options);  // It refuses a sparse tensor, and fails the group.
 }
 
 WorkHandle Backend::allreduce_coalesced(Tensors& tensors,
@@ -141,10 +142,11 @@ WorkHandle Backend::alltoall(Tensors& outputs, Tensors& inputs,
 WorkHandle Backend::barrier(const c10d::BarrierOptions& options) {
   WorkHandle queued;
   if (const auto gpu = find(kGpu)) {
-    queued = for_the_program(
-        [&] { return gpu->start({OpType::BARRIER, {}, {}, [](const Call&) {}}, timeout_.load()); });
+    queued = for_the_program([&] {
+      return gpu->start({OpType::BARRIER, {}, {}, [](const Invocation&) {}}, timeout_.load());
+    });
   }
-  const auto body = [queued](const Call& call) {
+  const auto body = [queued](const Invocation& call) {
     if (queued) await_gpu(*queued, call.timeout);
     call.group.barrier(call.with<BarrierOptions>());
   };

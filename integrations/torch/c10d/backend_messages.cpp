@@ -1,4 +1,4 @@
-// The way from a message, alone or in a batch, to its communicator.
+// Routes sends and receives, alone or in a batch, to their communicators.
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -8,7 +8,7 @@
 
 #include "c10d/backend.hpp"
 #include "c10d/messages.hpp"
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "c10d/staging.hpp"
 #include "errors.hpp"
 
@@ -27,7 +27,7 @@ WorkHandle Backend::recvAnysource(Tensors& /*tensors*/, int /*tag*/) {
 }
 
 WorkHandle Backend::post(Message::Direction direction, const Tensors& tensors, int peer, int tag) {
-  origin_.require_here();
+  fork_guard_.require_here();
   Message message{direction, translate_errors([&] { return only(tensors); }), peer, tag};
   if (Batch* batch = batches_.find()) {
     batch->messages.push_back(std::move(message));
@@ -37,7 +37,7 @@ WorkHandle Backend::post(Message::Direction direction, const Tensors& tensors, i
 }
 
 void Backend::startCoalescing() {
-  if (!origin_.is_here()) return;  // Its calls will throw.
+  if (!fork_guard_.is_here()) return;  // In a forked child, the batch's calls throw instead.
   const std::optional<Batch> unended = batches_.close();
   TORCH_CHECK_WITH(DistBackendError, !unended || unended->messages.empty(),
                    "symmem: this thread's last batch never ended, so its ",
@@ -46,7 +46,7 @@ void Backend::startCoalescing() {
 }
 
 WorkHandle Backend::endCoalescing() {
-  if (!origin_.is_here()) return nullptr;
+  if (!fork_guard_.is_here()) return nullptr;
   std::optional<Batch> batch = batches_.close();
   TORCH_CHECK_WITH(DistBackendError, batch, "symmem: this thread has no open batch to end");
   std::vector<WorkHandle> parts;
@@ -59,7 +59,7 @@ WorkHandle Backend::endCoalescing() {
 }
 
 void Backend::drop_batch() {
-  if (origin_.is_here()) batches_.close();
+  if (fork_guard_.is_here()) batches_.close();
 }
 
 // A bad message only throws, before any of its batch has started: no peer need be waiting for it.

@@ -25,7 +25,7 @@ struct Batch {
 /// A process group's open batches. Each thread has its own, and sees no other.
 class Batches {
  public:
-  /// The calling thread must have none.
+  /// The calling thread must have no open batch.
   void open(int rank) {
     const std::scoped_lock lock(mutex_);
     open_.insert_or_assign(std::this_thread::get_id(), Batch{c10::make_intrusive<JointWork>(rank)});

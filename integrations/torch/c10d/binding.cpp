@@ -9,7 +9,7 @@
 #include <pybind11/stl.h>
 
 #include "c10d/backend.hpp"
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 
 // As in <torch/csrc/utils/pybind.h>, which takes far longer to compile.
 PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)

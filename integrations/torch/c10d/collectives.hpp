@@ -8,21 +8,22 @@
 
 namespace symmem::pytorch::distributed {
 
-void all_reduce(const Call& call, const c10d::ReduceOp& op);
-void reduce(const Call& call, const c10d::ReduceOp& op, int root);
-void reduce_scatter(const Call& call, const c10d::ReduceOp& op);
-void reduce_scatter_list(const Call& call, const c10d::ReduceOp& op);
+void all_reduce(const Invocation& call, const c10d::ReduceOp& op);
+void reduce(const Invocation& call, const c10d::ReduceOp& op, int root);
+void reduce_scatter(const Invocation& call, const c10d::ReduceOp& op);
+void reduce_scatter_list(const Invocation& call, const c10d::ReduceOp& op);
 
-void broadcast(const Call& call, int root);
-void all_gather(const Call& call);
-void all_gather_list(const Call& call);
+void broadcast(const Invocation& call, int root);
+void all_gather(const Invocation& call);
+void all_gather_list(const Invocation& call);
 /// The outputs are all of rank 0's inputs, then all of rank 1's, and so on.
-void all_gather_lists(const Call& call);
+void all_gather_lists(const Invocation& call);
 /// The root's outputs may be one tensor or several.
-void gather(const Call& call, int root);
-void scatter(const Call& call, int root);
+void gather(const Invocation& call, int root);
+void scatter(const Invocation& call, int root);
 /// The splits are in rows. None means equal shares.
-void all_to_all(const Call& call, at::IntArrayRef input_splits, at::IntArrayRef output_splits);
-void all_to_all_list(const Call& call);
+void all_to_all(const Invocation& call, at::IntArrayRef input_splits,
+                at::IntArrayRef output_splits);
+void all_to_all_list(const Invocation& call);
 
 }  // namespace symmem::pytorch::distributed

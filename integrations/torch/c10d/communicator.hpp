@@ -10,20 +10,20 @@
 
 #include "c10d/groups.hpp"
 #include "c10d/operation.hpp"
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "c10d/staging.hpp"
 
 namespace symmem::pytorch::distributed {
 
-class Wire;
+class Transport;
 
-class Communicator : public Enrolled {
+class Communicator : public Registered {
  public:
   // Collectives run in the order of these calls.
 
-  /// On the caller's thread or stream.
+  /// Runs the collective on the caller's thread or stream.
   virtual void run(const Collective& collective, Timeout timeout) = 0;
-  /// Beside the caller's work.
+  /// Starts the collective on a worker thread or a side stream.
   virtual WorkHandle start(Collective collective, Timeout timeout) = 0;
 
   /// Starts all the messages, and waits for none. They are on this communicator's device, and name
@@ -60,9 +60,9 @@ class Communicator : public Enrolled {
 };
 
 /// Collective. For groups whose calls block the host. `groups.messages` is on the CPU, whatever the
-/// device. `wire` is null unless they span machines.
+/// device. `transport` is null unless they span machines.
 std::shared_ptr<Communicator> make_host_communicator(Groups groups, c10::Device device,
-                                                     std::shared_ptr<Wire> wire);
+                                                     std::shared_ptr<Transport> transport);
 
 std::shared_ptr<Communicator> make_cuda_communicator(Groups groups, c10::Device device);
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "c10d/wire.hpp"
+#include "c10d/transport.hpp"
 #include "convert.hpp"
 #include "store.hpp"
 
@@ -14,7 +14,7 @@ namespace {
 /// With `Calls::messages`, the one group for messages stands in for the collectives' too.
 std::shared_ptr<Communicator> connect_as(const std::string& name, const Membership& membership,
                                          c10::Device device, Timeout timeout, Calls calls) {
-  const auto wire = std::make_shared<Wire>(membership, device);
+  const auto transport = std::make_shared<Transport>(membership, device);
   const AllGather all_gather = all_gather_over(membership.store, name, membership.rank,
                                                membership.size, timeout, membership.has_left);
   const auto form = [&](int lane, c10::Device where, Calls kind) {
@@ -23,8 +23,9 @@ std::shared_ptr<Communicator> connect_as(const std::string& name, const Membersh
         {.rank = membership.rank,
          .size = membership.size,
          .all_gather = all_gather,
-         .exchange = [wire, lane](const MessageBatch& batch) { wire->exchange(batch, lane); },
-         .takes_gpu_memory = where.is_cuda() && wire->takes_gpu_memory()},
+         .exchange = [transport,
+                      lane](const MessageBatch& batch) { transport->exchange(batch, lane); },
+         .takes_gpu_memory = where.is_cuda() && transport->takes_gpu_memory()},
         {.timeout = timeout, .name = membership.name, .drain = membership.drain, .calls = kind});
   };
 
@@ -37,13 +38,13 @@ std::shared_ptr<Communicator> connect_as(const std::string& name, const Membersh
   }
 
   // Between machines, messages go through host memory whatever the device.
-  wire->open(all_gather, timeout);
+  transport->open(all_gather, timeout);
   const Group messages = form(1, at::kCPU, Calls::messages);
   Groups groups{messages_only ? messages : first, messages};
   for (Group* group : {&groups.collectives, &groups.messages}) {
-    group->on_fault([wire](const Error& fault) { wire->cut(fault); });
+    group->on_fault([transport](const Error& fault) { transport->cut(fault); });
   }
-  return make_host_communicator(groups, device, wire);
+  return make_host_communicator(groups, device, transport);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@
 #include "c10d/messages.hpp"
 #include "c10d/postings.hpp"
 #include "c10d/sequence.hpp"
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 namespace {
@@ -39,7 +39,7 @@ class CudaCommunicator final : public Communicator {
         sends_(groups_.messages.size()),
         receives_(groups_.messages.size()) {}
 
-  // A work that outlives this can no longer start its deadline.
+  // Starts every message's deadline, since a work that outlives the communicator cannot.
   ~CudaCommunicator() override {
     outcome_of([&] { postings_->await_all(); });
   }
@@ -103,8 +103,8 @@ class CudaCommunicator final : public Communicator {
     if (are_done(receives_)) groups_.collectives.device().synchronize();
   }
 
-  // Work that the program relies on stays as it is, held if it has failed, since no exception
-  // leaves here.
+  // This throws nothing, so the program is told of no fault. A failed call that it relies on must
+  // therefore stay held.
   void settle() override {
     const std::scoped_lock lock(calling_);
     postings_->await_sends();
@@ -120,11 +120,11 @@ class CudaCommunicator final : public Communicator {
   void abort(std::string_view reason) override { hold_->release(reason); }
 
  private:
-  /// `step` makes a call on `group`.
+  /// Runs `step`, which makes a call on `group`, and releases the hold if it throws.
   void queue(c10d::OpType type, const Group& group, c10::function_ref<void()> step) {
     const std::scoped_lock lock(calling_);
     hold_->resume();
-    // A fault of `group` itself comes out of the call, unless that has a mistake to report.
+    // Raises the other group's fault. `step` raises that of `group`, after checking its arguments.
     if (const auto fault = status(); fault && !group.status()) hold_->tell(*fault);
     try {
       groups_.attempt(type, step);
@@ -186,10 +186,10 @@ class CudaCommunicator final : public Communicator {
         [awaited = awaited_, side, ticket](const auto& done) { awaited->add(side, ticket, done); });
   }
 
-  /// It does not wait long: they may be queued behind another group's, which are still open.
+  /// Waits for the receives, but briefly: they may be queued behind another group's open receives.
   bool receives_end_soon() {
-    for (Patience patience(kGrace); !are_done(receives_); std::this_thread::sleep_for(kGpuPause)) {
-      if (patience.is_over()) return false;
+    for (Deadline deadline(kGrace); !are_done(receives_); std::this_thread::sleep_for(kGpuPause)) {
+      if (deadline.has_passed()) return false;
     }
     return true;
   }

@@ -13,12 +13,12 @@
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include "c10d/fork_guard.hpp"
 #include "c10d/hold.hpp"
 #include "c10d/operation.hpp"
-#include "c10d/origin.hpp"
 #include "c10d/postings.hpp"
-#include "c10d/roster.hpp"
-#include "patience.hpp"
+#include "c10d/registry.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -49,14 +49,15 @@ class CudaWork final : public c10d::Work {
     on_use_ = std::move(callback);
   }
 
-  /// For messages that have no deadline until then. Call it before the work is handed out.
+  /// Makes the first use of this work start its messages' deadlines. Call it before the work is
+  /// handed out.
   void set_posting(std::shared_ptr<Postings> postings, std::shared_ptr<const Posting> posting) {
     postings_ = std::move(postings);
     posting_ = std::move(posting);
   }
 
   bool isCompleted() override {
-    origin_.require_here();
+    fork_guard_.require_here();
     return done_->query();
   }
 
@@ -64,7 +65,7 @@ class CudaWork final : public c10d::Work {
 
   std::exception_ptr exception() const override {
     return outcome_of([&] {
-      origin_.require_here();
+      fork_guard_.require_here();
       require_kept();
       const auto hold = hold_.lock();
       if (const auto fault = hold ? fault_in(*hold) : std::nullopt) throw_fault(*fault);
@@ -77,10 +78,10 @@ class CudaWork final : public c10d::Work {
       synchronize();
       return true;
     }
-    for (Patience patience(timeout); !isCompleted(); std::this_thread::sleep_for(kGpuPause)) {
+    for (Deadline deadline(timeout); !isCompleted(); std::this_thread::sleep_for(kGpuPause)) {
       if (posting_) postings_->await_departed(*posting_);
       tell_if_failed();
-      TORCH_CHECK_WITH(DistBackendError, !patience.is_over(),
+      TORCH_CHECK_WITH(DistBackendError, !deadline.has_passed(),
                        "symmem: timeout: the GPU's work is not done after ", timeout.count(),
                        " ms");
     }
@@ -107,7 +108,7 @@ class CudaWork final : public c10d::Work {
 
  private:
   void note_use() const {
-    origin_.require_here();
+    fork_guard_.require_here();
     if (posting_) postings_->await(*posting_);
     require_kept();
     if (on_use_) on_use_(done_);
@@ -128,7 +129,7 @@ class CudaWork final : public c10d::Work {
     if (const auto fault = fault_in(*hold)) for_the_program([&] { hold->tell(*fault); });
   }
 
-  Origin origin_;
+  ForkGuard fork_guard_;
   Tensors results_;
   std::weak_ptr<Hold> hold_;
   Group Groups::* group_;

@@ -22,16 +22,16 @@ void require_equal_parts(at::TensorList parts, const at::Tensor& like, int ranks
   }
 }
 
-CopyOptions copy_options(const Call& call, const at::Tensor& tensor) {
+CopyOptions copy_options(const Invocation& call, const at::Tensor& tensor) {
   return call.with(CopyOptions{.tag = collective_tag(tensor)});
 }
 
-/// One count for each rank, in the units of `cargo`.
+/// One count for each rank, in the units of `payload`.
 using Counts = c10::SmallVector<std::size_t, 16>;
 
 Counts counts_of(at::TensorList parts) {
   Counts counts;
-  for (const at::Tensor& part : parts) counts.push_back(cargo_count(part));
+  for (const at::Tensor& part : parts) counts.push_back(payload_count(part));
   return counts;
 }
 
@@ -41,12 +41,12 @@ Counts counts_of(const at::Tensor& tensor, at::IntArrayRef splits, int ranks) {
   const std::int64_t rows = tensor.size(0);
   if (splits.empty()) {
     require(rows % ranks == 0, rows, " rows do not divide among ", ranks, " ranks");
-    Counts shares(ranks, cargo_count(tensor) / ranks);
+    Counts shares(ranks, payload_count(tensor) / ranks);
     return shares;
   }
   require(std::cmp_equal(splits.size(), ranks), "there are ", splits.size(), " split sizes for ",
           ranks, " ranks");
-  const std::size_t row = rows == 0 ? 0 : cargo_count(tensor) / rows;
+  const std::size_t row = rows == 0 ? 0 : payload_count(tensor) / rows;
   Counts counts;
   std::int64_t left = rows;
   for (const std::int64_t split : splits) {
@@ -59,46 +59,46 @@ Counts counts_of(const at::Tensor& tensor, at::IntArrayRef splits, int ranks) {
 }
 
 /// All-to-allv between plain runs. If they overlap, what is sent is what was there before.
-void all_to_all_uneven(const Call& call, const at::Tensor& in, const Counts& send,
+void all_to_all_uneven(const Invocation& call, const at::Tensor& in, const Counts& send,
                        const at::Tensor& out, const Counts& receive) {
   const at::Tensor source = Extent(in).overlaps(Extent(out)) ? in.clone() : in;
   const HostCounts counts{{send.data(), send.size()}, {receive.data(), receive.size()}};
-  call.group.all_to_all_uneven(cargo(source), cargo(out), counts, copy_options(call, in));
+  call.group.all_to_all_uneven(payload(source), payload(out), counts, copy_options(call, in));
 }
 
 }  // namespace
 
-void broadcast(const Call& call, int root) {
+void broadcast(const Invocation& call, int root) {
   const at::Tensor& tensor = only(call.outputs);
   const bool sends = call.group.rank() == root;
   const at::Tensor staged = sends ? readable(tensor) : writable(tensor);
-  call.group.broadcast(cargo(staged), root, copy_options(call, tensor));
+  call.group.broadcast(payload(staged), root, copy_options(call, tensor));
   if (!sends) write_back(tensor, staged);
 }
 
-void all_gather(const Call& call) {
+void all_gather(const Invocation& call) {
   require_pairs(call.inputs, call.outputs);
   const auto options = call.with(AllGatherOptions{.tag = collective_tag(call.inputs)});
   for (std::size_t index = 0; index < call.inputs.size(); ++index) {
     const at::Tensor in = readable(call.inputs[index]);
     const at::Tensor out = writable(call.outputs[index]);
-    call.group.all_gather(cargo(in), cargo(out), options);
+    call.group.all_gather(payload(in), payload(out), options);
     write_back(call.outputs[index], out);
   }
 }
 
-void all_gather_list(const Call& call) {
+void all_gather_list(const Invocation& call) {
   require_one_for_each_rank(call.outputs, call.group.size());
   const Counts counts = counts_of(call.outputs);
   const at::Tensor in = readable(only(call.inputs));
   const at::Tensor out = room_for(call.outputs, in);
-  call.group.all_gather(cargo(in), cargo(out),
+  call.group.all_gather(payload(in), payload(out),
                         call.with(AllGatherOptions{.counts = {counts.data(), counts.size()},
                                                    .tag = collective_tag(in)}));
   unpack(call.outputs, out);
 }
 
-void all_gather_lists(const Call& call) {
+void all_gather_lists(const Invocation& call) {
   const std::size_t each = call.inputs.size();
   require(each != 0 && call.outputs.size() == each * call.group.size(), "there are ",
           call.outputs.size(), " outputs for ", each, " inputs on ", call.group.size(), " ranks");
@@ -109,30 +109,31 @@ void all_gather_lists(const Call& call) {
   }
   const at::Tensor in = pack(call.inputs, call.inputs.front());
   const at::Tensor out = room_for(call.outputs, in);
-  call.group.all_gather(cargo(in), cargo(out),
+  call.group.all_gather(payload(in), payload(out),
                         call.with(AllGatherOptions{.tag = collective_tag(call.inputs)}));
   unpack(call.outputs, out);
 }
 
-void gather(const Call& call, int root) {
+void gather(const Invocation& call, int root) {
   const at::Tensor in = readable(only(call.inputs));
   const at::TensorList parts = call.group.rank() == root ? call.outputs : at::TensorList();
   if (parts.size() > 1) require_equal_parts(parts, in, call.group.size());
   const at::Tensor out = room_for(parts, in);
-  call.group.gather(cargo(in), cargo(out), root, copy_options(call, in));
+  call.group.gather(payload(in), payload(out), root, copy_options(call, in));
   unpack(parts, out);
 }
 
-void scatter(const Call& call, int root) {
+void scatter(const Invocation& call, int root) {
   const at::Tensor& output = only(call.outputs);
   if (call.group.rank() == root) require_equal_parts(call.inputs, output, call.group.size());
   const at::Tensor in = pack(call.inputs, output);
   const at::Tensor out = writable(output);
-  call.group.scatter(cargo(in), cargo(out), root, copy_options(call, in));
+  call.group.scatter(payload(in), payload(out), root, copy_options(call, in));
   write_back(output, out);
 }
 
-void all_to_all(const Call& call, at::IntArrayRef input_splits, at::IntArrayRef output_splits) {
+void all_to_all(const Invocation& call, at::IntArrayRef input_splits,
+                at::IntArrayRef output_splits) {
   require_pairs(call.inputs, call.outputs);
   const at::Tensor& input = only(call.inputs);
   const at::Tensor& output = only(call.outputs);
@@ -149,11 +150,11 @@ void all_to_all(const Call& call, at::IntArrayRef input_splits, at::IntArrayRef 
           input.sizes(), " do not divide among ", ranks, " ranks");
   const at::Tensor in = readable(input);
   const at::Tensor out = writable(output);
-  call.group.all_to_all(cargo(in), cargo(out), copy_options(call, in));
+  call.group.all_to_all(payload(in), payload(out), copy_options(call, in));
   write_back(output, out);
 }
 
-void all_to_all_list(const Call& call) {
+void all_to_all_list(const Invocation& call) {
   require_one_for_each_rank(call.inputs, call.group.size());
   require_pairs(call.inputs, call.outputs);
   const at::Tensor& like = call.inputs.front();

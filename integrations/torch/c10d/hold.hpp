@@ -35,7 +35,7 @@ class Hold {
     groups_.abort(reason);
   }
 
-  /// For a thread of the program.
+  /// Releases the hold and throws the fault. Only the program's own threads may call it.
   [[noreturn]] void tell(const Error& fault) {
     release(fault.what());
     throw_fault(fault);

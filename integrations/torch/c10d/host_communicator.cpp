@@ -9,9 +9,9 @@
 #include "c10d/communicator.hpp"
 #include "c10d/handover.hpp"
 #include "c10d/hold.hpp"
+#include "c10d/host_messenger.hpp"
 #include "c10d/host_work.hpp"
 #include "c10d/inbox.hpp"
-#include "c10d/mail.hpp"
 #include "c10d/message_work.hpp"
 #include "c10d/messages.hpp"
 #include "c10d/worker.hpp"
@@ -22,11 +22,12 @@ namespace {
 
 class HostCommunicator final : public Communicator {
  public:
-  HostCommunicator(Groups groups, c10::Device device, std::shared_ptr<Wire> wire)
+  HostCommunicator(Groups groups, c10::Device device, std::shared_ptr<Transport> transport)
       : Communicator(std::move(groups), device),
-        mail_(std::make_shared<Mail>(groups_, std::move(wire))),
+        messenger_(std::make_shared<HostMessenger>(groups_, std::move(transport))),
         links_(groups_.messages.size()) {
-    for (int peer = 0; Link& link : links_) link.inbox = std::make_shared<Inbox>(mail_, peer++);
+    for (int peer = 0; Link& link : links_)
+      link.inbox = std::make_shared<Inbox>(messenger_, peer++);
     if (device.is_cuda()) {
       // A call is over before anything is queued behind it, so there is nothing to hold back.
       hold_ = Hold::make(groups_);
@@ -65,7 +66,7 @@ class HostCommunicator final : public Communicator {
 
   WorkHandle transfer(Messages messages, Timeout timeout) override {
     copy_overwritten_sends(messages);
-    const auto work = c10::make_intrusive<MessageWork>(messages, mail_, timeout);
+    const auto work = c10::make_intrusive<MessageWork>(messages, messenger_, timeout);
     for (const Message& message : messages) {
       Worker::Ticket task = message.direction == Message::send ? start_send(message, work, timeout)
                                                                : start_recv(message, work, timeout);
@@ -76,18 +77,18 @@ class HostCommunicator final : public Communicator {
 
   void flush(Timeout timeout) override {
     worker_.run([] {});
-    Patience patience(timeout);
-    for (Link& link : links_) stop(link.sender, patience);
+    Deadline deadline(timeout);
+    for (Link& link : links_) stop(link.sender, deadline);
   }
 
   void settle() override {
-    Patience for_calls(kGrace);
+    Deadline for_calls(kGrace);
     stop(worker_, for_calls);
     for (Link& link : links_) stop(link.sender, for_calls);
-    mail_->close();
-    Patience for_receives(kGrace);
+    messenger_->close();
+    Deadline for_receives(kGrace);
     for (Link& link : links_) stop(link.receiver, for_receives);
-    mail_->reopen();  // Exit hooks that run later may still use the group.
+    messenger_->reopen();  // Exit hooks that run later may still use the group.
   }
 
  private:
@@ -97,8 +98,8 @@ class HostCommunicator final : public Communicator {
     std::shared_ptr<Inbox> inbox;
   };
 
-  void stop(Worker& worker, Patience& patience) {
-    if (worker.becomes_idle(patience)) return;
+  void stop(Worker& worker, Deadline& deadline) {
+    if (worker.becomes_idle(deadline)) return;
     abort(c10::str("rank ", rank(), " left with a call unfinished"));
     worker.run([] {});
   }
@@ -106,12 +107,12 @@ class HostCommunicator final : public Communicator {
   Worker::Ticket start_send(const Message& message, const c10::intrusive_ptr<MessageWork>& work,
                             Timeout timeout) {
     return links_[message.peer].sender.post(
-        [mail = mail_, message = message, work, timeout,
+        [messenger = messenger_, message = message, work, timeout,
          handover = Handover(message_stream_)](bool awaited) mutable {
           work->end_part(outcome_of([&] {
-            mail->groups().attempt(c10d::OpType::SEND, [&] {
+            messenger->groups().attempt(c10d::OpType::SEND, [&] {
               handover.run([&] { message.tensor = message.tensor.cpu(); });
-              mail->send(message, timeout, awaited);
+              messenger->send(message, timeout, awaited);
             });
           }));
         });
@@ -137,7 +138,7 @@ class HostCommunicator final : public Communicator {
     });
   }
 
-  std::shared_ptr<Mail> mail_;
+  std::shared_ptr<HostMessenger> messenger_;
   std::shared_ptr<Hold> hold_;
   Worker worker_;
   std::vector<Link> links_;
@@ -148,8 +149,8 @@ class HostCommunicator final : public Communicator {
 }  // namespace
 
 std::shared_ptr<Communicator> make_host_communicator(Groups groups, c10::Device device,
-                                                     std::shared_ptr<Wire> wire) {
-  return std::make_shared<HostCommunicator>(std::move(groups), device, std::move(wire));
+                                                     std::shared_ptr<Transport> transport) {
+  return std::make_shared<HostCommunicator>(std::move(groups), device, std::move(transport));
 }
 
 }  // namespace symmem::pytorch::distributed

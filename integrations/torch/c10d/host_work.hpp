@@ -12,9 +12,9 @@
 #include <ATen/core/jit_type.h>
 #include <c10/core/DeviceGuard.h>
 
+#include "c10d/fork_guard.hpp"
 #include "c10d/operation.hpp"
-#include "c10d/origin.hpp"
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "c10d/worker.hpp"
 
 namespace symmem::pytorch::distributed {
@@ -50,7 +50,7 @@ class HostWork : public c10d::Work {
   void offer(Worker::Ticket task) { task_ = std::move(task); }
 
   bool wait(std::chrono::milliseconds timeout) final {
-    origin_.require_here();
+    fork_guard_.require_here();
     if (timeout == kNoTimeout) task_.claim();
     const bool ended = for_the_program([&] { return await(timeout); });
     TORCH_CHECK_WITH(DistBackendError, ended, "symmem: timeout: the work is not done after ",
@@ -66,7 +66,7 @@ class HostWork : public c10d::Work {
   virtual bool await(std::chrono::milliseconds timeout) { return Work::wait(timeout); }
 
  private:
-  Origin origin_;
+  ForkGuard fork_guard_;
   Tensors results_;
   std::optional<c10::Device> gpu_;
   std::size_t parts_;

@@ -38,7 +38,7 @@ std::uint64_t Inbox::post(Receive receive) {
 void Inbox::collect(std::uint64_t number, Timeout timeout, bool awaited) {
   try {
     while (is_open(number)) {
-      const std::optional<Envelope> envelope = mail_->await_envelope(peer_, timeout, awaited);
+      const std::optional<Envelope> envelope = messenger_->await_envelope(peer_, timeout, awaited);
       TORCH_CHECK_WITH(DistBackendError, envelope,
                        "symmem: this rank left the process group while the receive was open");
       read(*envelope, timeout);
@@ -61,7 +61,7 @@ std::list<Inbox::Receive> Inbox::take_all() {
 }
 
 void Inbox::read(const Envelope& envelope, Timeout timeout) {
-  const auto fill = [&](AnySpan data) { mail_->read(data, peer_, timeout); };
+  const auto fill = [&](AnySpan data) { messenger_->read(data, peer_, timeout); };
   std::unique_lock lock(mutex_);
   if (const auto receive = take_first(open_, envelope.tag)) {
     lock.unlock();
@@ -70,7 +70,7 @@ void Inbox::read(const Envelope& envelope, Timeout timeout) {
   }
   lock.unlock();
   Early message{static_cast<int>(envelope.tag), envelope.contents};
-  mail_->groups().attempt(c10d::OpType::RECV, [&] {
+  messenger_->groups().attempt(c10d::OpType::RECV, [&] {
     message.bytes = at::empty({envelope.contents.bytes}, at::kByte);
     fill(to_bytes(message.bytes));
   });
@@ -94,7 +94,7 @@ void Inbox::deliver(const Early& message, const Receive& receive) {
 void Inbox::complete(const Receive& receive, Contents contents,
                      c10::function_ref<void(AnySpan)> fill) {
   receive.work->end_part(outcome_of([&] {
-    mail_->groups().attempt(c10d::OpType::RECV, [&] {
+    messenger_->groups().attempt(c10d::OpType::RECV, [&] {
       require_fit(receive.tensor, contents, peer_);
       const at::Tensor& tensor = receive.tensor;
       const at::Tensor staged =

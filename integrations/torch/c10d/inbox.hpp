@@ -9,12 +9,12 @@
 #include <c10/util/FunctionRef.h>
 
 #include "c10d/handover.hpp"
-#include "c10d/mail.hpp"
+#include "c10d/host_messenger.hpp"
 #include "c10d/message_work.hpp"
 
 namespace symmem::pytorch::distributed {
 
-/// Matches one peer's messages with their receives by tag. The mail comes in order, so a message
+/// Matches one peer's messages with their receives by tag. Messages come in order, so a message
 /// that comes before its receive is kept until then.
 class Inbox {
  public:
@@ -26,7 +26,8 @@ class Inbox {
     std::uint64_t number = 0;
   };
 
-  Inbox(std::shared_ptr<Mail> mail, int peer) : mail_(std::move(mail)), peer_(peer) {}
+  Inbox(std::shared_ptr<HostMessenger> messenger, int peer)
+      : messenger_(std::move(messenger)), peer_(peer) {}
 
   /// Ends the receive now if its message has come. Otherwise `collect` will, given the result.
   std::uint64_t post(Receive receive);
@@ -47,11 +48,11 @@ class Inbox {
   bool is_open(std::uint64_t number);
   std::list<Receive> take_all();
 
-  std::shared_ptr<Mail> mail_;
+  std::shared_ptr<HostMessenger> messenger_;
   int peer_;
   std::mutex mutex_;
   std::uint64_t posted_ = 0;
-  // No tag is in both.
+  // No tag is in both lists.
   std::list<Receive> open_;
   std::list<Early> early_;
 };

@@ -24,7 +24,7 @@ struct Membership {
   bool nccl_between_islands;
 };
 
-/// The same question for a subgroup, whose rank `r` is `ranks[r]`.
+/// Adapts `has_left` to a subgroup, whose rank `r` is `ranks[r]`.
 inline HasLeft among(std::vector<int> ranks, HasLeft has_left) {
   if (!has_left) return {};
   return [ranks = std::move(ranks), has_left = std::move(has_left)](int rank) {

@@ -3,15 +3,15 @@
 #include <mutex>
 
 #include "c10d/messages.hpp"
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 
-MessageWork::MessageWork(const Messages& messages, const std::shared_ptr<Mail>& mail,
+MessageWork::MessageWork(const Messages& messages, const std::shared_ptr<HostMessenger>& messenger,
                          Timeout timeout)
-    : HostWork(mail->groups().messages.rank(), type_of(messages), tensors_of(messages),
+    : HostWork(messenger->groups().messages.rank(), type_of(messages), tensors_of(messages),
                messages.size()),
-      mail_(mail),
+      messenger_(messenger),
       timeout_(timeout) {
   for (const Message& message : messages) peers_.insert(message.peer);
 }
@@ -31,8 +31,9 @@ bool MessageWork::await(std::chrono::milliseconds timeout) {
 
 bool MessageWork::ends_within(Timeout limit) {
   std::unique_lock lock(mutex_);
-  for (Patience patience(limit); !completed_ && !loss_; cv_.wait_for(lock, patience.nap())) {
-    if (patience.is_over()) return false;
+  for (Deadline deadline(limit); !completed_ && !loss_;
+       cv_.wait_for(lock, deadline.longest_sleep())) {
+    if (deadline.has_passed()) return false;
   }
   const std::optional<Error> loss = loss_;
   lock.unlock();
@@ -41,7 +42,7 @@ bool MessageWork::ends_within(Timeout limit) {
 }
 
 void MessageWork::fail_group(const Error& fault) const {
-  if (const auto mail = mail_.lock()) mail->groups().give_up(opType_, fault.what());
+  if (const auto messenger = messenger_.lock()) messenger->groups().give_up(opType_, fault.what());
   throw_fault(fault);
 }
 

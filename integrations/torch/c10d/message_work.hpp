@@ -5,8 +5,8 @@
 #include <optional>
 #include <set>
 
+#include "c10d/host_messenger.hpp"
 #include "c10d/host_work.hpp"
-#include "c10d/mail.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -14,19 +14,20 @@ namespace symmem::pytorch::distributed {
 /// fails the group only if someone waits for it.
 class MessageWork final : public HostWork {
  public:
-  MessageWork(const Messages& messages, const std::shared_ptr<Mail>& mail, Timeout timeout);
+  MessageWork(const Messages& messages, const std::shared_ptr<HostMessenger>& messenger,
+              Timeout timeout);
 
-  /// Ends a part with an error that is not yet the group's.
+  /// Ends a part with an error that fails the group only if the program waits for this work.
   void lose_part(const Error& loss);
 
  private:
-  /// The end of a wait's own `timeout` leaves the messages open. That of the group's does not.
+  /// If the wait's own `timeout` passes, the messages stay open. If the group's does, it fails.
   bool await(std::chrono::milliseconds timeout) override;
 
   [[nodiscard]] bool ends_within(Timeout limit);
   [[noreturn]] void fail_group(const Error& fault) const;
 
-  std::weak_ptr<Mail> mail_;
+  std::weak_ptr<HostMessenger> messenger_;
   Timeout timeout_;
   std::set<int> peers_;
   std::optional<Error> loss_;

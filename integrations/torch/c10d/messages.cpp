@@ -35,9 +35,9 @@ void send_recv_at_once(Group& group, std::span<const Message> messages, const Ca
   for (const auto& [direction, tensor, peer, tag] : messages) {
     const std::uint16_t shared = message_tag(tensor.scalar_type(), tag);
     if (direction == Message::send) {
-      sends.push_back({cargo(staged.emplace_back(readable(tensor))), peer, shared});
+      sends.push_back({payload(staged.emplace_back(readable(tensor))), peer, shared});
     } else {
-      receives.push_back({cargo(staged.emplace_back(room_to_receive(tensor))), peer, shared});
+      receives.push_back({payload(staged.emplace_back(room_to_receive(tensor))), peer, shared});
     }
   }
   symmem::post(group, ticket, sends, receives, options);

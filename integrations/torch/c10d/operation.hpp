@@ -15,8 +15,8 @@ namespace symmem::pytorch::distributed {
 using Tensors = std::vector<at::Tensor>;
 using WorkHandle = c10::intrusive_ptr<c10d::Work>;
 
-/// A collective whose turn has come. On a GPU, `stream` is also PyTorch's current one.
-struct Call {
+/// What a collective's body runs with. On a GPU, `stream` is also PyTorch's current stream.
+struct Invocation {
   Group& group;
   const Tensors& inputs;
   const Tensors& outputs;
@@ -36,7 +36,7 @@ struct Collective {
   c10d::OpType type;
   Tensors inputs;
   Tensors outputs;  ///< A tensor that is changed in place is listed only here.
-  std::function<void(const Call&)> body;
+  std::function<void(const Invocation&)> body;
 };
 
 struct Message {
@@ -50,7 +50,7 @@ struct Message {
 
 using Messages = std::vector<Message>;
 
-/// What `step` throws, or null.
+/// Runs `step`, and returns the exception that it throws, or null.
 template <class Step>
 std::exception_ptr outcome_of(const Step& step) noexcept {
   try {

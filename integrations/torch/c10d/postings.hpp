@@ -14,8 +14,8 @@
 
 namespace symmem::pytorch::distributed {
 
-/// One batch of messages. To wait for it is to wait for the earlier batches in its lanes, and so
-/// for those in their lanes too.
+/// One batch of messages. A lane is one direction to one peer, and runs its batches in order. So a
+/// batch depends on the earlier ones in its lanes, and on all that those depend on.
 struct Posting {
   std::uint64_t ticket;
   std::vector<std::uint64_t> needs;  ///< By lane, the last ticket that must be done before it is.
@@ -31,7 +31,7 @@ class Postings {
 
   void await(const Posting& posting);
 
-  /// For a wait that has a deadline of its own, but must learn of a peer's departure.
+  /// Awaits only the lanes whose peer has left. For a wait that has a deadline of its own.
   void await_departed(const Posting& posting);
 
   /// A batch that has a send is awaited whole, since the peer's may need its receives.

@@ -67,7 +67,7 @@ class Arithmetic {
     }
   }
 
-  /// A sum of truths is their "or", which keeps each byte 0 or 1.
+  /// A sum of booleans is their "or", which keeps each byte 0 or 1.
   [[nodiscard]] ReduceOp on_truths() const {
     const ReduceOp op = on_numbers();
     require(op != ReduceOp::avg, "bool tensors have no average");
@@ -98,7 +98,7 @@ std::uint32_t reduction_tag(at::TensorList tensors, const TorchOp& op) {
                         op.op_ == TorchOp::PREMUL_SUM ? Variant::premul_sum : Variant::plain);
 }
 
-void reduce_scatter_one(const Call& call, const TorchOp& op, std::uint32_t tag,
+void reduce_scatter_one(const Invocation& call, const TorchOp& op, std::uint32_t tag,
                         const at::Tensor& input, const at::Tensor& output,
                         std::span<const std::size_t> counts = {}) {
   const Arithmetic arithmetic(op, input);
@@ -112,7 +112,7 @@ void reduce_scatter_one(const Call& call, const TorchOp& op, std::uint32_t tag,
 
 }  // namespace
 
-void all_reduce(const Call& call, const TorchOp& op) {
+void all_reduce(const Invocation& call, const TorchOp& op) {
   const std::uint32_t tag = reduction_tag(call.outputs, op);
   for (const at::Tensor& tensor : call.outputs) {
     const Arithmetic arithmetic(op, tensor);
@@ -123,7 +123,7 @@ void all_reduce(const Call& call, const TorchOp& op) {
   }
 }
 
-void reduce(const Call& call, const TorchOp& op, int root) {
+void reduce(const Invocation& call, const TorchOp& op, int root) {
   const std::uint32_t tag = reduction_tag(call.outputs, op);
   for (const at::Tensor& tensor : call.outputs) {
     const Arithmetic arithmetic(op, tensor);
@@ -135,7 +135,7 @@ void reduce(const Call& call, const TorchOp& op, int root) {
   }
 }
 
-void reduce_scatter(const Call& call, const TorchOp& op) {
+void reduce_scatter(const Invocation& call, const TorchOp& op) {
   require_pairs(call.inputs, call.outputs);
   const std::uint32_t tag = reduction_tag(call.inputs, op);
   for (std::size_t index = 0; index < call.inputs.size(); ++index) {
@@ -143,7 +143,7 @@ void reduce_scatter(const Call& call, const TorchOp& op) {
   }
 }
 
-void reduce_scatter_list(const Call& call, const TorchOp& op) {
+void reduce_scatter_list(const Invocation& call, const TorchOp& op) {
   require_one_for_each_rank(call.inputs, call.group.size());
   const at::Tensor& output = only(call.outputs);
   std::vector<std::size_t> counts;

@@ -23,14 +23,14 @@ class Sequence {
     if (last_stream_.value_or(stream) != stream && capture_ == capture) last_.block(stream);
   }
 
-  /// Takes what `stream` holds now for the last call.
+  /// Records the end of the last call: all that `stream` has been given so far.
   void extend(c10::Stream stream, Capture capture) {
     last_.record(stream);
     last_stream_ = stream;
     capture_ = capture;
   }
 
-  /// There is no last call to wait for.
+  /// Forgets the last call, so that the next one waits for nothing.
   void clear() { last_stream_.reset(); }
 
   [[nodiscard]] bool is_done() const { return capture_ != 0 || !last_stream_ || last_.query(); }

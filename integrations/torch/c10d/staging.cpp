@@ -81,11 +81,11 @@ Extent::Extent(const at::Tensor& tensor)
   end += (last + 1) * tensor.itemsize();
 }
 
-AnySpan cargo(const at::Tensor& tensor) {
+AnySpan payload(const at::Tensor& tensor) {
   return find_data_type(tensor.scalar_type()) ? to_span(tensor) : to_bytes(tensor);
 }
 
-std::size_t cargo_count(const at::Tensor& tensor) {
+std::size_t payload_count(const at::Tensor& tensor) {
   return find_data_type(tensor.scalar_type()) ? tensor.numel() : tensor.nbytes();
 }
 

@@ -45,8 +45,8 @@ struct Extent {
 
 /// For a call that only moves data. A type that symmem knows is kept, so that ranks that disagree
 /// on it are caught; any other travels as bytes, and is named in the call's tag.
-AnySpan cargo(const at::Tensor& tensor);
-std::size_t cargo_count(const at::Tensor& tensor);
+AnySpan payload(const at::Tensor& tensor);
+std::size_t payload_count(const at::Tensor& tensor);
 
 /// What a message's receiver must agree on with its sender.
 struct Contents {

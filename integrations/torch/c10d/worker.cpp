@@ -23,10 +23,10 @@ Worker::Ticket Worker::post(Task task) {
   return ticket;
 }
 
-bool Worker::becomes_idle(Patience& patience) const {
+bool Worker::becomes_idle(Deadline& deadline) const {
   std::unique_lock lock(queue_->mutex);
-  for (; !in_task() && !queue_->idle(); queue_->freed.wait_for(lock, patience.nap())) {
-    if (patience.is_over()) return false;
+  for (; !in_task() && !queue_->idle(); queue_->freed.wait_for(lock, deadline.longest_sleep())) {
+    if (deadline.has_passed()) return false;
   }
   return true;
 }

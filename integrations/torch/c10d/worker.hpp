@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -18,7 +18,7 @@ class Worker {
   struct Queue;
 
  public:
-  /// `awaited`: the task runs in a thread that has claimed it, and would otherwise wait for it.
+  /// `awaited` is true if the task runs in a thread that waits for it, through `Ticket::claim`.
   using Task = std::function<void(bool awaited)>;
 
   /// Stands for a posted task.
@@ -26,8 +26,8 @@ class Worker {
    public:
     Ticket() = default;
 
-    /// Runs the task in the calling thread, if its turn has come and it has not started. That saves
-    /// one who would only wait for it two wake-ups, each longer than a small collective.
+    /// Runs the task in the calling thread, if its turn has come and it has not started. A caller
+    /// that would only wait saves two wake-ups, each longer than a small collective.
     void claim() const;
 
    private:
@@ -63,13 +63,13 @@ class Worker {
     return queue_->runner == std::this_thread::get_id();
   }
 
-  [[nodiscard]] bool becomes_idle(Patience& patience) const;
+  [[nodiscard]] bool becomes_idle(Deadline& deadline) const;
 
  private:
   struct Queue {
     std::mutex mutex;
-    std::condition_variable posted;  ///< Wakes the thread.
-    std::condition_variable freed;   ///< Wakes those that wait for it.
+    std::condition_variable posted;  ///< Wakes the worker's thread.
+    std::condition_variable freed;   ///< Wakes threads that wait for the queue to be idle.
     std::deque<Task> tasks;
     std::uint64_t started = 0;
     std::atomic<std::thread::id> runner;  ///< Of the posted task in progress.

@@ -1,6 +1,6 @@
 #include "symmetric/allocator.hpp"
 
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "convert.hpp"
 #include "errors.hpp"
 
@@ -12,21 +12,22 @@ const c10::intrusive_ptr<Allocator>& Allocator::of(c10::DeviceType type) {
   return type == c10::kCUDA ? cuda : cpu;
 }
 
-std::shared_ptr<Block> Allocator::find(const void* address) {
+std::shared_ptr<Allocation> Allocator::find(const void* address) {
   const std::scoped_lock lock(mutex_);
   const auto below = entries_.lower_bound(address);
   if (below == entries_.end()) return nullptr;
-  const std::shared_ptr<Block>& block = below->second.block;
-  const bool within = address == block->data() || address < block->data() + block->size();
-  return within ? block : nullptr;
+  const std::shared_ptr<Allocation>& allocation = below->second.allocation;
+  const bool within =
+      address == allocation->data() || address < allocation->data() + allocation->size();
+  return within ? allocation : nullptr;
 }
 
 void* Allocator::alloc(size_t size, int device_idx, const std::optional<std::string>& group_name) {
-  auto block = translate_errors(
-      [&] { return std::make_shared<Block>(device_at(device_idx), size, group_name); });
-  void* data = block->data();
+  auto allocation = translate_errors(
+      [&] { return std::make_shared<Allocation>(device_at(device_idx), size, group_name); });
+  void* data = allocation->data();
   const std::scoped_lock lock(mutex_);
-  entries_.emplace(data, Entry{std::move(block)});
+  entries_.emplace(data, Entry{std::move(allocation)});
   return data;
 }
 
@@ -37,25 +38,26 @@ void Allocator::free(void* ptr) {
 }
 
 size_t Allocator::get_alloc_size(void* ptr) {
-  const auto block = find(ptr);
-  TORCH_CHECK_VALUE(block, "symmem: this memory is not from its symmetric-memory back end");
-  return block->size();
+  const auto allocation = find(ptr);
+  TORCH_CHECK_VALUE(allocation, "symmem: this memory is not from its symmetric-memory back end");
+  return allocation->size();
 }
 
 c10::intrusive_ptr<c10d::symmetric_memory::SymmetricMemory> Allocator::rendezvous(
     void* ptr, const std::optional<std::string>& group_name) {
-  const auto block = find(ptr);
-  if (!block) return nullptr;
+  const auto allocation = find(ptr);
+  if (!allocation) return nullptr;
   const Mapping& mapping = distributed::translate_for_the_program([&]() -> const Mapping& {
-    const auto& name = group_name && !group_name->empty() ? group_name : block->default_group();
+    const auto& name =
+        group_name && !group_name->empty() ? group_name : allocation->default_group();
     require(name.has_value(), "rendezvous needs a group, since none was named at the allocation");
-    return block->share(*name);
+    return allocation->share(*name);
   });
 
-  const std::size_t offset = static_cast<std::byte*>(ptr) - block->data();
+  const std::size_t offset = static_cast<std::byte*>(ptr) - allocation->data();
   const std::scoped_lock lock(mutex_);
-  c10::intrusive_ptr<Handle>& handle = entries_.at(block->data()).handles[{&mapping, offset}];
-  if (!handle) handle = c10::make_intrusive<Handle>(block, mapping, offset);
+  c10::intrusive_ptr<Handle>& handle = entries_.at(allocation->data()).handles[{&mapping, offset}];
+  if (!handle) handle = c10::make_intrusive<Handle>(allocation, mapping, offset);
   return handle;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "symmetric/block.hpp"
+#include "symmetric/allocation.hpp"
 #include "symmetric/handle.hpp"
 
 namespace symmem::pytorch::symmetric {
@@ -20,8 +20,8 @@ class Allocator final : public c10d::symmetric_memory::SymmetricMemoryAllocator 
   /// For the CPU or CUDA. It is never destroyed.
   static const c10::intrusive_ptr<Allocator>& of(c10::DeviceType type);
 
-  /// The block that holds this address, or null.
-  [[nodiscard]] std::shared_ptr<Block> find(const void* address);
+  /// The allocation that holds this address, or null.
+  [[nodiscard]] std::shared_ptr<Allocation> find(const void* address);
 
   void* alloc(size_t size, int device_idx, const std::optional<std::string>& group_name) override;
   void free(void* ptr) override;
@@ -36,7 +36,7 @@ class Allocator final : public c10d::symmetric_memory::SymmetricMemoryAllocator 
 
  private:
   struct Entry {
-    std::shared_ptr<Block> block;
+    std::shared_ptr<Allocation> allocation;
     /// By mapping and offset, so that a repeated rendezvous gives the same object.
     std::map<std::pair<const Mapping*, std::size_t>, c10::intrusive_ptr<Handle>> handles = {};
   };

@@ -13,30 +13,31 @@ namespace {
 
 using Text = const std::string&;
 
-/// The team of a call, and what it can do with the call's symmetric operand. As in PyTorch, an
+/// The group of a call, and what it can do with the call's symmetric operand. As in PyTorch, an
 /// operand's first call is also its rendezvous. Unlike there, it may be an ordinary tensor.
 class Operand {
  public:
   Operand(const Tensor& tensor, Text group_name) : tensor_(tensor) {
-    if (const auto block = Allocator::of(tensor.device().type())->find(tensor.storage().data())) {
-      const Mapping& mapping = block->share(group_name);
-      team_ = mapping.team;
+    if (const auto allocation =
+            Allocator::of(tensor.device().type())->find(tensor.storage().data())) {
+      const Mapping& mapping = allocation->share(group_name);
+      ordered_ = mapping.ordered;
       has_multicast_ = mapping.buffer.handle().multicast != nullptr;
     } else {
-      team_ = Team::of(group_name, tensor.device());
+      ordered_ = OrderedGroup::of(group_name, tensor.device());
     }
   }
 
-  /// Runs `call(group, stream)`, where `other` is the call's second tensor.
-  template <class Call>
-  void run(const Tensor& other, const Call& call) const {
-    team_->collective([&](Group& group, StreamView stream) {
+  /// Runs `launch(group, stream)`, where `other` is the call's second tensor.
+  template <class Launch>
+  void run(const Tensor& other, const Launch& launch) const {
+    ordered_->collective([&](Group& group, StreamView stream) {
       require_same_device(tensor_, other);
-      call(group, stream);
+      launch(group, stream);
     });
   }
 
-  /// The switch, if it can carry the operand in pieces of this size.
+  /// Chooses multicast (NVLS) if the switch can carry the operand in pieces of this size.
   [[nodiscard]] Algorithm multicast_if_able(std::size_t piece_bytes) const {
     constexpr std::size_t kUnit = 16;
     const auto address = reinterpret_cast<std::uintptr_t>(tensor_.const_data_ptr());
@@ -46,7 +47,7 @@ class Operand {
 
  private:
   const Tensor& tensor_;
-  std::shared_ptr<Team> team_;
+  std::shared_ptr<OrderedGroup> ordered_;
   bool has_multicast_ = false;
 };
 

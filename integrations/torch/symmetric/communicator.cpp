@@ -8,7 +8,7 @@
 
 #include "convert.hpp"
 #include "symmetric/kernel.hpp"
-#include "symmetric/team.hpp"
+#include "symmetric/ordered_group.hpp"
 
 namespace symmem::pytorch::symmetric {
 namespace {
@@ -20,28 +20,28 @@ class Communicators {
     return instance;
   }
 
-  std::int64_t add(std::shared_ptr<Team> team) {
+  std::int64_t add(std::shared_ptr<OrderedGroup> ordered) {
     const std::scoped_lock lock(mutex_);
-    teams_.emplace(++last_, std::move(team));
+    groups_.emplace(++last_, std::move(ordered));
     return last_;
   }
 
-  std::shared_ptr<Team> at(std::int64_t number) {
+  std::shared_ptr<OrderedGroup> at(std::int64_t number) {
     const std::scoped_lock lock(mutex_);
-    const auto found = teams_.find(number);
-    require(found != teams_.end(), "this communicator is closed or disabled");
+    const auto found = groups_.find(number);
+    require(found != groups_.end(), "this communicator is closed or disabled");
     return found->second;
   }
 
-  std::shared_ptr<Team> remove(std::int64_t number) {
+  std::shared_ptr<OrderedGroup> remove(std::int64_t number) {
     const std::scoped_lock lock(mutex_);
-    auto entry = teams_.extract(number);
+    auto entry = groups_.extract(number);
     return entry ? std::move(entry.mapped()) : nullptr;
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::int64_t, std::shared_ptr<Team>> teams_;
+  std::map<std::int64_t, std::shared_ptr<OrderedGroup>> groups_;
   std::int64_t last_ = 0;
 };
 
@@ -50,7 +50,7 @@ std::int64_t open_communicator(const c10::intrusive_ptr<c10d::ProcessGroup>& gro
   const GroupOptions options{.timeout = std::optional<Timeout>(seconds),
                              .name = "communicator",
                              .calls = Calls::collectives};
-  return Communicators::all().add(std::make_shared<Team>(*group, device, options));
+  return Communicators::all().add(std::make_shared<OrderedGroup>(*group, device, options));
 }
 
 void check_communicator(std::int64_t communicator) {
@@ -60,23 +60,23 @@ void check_communicator(std::int64_t communicator) {
 /// Waits for the whole device, since symmem cannot see graph replays. It does not ask for a fault,
 /// which would release the work behind a failed call with the program none the wiser.
 void close_communicator(std::int64_t communicator) {
-  if (const auto team = Communicators::all().remove(communicator))
-    team->group().device().synchronize();
+  if (const auto ordered = Communicators::all().remove(communicator))
+    ordered->group().device().synchronize();
 }
 
 /// The tensor's values in row-major order.
-c10::MaybeOwned<Tensor> packed(const Tensor& tensor, const Team& team) {
-  require(tensor.device() == team.device(), "a tensor is on ", tensor.device(),
-          ", and the communicator on ", team.device());
+c10::MaybeOwned<Tensor> packed(const Tensor& tensor, const OrderedGroup& ordered) {
+  require(tensor.device() == ordered.device(), "a tensor is on ", tensor.device(),
+          ", and the communicator on ", ordered.device());
   require(tensor.layout() == c10::kStrided, "a tensor must be dense, not ", tensor.layout());
   return tensor.expect_contiguous();
 }
 
 Tensor communicator_all_reduce(const Tensor& input, std::int64_t communicator) {
-  const auto team = Communicators::all().at(communicator);
+  const auto ordered = Communicators::all().at(communicator);
   Tensor output;
-  team->collective([&](Group& group, StreamView stream) {
-    const auto summand = packed(input, *team);
+  ordered->collective([&](Group& group, StreamView stream) {
+    const auto summand = packed(input, *ordered);
     output = at::empty(input.sizes(), input.options());
     group.all_reduce(to_span(*summand), to_span(output), {.stream = stream});
   });
@@ -87,10 +87,10 @@ std::pair<Tensor, Tensor> communicator_rms_norm(const Tensor& input, const Tenso
                                                 const Tensor& weight, double epsilon,
                                                 const std::optional<Tensor>& scale,
                                                 std::int64_t communicator) {
-  const auto team = Communicators::all().at(communicator);
+  const auto ordered = Communicators::all().at(communicator);
   Tensor residual_out;
   Tensor output;
-  team->collective([&](Group& group, StreamView stream) {
+  ordered->collective([&](Group& group, StreamView stream) {
     require(input.dim() >= 1, "input must have a dimension");
     require_sizes(residual, input.sizes(), "residual");
     require_sizes(weight, input.size(-1), "weight");
@@ -100,12 +100,12 @@ std::pair<Tensor, Tensor> communicator_rms_norm(const Tensor& input, const Tenso
     residual_out = at::empty(input.sizes(), input.options());
     output = at::empty(input.sizes(), input.options().dtype(result_type));
     // One expression, so that any packed copy lasts until the call is queued.
-    group.all_reduce_rms_norm({.input = to_span(*packed(input, *team)),
-                               .residual = to_span(*packed(residual, *team)),
-                               .weight = to_span(*packed(weight, *team)),
+    group.all_reduce_rms_norm({.input = to_span(*packed(input, *ordered)),
+                               .residual = to_span(*packed(residual, *ordered)),
+                               .weight = to_span(*packed(weight, *ordered)),
                                .residual_out = to_span(residual_out),
                                .output = to_span(output),
-                               .scale = scale ? to_span(*packed(*scale, *team)) : AnySpan()},
+                               .scale = scale ? to_span(*packed(*scale, *ordered)) : AnySpan()},
                               {.epsilon = static_cast<float>(epsilon), .stream = stream});
   });
   return {std::move(residual_out), std::move(output)};

@@ -10,14 +10,14 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "convert.hpp"
+#include "deadline.hpp"
 #include "errors.hpp"
-#include "patience.hpp"
 #include "symmetric/gil.hpp"
 
 namespace symmem::pytorch::symmetric {
 namespace {
 
-/// They lie beside the core library.
+/// The kernels' library lies beside the core library.
 const FlagKernels& open_kernels() {
   Dl_info core{};
   dladdr(reinterpret_cast<const void*>(&Device::cpu), &core);
@@ -31,23 +31,24 @@ const FlagKernels& open_kernels() {
 }
 
 template <class Use>
-void on_gpu(Team& team, const Use& use) {
+void on_gpu(OrderedGroup& ordered, const Use& use) {
   static const FlagKernels& kernels = open_kernels();
-  const c10::DeviceGuard restore(team.device());
-  team.group().device().select();  // A new thread has no context yet.
+  const c10::DeviceGuard restore(ordered.device());
+  ordered.group().device().select();  // A new thread has no context yet.
   if (const char* failure = use(kernels)) {
     throw Error(ErrorCode::system, c10::str("a kernel for signals failed: ", failure));
   }
 }
 
-[[noreturn]] void give_up(Team& team, ErrorCode code, int peer, const std::string& message) {
-  team.group().abort(message);
+[[noreturn]] void give_up(OrderedGroup& ordered, ErrorCode code, int peer,
+                          const std::string& message) {
+  ordered.group().abort(message);
   throw Error(code, message, peer);
 }
 
 /// Any store may end the wait, so there is nothing to sleep on.
 template <class Condition>
-void poll_pad(Team& team, const GroupHandle& limits, const char* what, int peer,
+void poll_pad(OrderedGroup& ordered, const GroupHandle& limits, const char* what, int peer,
               const Condition& condition) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds kYieldFor{200};
@@ -56,22 +57,22 @@ void poll_pad(Team& team, const GroupHandle& limits, const char* what, int peer,
 
   if (condition()) return;
   const WithoutGil unlocked;
-  Patience patience(timeout);
+  Deadline deadline(timeout);
   for (const Clock::time_point start = Clock::now(); !condition();) {
     const Clock::duration waited = Clock::now() - start;
     if (waited < kYieldFor) {
       std::this_thread::yield();
       continue;
     }
-    team.require_healthy();
-    if (team.group().has_left(peer)) {
-      if (condition()) return;  // It did its part just before.
-      team.require_healthy();   // Or it left because of a fault, and is not to blame.
-      give_up(team, ErrorCode::peer_lost, peer,
+    ordered.require_healthy();
+    if (ordered.group().has_left(peer)) {
+      if (condition()) return;    // It did its part just before.
+      ordered.require_healthy();  // Or it left because of a fault, and is not to blame.
+      give_up(ordered, ErrorCode::peer_lost, peer,
               c10::str("rank ", peer, " has ended, and had yet", what));
     }
-    if (patience.is_over()) {
-      give_up(team, ErrorCode::timeout, peer,
+    if (deadline.has_passed()) {
+      give_up(ordered, ErrorCode::timeout, peer,
               c10::str("waited ", Timeout(timeout).count(), " s for rank ", peer, what));
     }
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 4, kLongestNap));
@@ -84,35 +85,35 @@ bool try_flip(std::uint32_t& slot, std::uint32_t from, std::uint32_t to, std::me
 
 }  // namespace
 
-void prepare_flags(Team& team) {
-  if (team.device().is_cpu()) return;
-  on_gpu(team, [](const FlagKernels& kernels) { return kernels.load(); });
+void prepare_flags(OrderedGroup& ordered) {
+  if (ordered.device().is_cpu()) return;
+  on_gpu(ordered, [](const FlagKernels& kernels) { return kernels.load(); });
 }
 
-void exchange_signals(Team& team, const PadCall& call) {
-  team.require_healthy();
-  if (team.device().is_cuda()) {
-    team.in_order([&](StreamView stream) {
-      on_gpu(team, [&](const FlagKernels& kernels) { return kernels.exchange(call, stream); });
+void exchange_signals(OrderedGroup& ordered, const PadCall& call) {
+  ordered.require_healthy();
+  if (ordered.device().is_cuda()) {
+    ordered.in_order([&](StreamView stream) {
+      on_gpu(ordered, [&](const FlagKernels& kernels) { return kernels.exchange(call, stream); });
     });
     return;
   }
   for (int peer = call.receivers.first; call.receivers.contains(peer); ++peer) {
-    poll_pad(team, call.group, " to take an earlier signal", peer, [&] {
+    poll_pad(ordered, call.group, " to take an earlier signal", peer, [&] {
       return try_flip(call.slot_to(peer), kLowered, kRaised, std::memory_order_release);
     });
   }
   for (int peer = call.senders.first; call.senders.contains(peer); ++peer) {
-    poll_pad(team, call.group, " to signal", peer, [&] {
+    poll_pad(ordered, call.group, " to signal", peer, [&] {
       return try_flip(call.slot_from(peer), kRaised, kLowered, std::memory_order_acquire);
     });
   }
 }
 
-void await_flag_on_gpu(Team& team, const FlagWait& wait) {
-  team.note_launch();
-  on_gpu(team, [&](const FlagKernels& kernels) {
-    return kernels.await(wait, current_stream(team.device()));
+void await_flag_on_gpu(OrderedGroup& ordered, const FlagWait& wait) {
+  ordered.note_launch();
+  on_gpu(ordered, [&](const FlagKernels& kernels) {
+    return kernels.await(wait, current_stream(ordered.device()));
   });
 }
 

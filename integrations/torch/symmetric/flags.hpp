@@ -3,16 +3,16 @@
 #pragma once
 
 #include "symmetric/flag_calls.hpp"
-#include "symmetric/team.hpp"
+#include "symmetric/ordered_group.hpp"
 
 namespace symmem::pytorch::symmetric {
 
 /// Loads the kernels now, since loading one lazily can deadlock behind one that spins.
-void prepare_flags(Team& team);
+void prepare_flags(OrderedGroup& ordered);
 
-/// Signals the receivers, then takes a signal from each sender, after the team's earlier calls.
-void exchange_signals(Team& team, const PadCall& call);
+/// Signals the receivers, then takes a signal from each sender, after the group's earlier calls.
+void exchange_signals(OrderedGroup& ordered, const PadCall& call);
 
-void await_flag_on_gpu(Team& team, const FlagWait& wait);
+void await_flag_on_gpu(OrderedGroup& ordered, const FlagWait& wait);
 
 }  // namespace symmem::pytorch::symmetric

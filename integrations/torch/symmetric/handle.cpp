@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "errors.hpp"
 #include "symmetric/flags.hpp"
 
@@ -72,7 +72,7 @@ void Handle::signal(RankRange receivers, RankRange senders, int channel, std::si
     if (timeout_ms != 0) {
       call.group.timeout_ns = std::min(timeout_ms, kLongestTimeoutMs) * kNanosecondsPerMillisecond;
     }
-    exchange_signals(*mapping_.team, call);
+    exchange_signals(*mapping_.ordered, call);
   });
 }
 

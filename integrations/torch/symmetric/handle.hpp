@@ -6,25 +6,25 @@
 
 #include <torch/csrc/distributed/c10d/symm_mem/SymmetricMemory.hpp>
 
-#include "symmetric/block.hpp"
+#include "symmetric/allocation.hpp"
 #include "symmetric/flag_calls.hpp"
 
 namespace symmem::pytorch::symmetric {
 
-/// What `rendezvous` returns: a whole block, and the offset of the tensor's storage in it.
+/// What `rendezvous` returns: a whole allocation, and the offset of the tensor's storage in it.
 class Handle final : public c10d::symmetric_memory::SymmetricMemory {
  public:
-  Handle(std::shared_ptr<Block> block, const Mapping& mapping, std::size_t offset)
-      : block_(std::move(block)), mapping_(mapping), offset_(offset) {}
+  Handle(std::shared_ptr<Allocation> allocation, const Mapping& mapping, std::size_t offset)
+      : allocation_(std::move(allocation)), mapping_(mapping), offset_(offset) {}
 
   int get_rank() override { return buffer().group.rank; }
   int get_world_size() override { return buffer().group.size; }
-  c10::Device get_device() override { return block_->device(); }
+  c10::Device get_device() override { return allocation_->device(); }
   bool world_within_direct_access() override { return true; }
   // NOLINTNEXTLINE(modernize-use-override): older versions of PyTorch lack it.
   std::string get_group_name() { return mapping_.group_name; }
 
-  size_t get_buffer_size() override { return block_->size(); }
+  size_t get_buffer_size() override { return allocation_->size(); }
   size_t get_offset() override { return offset_; }
   std::vector<void*> get_buffer_ptrs() override;
   std::vector<void*> get_signal_pad_ptrs() override;
@@ -42,7 +42,7 @@ class Handle final : public c10d::symmetric_memory::SymmetricMemory {
   [[nodiscard]] const BufferHandle& buffer() const noexcept { return mapping_.buffer.handle(); }
   void signal(RankRange receivers, RankRange senders, int channel, std::size_t timeout_ms);
 
-  std::shared_ptr<Block> block_;
+  std::shared_ptr<Allocation> allocation_;
   const Mapping& mapping_;
   std::size_t offset_;
 };

@@ -14,7 +14,7 @@
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 #include "errors.hpp"
 #include "symmetric/gil.hpp"
 

@@ -58,11 +58,11 @@ Tensor stream_write_value32(const Tensor& input, std::int64_t offset, std::int64
 class GpuWaiter {
  public:
   explicit GpuWaiter(Device device)
-      : team_(
+      : ordered_(
             Group::for_threads({&device, 1}, {.name = "_async_input_mm", .calls = Calls::messages})
                 .front()),
-        buffer_(team_.group().allocate(1)) {
-    prepare_flags(team_);
+        buffer_(ordered_.group().allocate(1)) {
+    prepare_flags(ordered_);
   }
 
   /// It is never destroyed, since a graph may hold its waits.
@@ -74,11 +74,11 @@ class GpuWaiter {
   }
 
   void await(const std::uint32_t* signal) {
-    await_flag_on_gpu(team_, {buffer_.handle().group, signal});
+    await_flag_on_gpu(ordered_, {buffer_.handle().group, signal});
   }
 
  private:
-  Team team_;
+  OrderedGroup ordered_;
   Buffer buffer_;  // For its handle on the group.
 };
 

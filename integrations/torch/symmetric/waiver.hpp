@@ -7,12 +7,12 @@
 
 #include <symmem/adapter.hpp>
 
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 
 namespace symmem::pytorch::symmetric {
 
-/// Lets the work behind a team's failed GPU call run once the program knows of any group's fault.
-class Waiver final : public distributed::Enrolled {
+/// Lets the work behind a group's failed GPU call run once the program knows of any group's fault.
+class Waiver final : public distributed::Registered {
  public:
   explicit Waiver(Group group) : group_(std::move(group)) {}
 

@@ -1,4 +1,4 @@
-#include "c10d/wire.hpp"
+#include "c10d/transport.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -41,18 +41,18 @@ Error overdue(const MessageBatch& batch, int peer) {
 
 }  // namespace
 
-Wire::Wire(Membership membership, c10::Device device)
+Transport::Transport(Membership membership, c10::Device device)
     : membership_(std::move(membership)), device_(device) {}
 
-Wire::~Wire() {
+Transport::~Transport() {
   if (nccl_) std::call_once(cut_, [&] { outcome_of([&] { nccl_->shutdown(); }); });
 }
 
-bool Wire::takes_gpu_memory() const {
+bool Transport::takes_gpu_memory() const {
   return device_.is_cuda() && membership_.nccl_between_islands;
 }
 
-void Wire::open(const AllGather& all_gather, Timeout timeout) {
+void Transport::open(const AllGather& all_gather, Timeout timeout) {
   // A store keeps the addresses of earlier groups and attempts, so the keys have a random prefix.
   const std::uint64_t mine = random_number();
   std::vector<std::uint64_t> all(membership_.size);
@@ -71,7 +71,7 @@ void Wire::open(const AllGather& all_gather, Timeout timeout) {
   }
 }
 
-void Wire::exchange(const MessageBatch& batch, int lane) {
+void Transport::exchange(const MessageBatch& batch, int lane) {
   batch.check();
   try {
     batch.on_gpu ? exchange_on_gpu(batch) : exchange_on_host(batch, lane);
@@ -81,25 +81,25 @@ void Wire::exchange(const MessageBatch& batch, int lane) {
   }
 }
 
-void Wire::send(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check) {
+void Transport::send(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check) {
   const MessageBatch::Message message{bytes.data, bytes.count, peer};
   check();
   exchange_on_host({.sends = {&message, 1}, .timeout = timeout, .check = std::move(check)},
                    kSingleLane);
 }
 
-void Wire::receive(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check) {
+void Transport::receive(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check) {
   const MessageBatch::Message message{bytes.data, bytes.count, peer};
   check();
   exchange_on_host({.receives = {&message, 1}, .timeout = timeout, .check = std::move(check)},
                    kSingleLane);
 }
 
-void Wire::exchange_on_host(const MessageBatch& batch, int lane) {
+void Transport::exchange_on_host(const MessageBatch& batch, int lane) {
   const int tag = lane * kTagsInLane + batch.tag;
   std::vector<std::pair<WorkHandle, int>> works;
   int peer = 0;
-  std::optional<Alarm::Deadline> deadline;
+  std::optional<Alarm::Timer> timer;
   try {
     // gloo holds a send back until it has heard of the receive, so those go first.
     for (const auto& message : batch.receives) {
@@ -114,17 +114,17 @@ void Wire::exchange_on_host(const MessageBatch& batch, int lane) {
     }
     for (const auto& [work, other] : works) {
       peer = other;
-      deadline.emplace(*alarm_, batch.timeout);
+      timer.emplace(*alarm_, batch.timeout);
       work->wait(kNever);
     }
   } catch (const std::exception&) {
     batch.check();
-    throw deadline && deadline->has_passed() ? overdue(batch, peer) : explain_break(peer);
+    throw timer && timer->has_passed() ? overdue(batch, peer) : explain_break(peer);
   }
 }
 
 // Only collectives come here, one at a time, so their messages need no tags.
-void Wire::exchange_on_gpu(const MessageBatch& batch) {
+void Transport::exchange_on_gpu(const MessageBatch& batch) {
   nccl_->startCoalescing();
   for (const auto& message : batch.receives) {
     Tensors data = as_tensors(message, device_);
@@ -146,7 +146,7 @@ void Wire::exchange_on_gpu(const MessageBatch& batch) {
 }
 
 // gloo has no abort, but closes all its connections when a wait on an open one times out.
-void Wire::hang_up() {
+void Transport::hang_up() {
   Tensors never{at::empty({1}, at::kByte)};
   for (int peer = 0; peer < membership_.size; ++peer) {
     if (peer == membership_.rank) continue;
@@ -154,7 +154,7 @@ void Wire::hang_up() {
   }
 }
 
-void Wire::cut(const Error& cause) {
+void Transport::cut(const Error& cause) {
   std::call_once(cut_, [&] {
     // The first cause stands. Without a store, peers only see the connection close.
     outcome_of([&] {
@@ -168,7 +168,7 @@ void Wire::cut(const Error& cause) {
   });
 }
 
-Error Wire::explain_break(int peer) const {
+Error Transport::explain_break(int peer) const {
   Error error(ErrorCode::peer_lost, c10::str("the connection to rank ", peer, " has closed"), peer);
   outcome_of([&] {
     // A rank that timed out has lost its connections a moment before it says why.

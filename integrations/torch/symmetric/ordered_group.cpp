@@ -1,4 +1,4 @@
-#include "symmetric/team.hpp"
+#include "symmetric/ordered_group.hpp"
 
 #include <mutex>
 #include <utility>
@@ -45,30 +45,30 @@ bool is_fault(const std::exception& cause) {
 }
 
 /// Names are used again after `destroy_process_group`, so a process group is known by its address.
-class Roster {
+class GroupCache {
  public:
   using Parent = c10::intrusive_ptr<c10d::ProcessGroup>;
 
-  std::shared_ptr<Team> find(const Parent& parent, c10::Device device) {
+  std::shared_ptr<OrderedGroup> find(const Parent& parent, c10::Device device) {
     const std::scoped_lock lock(mutex_);
     for (const Entry& entry : entries_) {
-      if (entry.parent._unsafe_get_target() == parent.get() && entry.team->device() == device) {
-        return entry.team;
+      if (entry.parent._unsafe_get_target() == parent.get() && entry.ordered->device() == device) {
+        return entry.ordered;
       }
     }
     return nullptr;
   }
 
-  void add(const Parent& parent, std::shared_ptr<Team> team) {
+  void add(const Parent& parent, std::shared_ptr<OrderedGroup> ordered) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(entries_, [](const Entry& entry) { return entry.parent.expired(); });
-    entries_.push_back({c10::weak_intrusive_ptr(parent), std::move(team)});
+    entries_.push_back({c10::weak_intrusive_ptr(parent), std::move(ordered)});
   }
 
  private:
   struct Entry {
     c10::weak_intrusive_ptr<c10d::ProcessGroup> parent;  // Keeps the address from being reused.
-    std::shared_ptr<Team> team;
+    std::shared_ptr<OrderedGroup> ordered;
   };
 
   std::mutex mutex_;
@@ -77,39 +77,41 @@ class Roster {
 
 }  // namespace
 
-Team::Team(c10d::ProcessGroup& parent, c10::Device device, const GroupOptions& options)
-    : Team(join_ranks_of(parent, device, options)) {}
+OrderedGroup::OrderedGroup(c10d::ProcessGroup& parent, c10::Device device,
+                           const GroupOptions& options)
+    : OrderedGroup(join_ranks_of(parent, device, options)) {}
 
-Team::Team(Group group) : group_(std::move(group)), device_(to_string(group_.device())) {
-  if (device_.is_cuda()) distributed::enrol(waiver_);
+OrderedGroup::OrderedGroup(Group group)
+    : group_(std::move(group)), device_(to_string(group_.device())) {
+  if (device_.is_cuda()) distributed::add_to_registry(waiver_);
 }
 
-std::shared_ptr<Team> Team::of(const std::string& group_name, c10::Device device) {
-  static auto& roster = *new Roster;  // Tensors may outlive static destructors.
+std::shared_ptr<OrderedGroup> OrderedGroup::of(const std::string& group_name, c10::Device device) {
+  static auto& cache = *new GroupCache;  // Tensors may outlive static destructors.
   const auto parent = c10d::resolve_process_group(group_name);
-  auto team = roster.find(parent, device);
-  if (!team) {
+  auto ordered = cache.find(parent, device);
+  if (!ordered) {
     const GroupOptions options{.name = "symm_mem:" + group_name, .calls = Calls::collectives};
-    team = std::make_shared<Team>(*parent, device, options);
-    prepare_flags(*team);
-    roster.add(parent, team);
+    ordered = std::make_shared<OrderedGroup>(*parent, device, options);
+    prepare_flags(*ordered);
+    cache.add(parent, ordered);
   }
-  return team;
+  return ordered;
 }
 
-void Team::require_healthy() const {
-  origin_.require_here();
+void OrderedGroup::require_healthy() const {
+  fork_guard_.require_here();
   waiver_->resume();
   if (const auto fault = group_.status()) throw Error(*fault);
 }
 
-void Team::note_launch() {
+void OrderedGroup::note_launch() {
   const c10::Stream stream = c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device_);
   if (distributed::capture_of(stream) != 0) waiver_->note_capture();
   require_healthy();
 }
 
-Team::Turn Team::begin_turn() {
+OrderedGroup::Turn OrderedGroup::begin_turn() {
   const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
   const c10::Stream stream = cuda.getStream(device_);
   const Turn turn{stream, static_cast<CUstream_st*>(cuda.getStreamNativeHandle(stream)),
@@ -122,7 +124,7 @@ Team::Turn Team::begin_turn() {
   return turn;
 }
 
-void Team::end_turn(const Turn& turn, Launcher launcher) {
+void OrderedGroup::end_turn(const Turn& turn, Launcher launcher) {
   if (turn.capture != 0) {
     captured_.extend(turn.stream, turn.capture);
   } else if (launcher == Launcher::group) {
@@ -134,7 +136,7 @@ void Team::end_turn(const Turn& turn, Launcher launcher) {
   }
 }
 
-void Team::reject(const std::exception& cause) {
+void OrderedGroup::reject(const std::exception& cause) {
   if (is_fault(cause)) return;
   const auto* pytorchs = dynamic_cast<const c10::Error*>(&cause);
   group_.abort(pytorchs != nullptr ? pytorchs->what_without_backtrace() : cause.what());

@@ -16,14 +16,14 @@
 
 namespace symmem::pytorch::distributed {
 
-/// Serves several groups of the same ranks, each in a lane of its own. It holds nothing until it is
-/// opened, so ranks that all share memory pay nothing.
-class Wire {
+/// Serves several groups of the same ranks, each in a lane (a range of tags). It holds nothing
+/// until it is opened, so ranks that all share memory pay nothing.
+class Transport {
  public:
-  Wire(Membership membership, c10::Device device);
-  Wire(const Wire&) = delete;
-  Wire& operator=(const Wire&) = delete;
-  ~Wire();
+  Transport(Membership membership, c10::Device device);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
 
   [[nodiscard]] bool takes_gpu_memory() const;
 
@@ -33,7 +33,7 @@ class Wire {
   void exchange(const MessageBatch& batch, int lane);
 
   // Single messages in host memory, apart from all the groups' lanes. One that fails does not cut
-  // the wire. `check` throws a better reason for a failure, if it knows one.
+  // the transport. `check` throws a better reason for a failure, if it knows one.
   void send(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check);
   void receive(AnySpan bytes, int peer, Timeout timeout, std::function<void()> check);
 
@@ -50,7 +50,7 @@ class Wire {
 
   Membership membership_;
   c10::Device device_;
-  c10::intrusive_ptr<c10d::Store> store_;  ///< This wire's own keys.
+  c10::intrusive_ptr<c10d::Store> store_;  ///< This transport's own keys.
   c10::intrusive_ptr<c10d::Backend> gloo_;
   c10::intrusive_ptr<c10d::Backend> nccl_;
   std::once_flag cut_;

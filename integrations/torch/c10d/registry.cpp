@@ -1,33 +1,33 @@
-#include "c10d/roster.hpp"
+#include "c10d/registry.hpp"
 
 #include <atomic>
 #include <functional>
 #include <mutex>
 #include <vector>
 
-#include "c10d/origin.hpp"
+#include "c10d/fork_guard.hpp"
 
 namespace symmem::pytorch::distributed {
 namespace {
 
 class Members {
  public:
-  /// A forked child starts with none. No instance is destroyed, since threads outlive `exit`.
+  /// A forked child gets an empty list. No instance is destroyed, since threads outlive `exit`.
   static Members& of_this_process() {
     static std::atomic<Members*> current = nullptr;
     Members* known = current;
-    if (known != nullptr && known->origin_.is_here()) return *known;
+    if (known != nullptr && known->fork_guard_.is_here()) return *known;
     auto fresh = std::make_unique<Members>();
     return current.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
   }
 
-  void add(const std::shared_ptr<Enrolled>& member) {
+  void add(const std::shared_ptr<Registered>& member) {
     const std::scoped_lock lock(mutex_);
     std::erase_if(all_, [](const auto& known) { return known.expired(); });
     all_.push_back(member);
   }
 
-  void for_each(void (Enrolled::*step)()) {
+  void for_each(void (Registered::*step)()) {
     std::unique_lock lock(mutex_);
     const auto all = all_;
     lock.unlock();
@@ -37,17 +37,19 @@ class Members {
   }
 
  private:
-  Origin origin_;
+  ForkGuard fork_guard_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Enrolled>> all_;
+  std::vector<std::weak_ptr<Registered>> all_;
 };
 
 }  // namespace
 
-void enrol(const std::shared_ptr<Enrolled>& member) { Members::of_this_process().add(member); }
+void add_to_registry(const std::shared_ptr<Registered>& member) {
+  Members::of_this_process().add(member);
+}
 
-void settle_communicators() { Members::of_this_process().for_each(&Enrolled::settle); }
+void settle_communicators() { Members::of_this_process().for_each(&Registered::settle); }
 
-void announce_fault() { Members::of_this_process().for_each(&Enrolled::note_told); }
+void announce_fault() { Members::of_this_process().for_each(&Registered::note_told); }
 
 }  // namespace symmem::pytorch::distributed

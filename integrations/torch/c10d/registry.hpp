@@ -1,4 +1,5 @@
-// What concerns all the communicators and symmetric-memory teams of this process.
+// The registry of this process's communicators and symmetric-memory groups. It tells them all of a
+// fault that the program has seen, and of the interpreter's exit.
 //
 // A failed GPU call holds its stream until its group is aborted. That happens only where an
 // exception is on its way to the program, never in a poll, which any thread may make.
@@ -13,27 +14,28 @@
 
 namespace symmem::pytorch::distributed {
 
-class Enrolled {
+class Registered {
  public:
-  Enrolled() = default;
-  Enrolled(const Enrolled&) = delete;
-  Enrolled& operator=(const Enrolled&) = delete;
-  virtual ~Enrolled() = default;
+  Registered() = default;
+  Registered(const Registered&) = delete;
+  Registered& operator=(const Registered&) = delete;
+  virtual ~Registered() = default;
 
   /// Gives up the open receives, and leaves no thread at work.
   virtual void settle() {}
 
-  /// The program has been given a fault, this group's or another's.
+  /// Called when the program has got an exception for a fault, of this group or of another.
   virtual void note_told() {}
 };
 
-/// The roster does not keep `member` alive.
-void enrol(const std::shared_ptr<Enrolled>& member);
+/// The registry does not keep `member` alive.
+void add_to_registry(const std::shared_ptr<Registered>& member);
 
-/// For the end of the interpreter, which a thread that asks for the GIL does not survive.
+/// Settles every member before the interpreter exits. After that, Python ends any thread that asks
+/// for the GIL.
 void settle_communicators();
 
-/// Tells all who are enrolled that the program now knows of a fault.
+/// Tells every member that the program now knows of a fault.
 void announce_fault();
 
 /// Runs `body`, whose exceptions go to the program. After a fault the program must be able to wait

@@ -1,4 +1,4 @@
-#include "c10d/mail.hpp"
+#include "c10d/host_messenger.hpp"
 
 #include <array>
 #include <chrono>
@@ -9,7 +9,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "convert.hpp"
-#include "patience.hpp"
+#include "deadline.hpp"
 
 namespace symmem::pytorch::distributed {
 namespace {
@@ -22,10 +22,10 @@ AnySpan bytes_of(Envelope& envelope) { return std::as_writable_bytes(std::span(&
 
 }  // namespace
 
-Mail::Mail(Groups groups, std::shared_ptr<Wire> wire)
-    : groups_(std::move(groups)), wire_(std::move(wire)), doorbells_(groups_.messages) {}
+HostMessenger::HostMessenger(Groups groups, std::shared_ptr<Transport> transport)
+    : groups_(std::move(groups)), transport_(std::move(transport)), doorbells_(groups_.messages) {}
 
-void Mail::send(const Message& message, Timeout timeout, bool awaited) {
+void HostMessenger::send(const Message& message, Timeout timeout, bool awaited) {
   const at::Tensor staged = readable(message.tensor);
   const Timeout limit = limit_of(timeout, awaited);
   const int peer = message.peer;
@@ -35,12 +35,12 @@ void Mail::send(const Message& message, Timeout timeout, bool awaited) {
     doorbells_.ring(peer);
     groups_.messages.send_recv(sends, {}, {.timeout = limit});
   } else {
-    wire_->send(bytes_of(envelope), peer, limit, [this] { require_healthy(); });
+    transport_->send(bytes_of(envelope), peer, limit, [this] { require_healthy(); });
     groups_.messages.send(to_bytes(staged), peer, {.timeout = limit});
   }
 }
 
-std::optional<Envelope> Mail::await_envelope(int peer, Timeout timeout, bool awaited) {
+std::optional<Envelope> HostMessenger::await_envelope(int peer, Timeout timeout, bool awaited) {
   Envelope envelope{};
   if (doorbells_.reaches(peer)) {
     if (!await_neighbour(peer, timeout, awaited)) return std::nullopt;
@@ -51,11 +51,11 @@ std::optional<Envelope> Mail::await_envelope(int peer, Timeout timeout, bool awa
   return envelope;
 }
 
-void Mail::read(AnySpan data, int peer, Timeout timeout) {
+void HostMessenger::read(AnySpan data, int peer, Timeout timeout) {
   groups_.messages.recv(data, peer, {.timeout = timeout});
 }
 
-bool Mail::await_neighbour(int peer, Timeout timeout, bool awaited) {
+bool HostMessenger::await_neighbour(int peer, Timeout timeout, bool awaited) {
   // A reply often comes sooner than a sleeper could be woken.
   using Clock = std::chrono::steady_clock;
   const auto bedtime = Clock::now() + std::chrono::microseconds(200);
@@ -63,8 +63,9 @@ bool Mail::await_neighbour(int peer, Timeout timeout, bool awaited) {
     if (doorbells_.answer(peer)) return true;
   }
 
-  for (Patience patience(limit_of(timeout, awaited));; doorbells_.sleep(peer, patience.nap())) {
-    const bool gone = groups_.messages.has_left(peer);  // First: it may have sent, and then left.
+  for (Deadline deadline(limit_of(timeout, awaited));;
+       doorbells_.sleep(peer, deadline.longest_sleep())) {
+    const bool gone = groups_.messages.has_left(peer);  // Read first: it may send, then leave.
     if (doorbells_.answer(peer)) return true;
     if (closed_) return false;
     require_healthy();
@@ -72,20 +73,21 @@ bool Mail::await_neighbour(int peer, Timeout timeout, bool awaited) {
       throw Error(ErrorCode::peer_lost, c10::str("rank ", peer, " has died or left the group"),
                   peer);
     }
-    if (patience.is_over()) {
+    if (deadline.has_passed()) {
       throw Error(ErrorCode::timeout, c10::str("waited ", timeout.count(), " s for rank ", peer),
                   peer);
     }
   }
 }
 
-// `close` sets the flag and then reads the count, and this does the reverse. So one sees the other.
-bool Mail::await_network(AnySpan envelope, int peer, Timeout limit) {
+// `close` sets `closed_` and then reads `waits_on_network_`, and this function does the reverse.
+// Both are sequentially consistent, so at least one of them sees the other's store.
+bool HostMessenger::await_network(AnySpan envelope, int peer, Timeout limit) {
   ++waits_on_network_;
   const auto uncount = c10::make_scope_exit([&] { --waits_on_network_; });
   if (closed_) return false;
   try {
-    wire_->receive(envelope, peer, limit, [this] { require_healthy(); });
+    transport_->receive(envelope, peer, limit, [this] { require_healthy(); });
     return true;
   } catch (const Error&) {
     if (closed_) return false;
@@ -93,12 +95,12 @@ bool Mail::await_network(AnySpan envelope, int peer, Timeout limit) {
   }
 }
 
-void Mail::close() {
+void HostMessenger::close() {
   closed_ = true;
-  if (waits_on_network_ != 0) wire_->hang_up();
+  if (waits_on_network_ != 0) transport_->hang_up();
 }
 
-void Mail::require_healthy() const {
+void HostMessenger::require_healthy() const {
   if (const auto fault = groups_.status()) throw Error(*fault);
 }
 

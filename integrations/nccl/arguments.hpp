@@ -24,9 +24,10 @@ inline DataType data_type(ncclDataType_t type) {
 
 /// Checks a call before it joins a batch. Like NCCL, and unlike symmem, that leaves the
 /// communicator usable if the call is refused.
-class Call {
+class CallArguments {
  public:
-  Call(Batch& batch, ncclComm_t comm, std::size_t count, ncclDataType_t type, cudaStream_t stream)
+  CallArguments(Batch& batch, ncclComm_t comm, std::size_t count, ncclDataType_t type,
+                cudaStream_t stream)
       : batch_(batch),
         communicator_(open_communicator(comm)),
         count_(count),
@@ -78,7 +79,7 @@ class Call {
             "the input and the output overlap, but the call is not in place");
   }
 
-  /// An empty one meets its peers too. They might otherwise take this rank's next call for it.
+  /// A collective of no elements runs too. Peers could otherwise match it with this rank's next.
   void add_collective(Work work) const {
     batch_.add_collective(communicator_, stream_, std::move(work));
   }

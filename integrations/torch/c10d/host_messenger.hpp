@@ -10,7 +10,7 @@
 #include "c10d/groups.hpp"
 #include "c10d/operation.hpp"
 #include "c10d/staging.hpp"
-#include "c10d/wire.hpp"
+#include "c10d/transport.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -21,20 +21,20 @@ struct Envelope {
 
 /// For each peer, one thread at a time may send and one may receive. Where a call takes `awaited`,
 /// its `timeout` applies to a wait for the peer's matching call only if that is true.
-class Mail {
+class HostMessenger {
  public:
-  /// Collective. `wire` reaches the ranks on other islands, and is null if there are none.
-  Mail(Groups groups, std::shared_ptr<Wire> wire);
+  /// Collective. `transport` reaches the ranks on other islands, and is null if there are none.
+  HostMessenger(Groups groups, std::shared_ptr<Transport> transport);
 
   [[nodiscard]] Groups& groups() { return groups_; }
 
   void send(const Message& message, Timeout timeout, bool awaited);
 
-  /// Nothing once the mail is closed. Unlike a wait in symmem, this leaves the group as it is if it
+  /// Empty after `close`. Unlike a wait in symmem, this leaves the group as it is if it
   /// throws because the peer is late or gone.
   std::optional<Envelope> await_envelope(int peer, Timeout timeout, bool awaited);
 
-  /// What follows the envelope.
+  /// Receives the data that follows an envelope.
   void read(AnySpan data, int peer, Timeout timeout);
 
   /// Ends the waits for envelopes. Other machines may see that as this rank's exit.
@@ -47,7 +47,7 @@ class Mail {
   void require_healthy() const;
 
   Groups groups_;
-  std::shared_ptr<Wire> wire_;
+  std::shared_ptr<Transport> transport_;
   Doorbells doorbells_;
   std::atomic<bool> closed_ = false;
   std::atomic<int> waits_on_network_ = 0;

@@ -10,7 +10,7 @@
 
 #include <symmem/group.hpp>
 
-#include "c10d/origin.hpp"
+#include "c10d/fork_guard.hpp"
 #include "c10d/sequence.hpp"
 #include "symmetric/waiver.hpp"
 
@@ -21,16 +21,16 @@ class ProcessGroup;
 namespace symmem::pytorch::symmetric {
 
 /// A group whose GPU calls run in the order that they were made, whichever streams they are on.
-class Team {
+class OrderedGroup {
  public:
   /// Collective: a new group of the ranks of `parent`, whatever its back end.
-  Team(c10d::ProcessGroup& parent, c10::Device device, const GroupOptions& options);
+  OrderedGroup(c10d::ProcessGroup& parent, c10::Device device, const GroupOptions& options);
 
-  explicit Team(Group group);
+  explicit OrderedGroup(Group group);
 
-  /// The one that all symmetric memory of this process group and device shares. The first call is
+  /// The group that all symmetric memory of this process group and device shares. The first call is
   /// collective.
-  static std::shared_ptr<Team> of(const std::string& group_name, c10::Device device);
+  static std::shared_ptr<OrderedGroup> of(const std::string& group_name, c10::Device device);
 
   [[nodiscard]] Group& group() noexcept { return group_; }
   [[nodiscard]] c10::Device device() const noexcept { return device_; }
@@ -41,19 +41,19 @@ class Team {
   /// Precedes a launch on the current stream that is not `in_order`.
   void note_launch();
 
-  /// Runs `call(stream)` with the current stream, held back until the team's last call is done.
-  template <class Call>
-  void in_order(const Call& call) {
-    take_turn(Launcher::adapter, call);
+  /// Runs `launch(stream)` with the current stream, held back until the group's last call is done.
+  template <class Launch>
+  void in_order(const Launch& launch) {
+    take_turn(Launcher::adapter, launch);
   }
 
-  /// The same for `call(group, stream)`. If it rejects its arguments, peers are told rather than
+  /// The same for `launch(group, stream)`. If it rejects its arguments, peers are told rather than
   /// left waiting.
-  template <class Call>
-  void collective(const Call& call) {
-    origin_.require_here();
+  template <class Launch>
+  void collective(const Launch& launch) {
+    fork_guard_.require_here();
     try {
-      take_turn(Launcher::group, [&](StreamView stream) { call(group_, stream); });
+      take_turn(Launcher::group, [&](StreamView stream) { launch(group_, stream); });
     } catch (const std::exception& error) {
       reject(error);
       throw;
@@ -67,18 +67,18 @@ class Team {
     distributed::Capture capture;
   };
 
-  /// Who queues a call's kernel. The group marks the end of its own, so those need no event here.
+  /// Who launches a call's kernel. symmem tracks the end of its own kernels, so they need no event.
   enum class Launcher : bool { adapter, group };
 
-  template <class Call>
-  void take_turn(Launcher launcher, const Call& call) {
+  template <class Launch>
+  void take_turn(Launcher launcher, const Launch& launch) {
     if (!device_.is_cuda()) {
-      call(StreamView());
+      launch(StreamView());
       return;
     }
     const std::scoped_lock lock(calling_);
     const Turn turn = begin_turn();
-    call(turn.native);
+    launch(turn.native);
     end_turn(turn, launcher);
   }
 
@@ -89,13 +89,13 @@ class Team {
   }
   void reject(const std::exception& cause);
 
-  distributed::Origin origin_;
+  distributed::ForkGuard fork_guard_;
   Group group_;
   c10::Device device_;
   std::shared_ptr<Waiver> waiver_ = std::make_shared<Waiver>(group_);
 
   std::mutex calling_;
-  // They are apart, so that a capture between two eager calls does not undo their order.
+  // Two sequences, so that a capture between two eager calls does not undo their order.
   distributed::Sequence eager_;
   distributed::Sequence captured_;
   std::optional<c10::Stream> group_stream_;  // Of the last eager call, if the group queued it.

@@ -8,9 +8,9 @@
 
 namespace symmem::pytorch::distributed {
 
-/// The process that made an object. A forked child inherits the object, but not its threads or its
-/// place in a group, and its locks may be held for ever. So the child must leave it alone.
-class Origin {
+/// Remembers which process made an object. A forked child inherits the object, but not its threads
+/// or its place in a group, and its locks may be held for ever. So the child must leave it alone.
+class ForkGuard {
  public:
   [[nodiscard]] bool is_here() const noexcept { return forks_ == forks(); }
 
@@ -20,7 +20,7 @@ class Origin {
   }
 
  private:
-  /// Grows in each child. It is cheaper than `getpid`.
+  /// A count that grows in each forked child. It is cheaper than `getpid`.
   static unsigned forks() noexcept {
     static std::atomic<unsigned> count = 0;
     [[maybe_unused]] static const int hook = pthread_atfork(nullptr, nullptr, [] { ++count; });

@@ -1,4 +1,4 @@
-#include "symmetric/block.hpp"
+#include "symmetric/allocation.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -11,7 +11,8 @@
 namespace symmem::pytorch::symmetric {
 
 // An empty tensor still needs an address of its own, and a signal pad.
-Block::Block(c10::Device device, std::size_t bytes, std::optional<std::string> default_group)
+Allocation::Allocation(c10::Device device, std::size_t bytes,
+                       std::optional<std::string> default_group)
     : device_(device),
       bytes_(bytes),
       default_group_(std::move(default_group)),
@@ -20,8 +21,8 @@ Block::Block(c10::Device device, std::size_t bytes, std::optional<std::string> d
 
 // symmem cannot see PyTorch's kernels, which may still use the memory, so the first wait is for
 // them. The second has the memory released now, rather than later beside a kernel that spins.
-Block::~Block() {
-  if (c10d::symmetric_memory::is_finalizing() || !origin_.is_here()) return;
+Allocation::~Allocation() {
+  if (c10d::symmetric_memory::is_finalizing() || !fork_guard_.is_here()) return;
   const WithoutGil unlocked;
   try {
     const Device device = to_device(device_);
@@ -34,17 +35,17 @@ Block::~Block() {
   }
 }
 
-const Mapping& Block::share(const std::string& group_name) {
+const Mapping& Allocation::share(const std::string& group_name) {
   const WithoutGil unlocked;
-  std::shared_ptr<Team> team = Team::of(group_name, device_);
+  std::shared_ptr<OrderedGroup> ordered = OrderedGroup::of(group_name, device_);
   const std::scoped_lock lock(mutex_);
-  const auto known = std::ranges::find(mappings_, team, &Mapping::team);
+  const auto known = std::ranges::find(mappings_, ordered, &Mapping::ordered);
   if (known != mappings_.end()) return *known;
 
-  Buffer buffer =
-      team->group().rendezvous(data_, std::max<std::size_t>(bytes_, 1),
-                               {.signal_pad_bytes = c10d::symmetric_memory::get_signal_pad_size()});
-  return mappings_.emplace_back(Mapping{group_name, std::move(team), std::move(buffer)});
+  Buffer buffer = ordered->group().rendezvous(
+      data_, std::max<std::size_t>(bytes_, 1),
+      {.signal_pad_bytes = c10d::symmetric_memory::get_signal_pad_size()});
+  return mappings_.emplace_back(Mapping{group_name, std::move(ordered), std::move(buffer)});
 }
 
 }  // namespace symmem::pytorch::symmetric
