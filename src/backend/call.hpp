@@ -36,6 +36,7 @@ struct Message {
   int peer;
   DataType type;
   std::uint16_t tag;
+  const Operand* symmetric;  // Where it lies in a buffer, on a GPU. Otherwise null.
 };
 
 }  // namespace symmem::backend

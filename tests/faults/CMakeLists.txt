@@ -12,7 +12,7 @@ symmem_add_test_run(faults.cpu.processes.8 LABELS host
   COMMAND ${run} --ranks=8 --gtest_filter=Kills.*:Crowding.*)
 
 if(SYMMEM_CUDA)
-  target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp order_graphs.cpp)
+  target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp messages.cpp order_graphs.cpp)
   symmem_add_test_run(faults.cuda.processes.3 LABELS gpu
     COMMAND ${run} --device=cuda --ranks=3 --timeout=10 --stride=4 --gtest_filter=-CudaUntold.*)
   symmem_add_test_run(faults.cuda.untold LABELS gpu no-mps

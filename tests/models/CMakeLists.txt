@@ -49,5 +49,13 @@ check_model(scheduler NO_RECALL ${hangs})
 check_model(scheduler SKIPS_RUNNING ${wrong})
 check_model(scheduler RESTARTS ${wrong})
 
+check_model(messages INTACT ${sound})
+check_model(messages IGNORES_ROOM ${wrong})
+check_model(messages WIDE_WAITS_FOR_ONE ${wrong})
+check_model(messages WAITS_FOR_POOL ${hangs})
+check_model(messages RETURNS_POOL_EARLY ${wrong})
+check_model(messages GRANTS_UNASKED ${wrong})
+check_model(messages WITHDRAWS_AT_ONCE ${wrong})
+
 check_model(doorbell INTACT ${sound})
 check_model(doorbell POLLS_BEFORE_ARMING ${hangs})

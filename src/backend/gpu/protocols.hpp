@@ -3,18 +3,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 
 #include "backend/call.hpp"
 #include "backend/gpu/launcher.hpp"
 
 namespace symmem::gpu {
-
-using Transfer = std::function<void(const backend::Call&, std::span<const backend::Message> sends,
-                                    std::span<const backend::Message> receives)>;
-Transfer load_transfer(const Launcher& launcher);
-std::function<void(std::uint64_t steps, StreamView)> load_transfer_fast_forward(
-    const Launcher& launcher);
 
 struct Signals {
   std::function<void(const backend::Call&, int channel)> channel_barrier;

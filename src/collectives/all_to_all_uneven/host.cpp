@@ -83,7 +83,7 @@ class Routes {
   void require_same_bytes(int sender, std::size_t expected, std::size_t sent) const {
     if (expected == sent) return;
     const auto label = [&](std::size_t bytes) {
-      return backend::message_label({nullptr, bytes, sender, type_, 0});
+      return backend::message_label({nullptr, bytes, sender, type_, 0, nullptr});
     };
     lockstep_.give_up(backend::Cause::message_mismatch, sender, label(expected), label(sent));
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <forward_list>
 #include <span>
 #include <utility>
 #include <vector>
@@ -24,13 +25,34 @@ using plan::Operation;
 using runtime::CallBuilder;
 using runtime::Region;
 
-Message checked_message(const CallBuilder& builder, AnyConstSpan data, int peer,
-                        std::uint16_t tag = 0) {
-  builder.require_peer(peer);
-  const Region region = Region::checked(data, "data");
-  require(region.bytes <= backend::kMaxMessageBytes, "data is too large: ", region.bytes, " bytes");
-  return {builder.address(region), region.bytes, peer, region.type, tag};
-}
+/// Checks the messages of one call, and keeps the buffers that they lie in until it is queued.
+class MessageChecker {
+ public:
+  explicit MessageChecker(const CallBuilder& builder)
+      : builder_(builder), on_gpu_(builder.group.device().kind() != DeviceKind::cpu) {}
+
+  Message operator()(AnyConstSpan data, int peer, std::uint16_t tag = 0) {
+    builder_.require_peer(peer);
+    const Region region = Region::checked(data, "data");
+    require(region.bytes <= backend::kMaxMessageBytes, "data is too large: ", region.bytes,
+            " bytes");
+    const Operand* symmetric = on_gpu_ && region.bytes != 0 ? locate(region) : nullptr;
+    return {region.data, region.bytes, peer, region.type, tag, symmetric};
+  }
+
+ private:
+  const Operand* locate(const Region& region) {
+    runtime::Location location = builder_.group.locate(region.data, region.bytes);
+    if (location.operand.buffer != 0) return &held_.emplace_front(std::move(location)).operand;
+    builder_.group.device().require_addressable(region.data, region.bytes, region.name,
+                                                builder_.call.stream);
+    return nullptr;
+  }
+
+  const CallBuilder& builder_;
+  bool on_gpu_;
+  std::forward_list<runtime::Location> held_;
+};
 
 /// The receives that overlap another message of the batch, in order.
 std::vector<Message*> overlapping_receives(std::span<Message> batch, std::size_t sends) {
@@ -80,6 +102,7 @@ void transfer_batch(CallBuilder& builder, std::span<Message> batch, std::size_t 
   std::vector<std::byte*> places;
   for (std::byte* next = scratch->data; Message* message : staged) {
     places.push_back(std::exchange(message->data, next));
+    message->symmetric = nullptr;
     next += round_up(message->bytes, kAlignment);
   }
   transfer(form);
@@ -92,7 +115,8 @@ void transfer_batch(CallBuilder& builder, std::span<Message> batch, std::size_t 
 
 void Group::send(AnyConstSpan data, int peer, const CallOptions& options) {
   CallBuilder::perform(*this, Operation::send, options, [&](CallBuilder& builder) {
-    const Message message = checked_message(builder, data, peer);
+    MessageChecker checked(builder);
+    const Message message = checked(data, peer);
     builder.elements(data.count, data.type);
     builder.submit<send_recv::Form>().run(builder.call, {&message, 1}, {});
   });
@@ -100,7 +124,8 @@ void Group::send(AnyConstSpan data, int peer, const CallOptions& options) {
 
 void Group::recv(AnySpan data, int peer, const CallOptions& options) {
   CallBuilder::perform(*this, Operation::recv, options, [&](CallBuilder& builder) {
-    const Message message = checked_message(builder, data, peer);
+    MessageChecker checked(builder);
+    const Message message = checked(data, peer);
     builder.elements(data.count, data.type);
     builder.submit<send_recv::Form>().run(builder.call, {}, {&message, 1});
   });
@@ -120,10 +145,9 @@ void post(Group& group, std::uint64_t ticket, std::span<const Send> sends,
     std::array<Message, kMaxBatch> storage;
     const std::span batch(storage.data(), total);
     auto next = batch.begin();
-    for (const auto& [data, peer, tag] : sends) *next++ = checked_message(builder, data, peer, tag);
-    for (const auto& [data, peer, tag] : receives) {
-      *next++ = checked_message(builder, data, peer, tag);
-    }
+    MessageChecker checked(builder);
+    for (const auto& [data, peer, tag] : sends) *next++ = checked(data, peer, tag);
+    for (const auto& [data, peer, tag] : receives) *next++ = checked(data, peer, tag);
 
     builder.call.signature.count = total;
     builder.call.ticket = ticket;

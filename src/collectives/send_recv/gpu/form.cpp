@@ -2,23 +2,21 @@
 #include "collectives/send_recv/form.hpp"
 
 #include "backend/gpu/engine.hpp"
-#include "backend/gpu/protocols.hpp"
 #include "collectives/send_recv/gpu/state.hpp"
+#include "collectives/send_recv/gpu/transfer.hpp"
 
 namespace symmem::send_recv {
 namespace {
 
 class GpuForm final : public Form {
  public:
-  static std::size_t scratch_bytes(int /*ranks*/) { return sizeof(gpu::MessageState); }
+  static std::size_t scratch_bytes(int /*ranks*/) { return sizeof(gpu::messages::MessageState); }
 
   GpuForm(gpu::Engine& engine, PeerPointer<std::byte> scratch)
-      : engine_(engine),
-        transfer_(gpu::load_transfer(engine.launcher(scratch))),
-        fast_forward_(gpu::load_transfer_fast_forward(engine.launcher(scratch))) {}
+      : engine_(engine), transfers_(engine.launcher(scratch)) {}
 
   void run(const backend::Call& call, Messages sends, Messages receives) override {
-    engine_.run(transfer_, call, sends, receives);
+    engine_.run(transfers_, call, sends, receives);
   }
 
   void await_posted(MessageLane lane, std::uint64_t ticket) override {
@@ -28,13 +26,12 @@ class GpuForm final : public Form {
     engine_.monitor().withdraw_receives(ticket);
   }
   void fast_forward(std::uint64_t steps, StreamView stream) override {
-    fast_forward_(steps, stream);
+    transfers_.fast_forward(steps, stream);
   }
 
  private:
   gpu::Engine& engine_;
-  gpu::Transfer transfer_;
-  std::function<void(std::uint64_t, StreamView)> fast_forward_;
+  gpu::messages::Transfers transfers_;
 };
 
 }  // namespace

@@ -8,7 +8,11 @@
 
 #include <symmem/arithmetic.hpp>
 
-namespace symmem::gpu {
+namespace symmem::gpu::messages {
+
+__device__ inline bool is_set(const std::uint32_t& flag) {
+  return device::load_flag(&flag, std::memory_order_relaxed) != 0;
+}
 
 /// One lane of a transfer. With ticket 0 the transfer was not posted, and is always awaited.
 struct Posting {
@@ -29,6 +33,15 @@ struct Posting {
     return ticket != 0 && !sends &&
            device::load_flag(withdrawn, std::memory_order_acquire) >= ticket && !is_awaited();
   }
+
+  /// Whether the peer may never do its part: it is gone, or the group has failed.
+  [[nodiscard]] __device__ bool is_orphaned() const {
+    return has_failed() || is_set(group.internal.status->gone[peer]);
+  }
+
+  [[nodiscard]] __device__ bool has_failed() const {
+    return is_set(group.internal.state->failed) || is_set(group.internal.status->failed);
+  }
 };
 
 /// A `Patience` that begins once the lane is awaited, or the group has failed.
@@ -39,8 +52,7 @@ class PostedPatience {
     const GroupHandle& group = posting.group;
     const detail::GroupStatus& status = *group.internal.status;
     if (!begun_) {
-      begun_ =
-          posting.is_awaited() || is_set(group.internal.state->failed) || is_set(status.failed);
+      begun_ = posting.is_awaited() || posting.has_failed();
       begun_at_ns_ = waited_ns;
     }
     if (begun_) {
@@ -59,14 +71,10 @@ class PostedPatience {
   /// The program may be waiting where the host cannot see it, as in `cudaDeviceSynchronize`.
   static constexpr std::uint64_t kUnseenWaitNs = 600'000'000'000;
 
-  __device__ static bool is_set(const std::uint32_t& flag) {
-    return device::load_flag(&flag, std::memory_order_relaxed) != 0;
-  }
-
   bool begun_ = false;
   std::uint64_t begun_at_ns_ = 0;
   detail::Patience patience_;
   detail::Deadline backstop_;
 };
 
-}  // namespace symmem::gpu
+}  // namespace symmem::gpu::messages

@@ -1,4 +1,7 @@
-// What each rank sets aside for send and receive. Every peer maps it.
+// What each rank sets aside for send and receive. Every peer maps it, and it starts zeroed.
+//
+// A message is cut into stripes, one for each block. A link carries one stripe from one rank to
+// another, in steps that both ends count. The counts have 64 bits, and only grow.
 #pragma once
 
 #include <cstddef>
@@ -7,37 +10,87 @@
 #include <symmem/arithmetic.hpp>
 #include <symmem/device/detail/state.hpp>
 
-namespace symmem::gpu {
+namespace symmem::gpu::messages {
 
-inline constexpr std::size_t kRingBytes = 8 * kMiB;
+inline constexpr int kMaxStripes = 32;
 
-/// The blocks that share a message between two ranks, and the chunks that each may have in flight.
-inline constexpr int kStripes = 8;
-inline constexpr int kRingSlots = 2;
+/// The steps that a link may have in flight. Step `n` uses slot `n % kSlots` of each kind.
+inline constexpr int kSlots = 2;
 
-/// One direction of one stripe between this rank and a peer. It counts chunks.
-struct alignas(32) Link {
-  static constexpr std::uint64_t kBusy = ~std::uint64_t{0};
+/// The symmetric buffers of one batch that its long messages may use in place.
+inline constexpr int kMaxBuffers = 4;
 
-  std::uint64_t mine;                // Sent, or received; `kBusy` while a kernel holds the count.
-  std::uint64_t theirs;              // Received, or sent. The peer stores it.
-  std::uint64_t labels[kRingSlots];  // Of the messages in an incoming ring. The peer stores them.
+// A rank's memory for what it receives. `Layout` divides it.
+inline constexpr std::size_t kPacketAreaBytes = 1 * kMiB;
+inline constexpr std::size_t kRingAreaBytes = 4 * kMiB;
+inline constexpr std::size_t kPoolBytes = 3 * kMiB;
+inline constexpr std::size_t kLineBytes = 128;
 
-  // Where a recalled block stopped: the message's index in the batch, and the offset within it.
-  std::uint64_t message;
-  std::uint64_t offset;
+/// Room for a `device::Packet`. It never holds anything else, so no data can pass for a flag.
+struct alignas(16) PacketSlot {
+  std::uint64_t words[2];
 };
 
-/// The `Scheduler`'s state for the transfers whose first message is in one direction with one peer.
-struct alignas(128) TransferLaunches {
+/// The receiver's end of a link. The sender writes it.
+struct alignas(128) Inbox {
+  PacketSlot headers[kSlots];       // The label of a message, at its first step.
+  PacketSlot buffers[kMaxBuffers];  // With a request: those that the sender's batch names.
+  std::uint64_t written;            // The steps up to the last whose data needed a fence.
+};
+
+/// The sender's end of a link. The receiver writes it.
+struct alignas(64) Outbox {
+  PacketSlot grants[kSlots];
+  std::uint64_t consumed;  // The steps whose slots are free again.
+};
+
+enum class Phase : std::uint8_t {
+  start,     ///< The message has taken no step.
+  staged,    ///< A rendezvous is under way, a granted slot at a time,
+  in_place,  ///< or straight into the receiver's operand.
+};
+
+/// How far one end of a link has got. Only `count` lasts from kernel to kernel: the rest is stored
+/// when a recalled block hands the link to the leader, or the leader turns to another stripe.
+struct alignas(32) Progress {
+  /// The count of a link whose receive was withdrawn. No header matches it, so no later receive can
+  /// take what was meant for that one.
+  static constexpr std::uint64_t kClosed = std::uint64_t{1} << 63;
+
+  std::uint64_t count;  // The steps taken.
+  std::uint64_t moved;  // Bytes of this stripe of the message.
+  union {
+    std::uint64_t granted;  // For a receiver: the bytes that have had a grant.
+    std::byte* target;      // For a sender in place: where this stripe goes.
+  };
+  std::uint16_t message;  // Its index in the batch.
+  Phase phase;
+  std::uint8_t ring_grants;  // Those still open that have only the ring. Later ones have the pool.
+  bool has_pool;
+};
+
+/// The `Scheduler`'s state for the kernels that use one direction with one peer.
+struct alignas(128) LaneLaunches {
   detail::Launches launches;
-  std::uint64_t claims[kStripes];
+  std::uint64_t claims[kMaxStripes];
 };
 
 struct MessageState {
-  Link links[2][kMaxGpuRanks][kStripes];  // Outgoing, then incoming.
-  TransferLaunches transfers[2 * kMaxGpuRanks];
-  alignas(4096) std::byte rings[kRingBytes];
-};
+  // By peer. Where there are two, the sends' comes first.
+  Inbox inboxes[kMaxGpuRanks][kMaxStripes];
+  Outbox outboxes[kMaxGpuRanks][kMaxStripes];
+  Progress progress[2][kMaxGpuRanks][kMaxStripes];
+  LaneLaunches lanes[2][kMaxGpuRanks];
 
-}  // namespace symmem::gpu
+  /// 1 while a receive holds that stripe of the pool. Only this rank touches it.
+  std::uint32_t pool_taken[kMaxStripes];
+
+  alignas(4096) std::byte packets[kPacketAreaBytes];
+  std::byte pool[kPoolBytes];
+
+  /// Each link's ring is rounded up to whole lines.
+  std::byte rings[kRingAreaBytes + kLineBytes * kMaxGpuRanks * kMaxStripes];
+};
+static_assert(sizeof(MessageState) <= 9 * kMiB);
+
+}  // namespace symmem::gpu::messages

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <symmem/stream.hpp>
+
+#include "backend/call.hpp"
+#include "backend/gpu/launcher.hpp"
+#include "collectives/send_recv/gpu/layout.hpp"
+
+namespace symmem::gpu::messages {
+
+/// Loads a group's kernels for send and receive, and picks one for each batch.
+class Transfers {
+ public:
+  using Messages = std::span<const backend::Message>;
+
+  /// The launcher's scratch is a `MessageState`.
+  explicit Transfers(const Launcher& launcher);
+
+  void operator()(const backend::Call& call, Messages sends, Messages receives) const;
+
+  /// As if every link had taken `steps` more.
+  void fast_forward(std::uint64_t steps, StreamView stream) const;
+
+ private:
+  Launcher launcher_;
+  Layout layout_;
+  Kernel packets_;
+  Kernel eager_;
+  Kernel few_;
+  Kernel many_;
+  Kernel skip_;
+};
+
+}  // namespace symmem::gpu::messages
