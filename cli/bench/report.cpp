@@ -8,7 +8,7 @@ namespace symmem::cli {
 namespace {
 
 constexpr std::string_view kColumns =
-    "{}{:>11} {:>11} {:>11} {:>7} {:>11} {:>10} {:>7} {:>8} {:>8} {:>7}  {}\n";
+    "{}{:>11} {:>11} {:>11} {:>7} {:>11} {:>10} {:>7} {:>8} {:>8} {:>7}{}\n";
 
 std::string describe_device(const Report& report) {
   const DeviceProperties& properties = report.device.properties();
@@ -45,7 +45,7 @@ std::string format_heading(const Report& report) {
   return fmt::format("# symmem {}: {}\n# {}\n# {}\n#\n", SYMMEM_VERSION, title,
                      describe_device(report), report.method.description) +
          fmt::format(kColumns, "#", "size", "count", "type", "redop", "algorithm", "time", "spread",
-                     "algbw", "busbw", "#wrong", "kernel") +
+                     "algbw", "busbw", "#wrong", "  kernel") +
          fmt::format(kColumns, "#", "(B)", "(elements)", "", "", "", "(us)", "(IQR)", "(GB/s)",
                      "(GB/s)", "", "");
 }
@@ -66,7 +66,7 @@ std::string format_row(const Report& report, const Row& row) {
                      fmt::format("{:.2f}", row.time.median), fmt::format("{:.1f}%", 100 * spread),
                      fmt::format("{:.2f}", row.algorithm_bandwidth),
                      fmt::format("{:.2f}", row.bus_bandwidth), row.wrong,
-                     row.kernel.empty() ? "-" : row.kernel) +
+                     fmt::format("  {}", row.kernel.empty() ? "-" : row.kernel)) +
          footprint;
 }
 
