@@ -263,8 +263,10 @@ RANK_TEST(CudaMessages, ABatchMayLieInManyBuffers) {
   NEEDS_A_GPU();
   Group& group = bench_of(rank).group();
   const std::size_t count = eager_bytes(rank) / 2;
+  constexpr int kBuffers = gpu::messages::kMaxBuffers + 2;
   std::vector<Buffer> buffers;
-  for (int index = 0; index < gpu::messages::kMaxBuffers + 2; ++index) {
+  buffers.reserve(kBuffers);
+  for (int index = 0; index < kBuffers; ++index) {
     buffers.push_back(group.allocate(2 * count * sizeof(std::uint32_t)));
   }
   if (rank.index() % 2 == 1) std::ranges::reverse(buffers);

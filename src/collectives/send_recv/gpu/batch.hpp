@@ -104,14 +104,15 @@ struct Batch : Transfer {
  private:
   Envelope envelope(const backend::Message& message, bool receives) {
     const auto [protocol, share, slots] = layout.route(message.bytes);
-    return {.data = message.data,
-            .label = backend::message_label(message),
-            .share = share,
-            .peer = static_cast<unsigned>(message.peer),
-            .receives = receives,
-            .protocol = static_cast<unsigned>(protocol),
-            .slots = slots,
-            .buffer = message.symmetric ? name(*message.symmetric) : Envelope::kOrdinary};
+    return {
+        .data = message.data,
+        .label = backend::message_label(message),
+        .share = share,
+        .peer = static_cast<unsigned>(message.peer),
+        .receives = receives,
+        .protocol = static_cast<unsigned>(protocol),
+        .slots = slots,
+        .buffer = message.symmetric != nullptr ? name(*message.symmetric) : Envelope::kOrdinary};
   }
 };
 

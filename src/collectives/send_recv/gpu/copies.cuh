@@ -65,7 +65,7 @@ __device__ __forceinline__ void copy_long_part(std::byte* to, const std::byte* f
 inline __device__ __noinline__ bool copy_packets(const GroupHandle& group, const Copy& copy,
                                                  unsigned offset) {
   const unsigned bytes = copy.bytes - offset;
-  const unsigned slot = offset / sizeof(std::uint64_t);
+  const unsigned slot = offset / Words::kWordBytes;
   if (copy.kind == Copy::pack) {
     auto* slots = reinterpret_cast<device::Packet*>(copy.to) + slot;
     Words::load(copy.from + offset, bytes).send(slots, bytes, copy.flag);

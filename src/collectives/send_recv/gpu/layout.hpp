@@ -82,7 +82,7 @@ struct Layout {
     if (bytes > eager_limit()) return {Protocol::rendezvous, share};
     if (share > ring_slot_bytes) return {Protocol::eager, share, kSlots};
     // Each block pays for a fence, so none gets very little.
-    const std::size_t least = smaller<std::size_t>(4 * kKiB, ring_slot_bytes);
+    const auto least = smaller<std::size_t>(4 * kKiB, ring_slot_bytes);
     return {Protocol::eager, larger(share, round_down(least, kLineBytes))};
   }
 };

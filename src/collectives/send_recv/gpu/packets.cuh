@@ -15,7 +15,7 @@ namespace symmem::gpu::messages {
 /// Each function takes the `bytes` that are left from the start of the turn.
 class Words {
  public:
-  static constexpr unsigned kPackets = kPacketTurnBytes / sizeof(std::uint64_t);
+  static constexpr unsigned kWordBytes = sizeof(std::uint64_t);
 
   [[nodiscard]] __device__ static Words load(const std::byte* data, unsigned bytes) {
     if (!is_whole(data, bytes)) [[unlikely]] {
@@ -58,8 +58,7 @@ class Words {
   }
 
  private:
-  static constexpr unsigned kWordBytes = sizeof(std::uint64_t);
-  static constexpr unsigned kCount = kPackets / device::Warp::kSize;
+  static constexpr unsigned kCount = kPacketTurnBytes / kWordBytes / device::Warp::kSize;
 
   __device__ static bool is_whole(const std::byte* data, unsigned bytes) {
     return (reinterpret_cast<std::uintptr_t>(data) | smaller(bytes, kPacketTurnBytes)) %

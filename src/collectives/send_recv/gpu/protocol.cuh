@@ -38,40 +38,41 @@ enum class Step {
 
 /// One stripe of one message, for the length of a call of `begin` or `end`. Neither waits.
 class Piece {
- protected:
-  __device__ Piece(const Transfer& transfer, const Envelope& message, const Link& link,
-                   Progress& progress)
-      : transfer_(transfer),
-        message_(message),
-        link_(link),
-        progress_(progress),
-        range_(message.piece(link.stripe())) {}
+ public:
+  __device__ Piece(const Transfer& shared, const Envelope& envelope, const Link& end,
+                   Progress& state)
+      : transfer(shared),
+        message(envelope),
+        link(end),
+        progress(state),
+        range(envelope.piece(end.stripe())) {}
 
+ protected:
   [[nodiscard]] __device__ std::byte* next_data() const {
-    return message_.data + range_.offset + progress_.moved;
+    return message.data + range.offset + progress.moved;
   }
   [[nodiscard]] __device__ unsigned next_bytes(unsigned at_most) const {
-    return smaller<std::size_t>(at_most, range_.bytes - progress_.moved);
+    return smaller<std::size_t>(at_most, range.bytes - progress.moved);
   }
-  [[nodiscard]] __device__ bool is_moved() const { return progress_.moved == range_.bytes; }
+  [[nodiscard]] __device__ bool is_moved() const { return progress.moved == range.bytes; }
 
   /// Where a piece that needs no grant waits for its receiver.
   [[nodiscard]] __device__ std::byte* first_slot() const {
-    return message_.uses(Protocol::packets)
-               ? reinterpret_cast<std::byte*>(link_.packet_slot(progress_.count))
-               : link_.eager_slot(message_, progress_.count);
+    return message.uses(Protocol::packets)
+               ? reinterpret_cast<std::byte*>(link.packet_slot(progress.count))
+               : link.eager_slot(message, progress.count);
   }
 
   [[nodiscard]] __device__ unsigned granted_bytes(bool pool) const {
-    return pool ? transfer_.layout.pool_step_bytes : transfer_.layout.ring_slot_bytes;
+    return pool ? transfer.layout.pool_step_bytes : transfer.layout.ring_slot_bytes;
   }
 
   [[nodiscard]] __device__ Copy granted_copy(Copy::Kind kind, bool pool) const {
-    std::byte* ring = link_.ring_slot(progress_.count);
-    std::byte* slot = pool ? link_.pool_slot(progress_.count) : ring;
+    std::byte* ring = link.ring_slot(progress.count);
+    std::byte* slot = pool ? link.pool_slot(progress.count) : ring;
     Copy copy = kind == Copy::stage ? copy_of(kind, slot, next_data(), granted_bytes(pool))
                                     : copy_of(kind, next_data(), slot, granted_bytes(pool));
-    copy.overflow = pool ? ring : ring + transfer_.layout.pool_slot_bytes;
+    copy.overflow = pool ? ring : ring + transfer.layout.pool_slot_bytes;
     return copy;
   }
 
@@ -79,46 +80,44 @@ class Piece {
                                         unsigned at_most) const {
     return {to,
             from,
-            {flag_of(progress_.count)},
+            {flag_of(progress.count)},
             next_bytes(at_most),
             kind,
-            static_cast<std::uint8_t>(message_.peer)};
+            static_cast<std::uint8_t>(message.peer)};
   }
 
   static constexpr unsigned kAll = ~0U;
 
-  const Transfer& transfer_;
-  const Envelope& message_;
-  const Link& link_;
-  Progress& progress_;
-  const Range range_;
+  const Transfer& transfer;
+  const Envelope& message;
+  const Link& link;
+  Progress& progress;
+  const Range range;
 };
 
-class Sender : Piece {
+class Sender : public Piece {
  public:
-  __device__ Sender(const Transfer& transfer, const Envelope& message, const Link& link,
-                    Progress& progress)
-      : Piece(transfer, message, link, progress) {}
+  using Piece::Piece;
 
   /// Takes a step if it can. If that sets `copy`, the team makes it, and `end` follows. `consumed`
   /// is the last value seen of the link's.
   __device__ Step begin(Copy& copy, std::uint64_t& consumed) {
-    if (progress_.phase != Phase::start) return use_grant(copy);
-    if (!has_room(progress_.count, consumed, message_.slots)) consumed = link_.load_consumed();
-    if (!has_room(progress_.count, consumed, message_.slots)) return Step::blocked;
-    if (message_.uses(Protocol::rendezvous)) return request();
-    copy = copy_of(message_.uses(Protocol::packets) ? Copy::pack : Copy::plain, first_slot(),
+    if (progress.phase != Phase::start) return use_grant(copy);
+    if (!has_room(progress.count, consumed, message.slots)) consumed = link.load_consumed();
+    if (!has_room(progress.count, consumed, message.slots)) return Step::blocked;
+    if (message.uses(Protocol::rendezvous)) return request();
+    copy = copy_of(message.uses(Protocol::packets) ? Copy::pack : Copy::plain, first_slot(),
                    next_data(), kAll);
     return Step::taken;
   }
 
   __device__ Step end(unsigned copied) {
-    progress_.moved += copied;
-    if (progress_.phase == Phase::in_place && !is_moved()) return Step::taken;
+    progress.moved += copied;
+    if (progress.phase == Phase::in_place && !is_moved()) return Step::taken;
     // Only now, since a receiver that has the header waits for the packets and does nothing else.
-    if (progress_.phase == Phase::start) link_.send_header(progress_.count, message_.label);
-    progress_.count += message_.slots;
-    if (!message_.uses(Protocol::packets)) link_.send_written(progress_.count);
+    if (progress.phase == Phase::start) link.send_header(progress.count, message.label);
+    progress.count += message.slots;
+    if (!message.uses(Protocol::packets)) link.send_written(progress.count);
     return is_moved() ? Step::finished : Step::taken;
   }
 
@@ -126,84 +125,82 @@ class Sender : Piece {
   __device__ Step request() {
 #pragma unroll
     for (unsigned index = 0; index < kMaxBuffers; ++index) {
-      link_.send_buffer(progress_.count, index, transfer_.buffers[index].id);
+      link.send_buffer(progress.count, index, transfer.buffers[index].id);
     }
-    link_.send_header(progress_.count++, message_.label);
-    progress_.phase = Phase::staged;
+    link.send_header(progress.count++, message.label);
+    progress.phase = Phase::staged;
     return Step::taken;
   }
 
   __device__ Step use_grant(Copy& copy) {
-    if (progress_.phase == Phase::staged) {
+    if (progress.phase == Phase::staged) {
       Grant grant{};
-      if (!link_.try_load_grant(progress_.count, grant)) return Step::blocked;
+      if (!link.try_load_grant(progress.count, grant)) return Step::blocked;
       if (grant.place != Grant::operand) {
         copy = granted_copy(Copy::stage, grant.place == Grant::pool);
         return Step::taken;
       }
-      progress_.target = transfer_.buffers[grant.buffer].copies[message_.peer] + grant.offset;
-      progress_.phase = Phase::in_place;
+      progress.target = transfer.buffers[grant.buffer].copies[message.peer] + grant.offset;
+      progress.phase = Phase::in_place;
     }
     // In rounds, with no fence between them, so that the team's other lanes are not kept waiting.
     constexpr unsigned kRoundBytes = 1 * kMiB;
-    copy = copy_of(Copy::plain, progress_.target + progress_.moved, next_data(), kRoundBytes);
+    copy = copy_of(Copy::plain, progress.target + progress.moved, next_data(), kRoundBytes);
     return Step::taken;
   }
 };
 
-class Receiver : Piece {
+class Receiver : public Piece {
  public:
-  __device__ Receiver(const Transfer& transfer, const Envelope& message, const Link& link,
-                      Progress& progress)
-      : Piece(transfer, message, link, progress) {}
+  using Piece::Piece;
 
   /// As the sender's.
   __device__ Step begin(Copy& copy) {
-    const Packet header = link_.load_header(progress_.count);
-    const bool written = device::has_reached(link_.load_written(), progress_.count + 1);
-    if (progress_.phase != Phase::start) return written ? take_granted(copy) : Step::blocked;
+    const Packet header = link.load_header(progress.count);
+    const bool written = device::has_reached(link.load_written(), progress.count + 1);
+    if (progress.phase != Phase::start) return written ? take_granted(copy) : Step::blocked;
 
-    if (header.flag != flag_of(progress_.count)) return Step::blocked;
-    if (header.data != message_.label) [[unlikely]] {
-      detail::report(transfer_.group, detail::Cause::message_mismatch, message_.peer,
-                     {message_.label, header.data});
+    if (header.flag != flag_of(progress.count)) return Step::blocked;
+    if (header.data != message.label) [[unlikely]] {
+      detail::report(transfer.group, detail::Cause::message_mismatch, message.peer,
+                     {message.label, header.data});
       return Step::failed;
     }
-    if (message_.uses(Protocol::rendezvous)) return answer();
-    if (message_.uses(Protocol::eager) && !written) return Step::blocked;
-    copy = copy_of(message_.uses(Protocol::packets) ? Copy::unpack : Copy::plain, next_data(),
+    if (message.uses(Protocol::rendezvous)) return answer();
+    if (message.uses(Protocol::eager) && !written) return Step::blocked;
+    copy = copy_of(message.uses(Protocol::packets) ? Copy::unpack : Copy::plain, next_data(),
                    first_slot(), kAll);
     return Step::taken;
   }
 
   __device__ Step end(unsigned copied) {
-    progress_.moved += copied;
-    consume(message_.slots);
+    progress.moved += copied;
+    consume(message.slots);
     if (is_moved()) {
-      if (progress_.has_pool) link_.give_pool_back();
+      if (progress.has_pool) link.give_pool_back();
       return Step::finished;
     }
-    if (progress_.ring_grants != 0) --progress_.ring_grants;
-    grant_slot(progress_.count + kSlots - 1);
+    if (progress.ring_grants != 0) --progress.ring_grants;
+    grant_slot(progress.count + kSlots - 1);
     return Step::taken;
   }
 
  private:
-  __device__ void consume(unsigned steps) { link_.send_consumed(progress_.count += steps); }
+  __device__ void consume(unsigned steps) { link.send_consumed(progress.count += steps); }
 
   __device__ Step answer() {
     unsigned theirs = Envelope::kOrdinary;
-    if (message_.buffer != Envelope::kOrdinary && !try_find_buffer(theirs)) return Step::blocked;
+    if (message.buffer != Envelope::kOrdinary && !try_find_buffer(theirs)) return Step::blocked;
     consume(1);
     if (theirs != Envelope::kOrdinary) {
-      const std::size_t offset = next_data() - transfer_.buffers[message_.buffer].local;
-      link_.send_grant(progress_.count, {Grant::operand, theirs, offset});
-      progress_.phase = Phase::in_place;
+      const std::size_t offset = next_data() - transfer.buffers[message.buffer].local;
+      link.send_grant(progress.count, {Grant::operand, theirs, offset});
+      progress.phase = Phase::in_place;
       return Step::taken;
     }
 #pragma unroll 1
-    for (unsigned ahead = 0; ahead < kSlots; ++ahead) grant_slot(progress_.count + ahead);
-    progress_.phase = Phase::staged;
+    for (unsigned ahead = 0; ahead < kSlots; ++ahead) grant_slot(progress.count + ahead);
+    progress.phase = Phase::staged;
     return Step::taken;
   }
 
@@ -211,31 +208,31 @@ class Receiver : Piece {
   [[nodiscard]] __device__ bool try_find_buffer(unsigned& theirs) const {
     Packet named[kMaxBuffers];
 #pragma unroll
-    for (unsigned index = 0; index < kMaxBuffers; ++index) named[index] = link_.load_buffer(index);
+    for (unsigned index = 0; index < kMaxBuffers; ++index) named[index] = link.load_buffer(index);
     bool arrived = true;
 #pragma unroll
     for (unsigned index = 0; index < kMaxBuffers; ++index) {
-      arrived &= named[index].flag == flag_of(progress_.count);
-      if (named[index].data == transfer_.buffers[message_.buffer].id) theirs = index;
+      arrived &= named[index].flag == flag_of(progress.count);
+      if (named[index].data == transfer.buffers[message.buffer].id) theirs = index;
     }
     return arrived;
   }
 
   /// A receive that found the pool taken tries again for each slot, and keeps it to its end.
   __device__ void grant_slot(std::uint64_t step) {
-    if (progress_.granted >= range_.bytes) return;
-    if (!progress_.has_pool) progress_.has_pool = link_.try_take_pool();
-    if (!progress_.has_pool) ++progress_.ring_grants;
-    progress_.granted += granted_bytes(progress_.has_pool);
-    link_.send_grant(step, {progress_.has_pool ? Grant::pool : Grant::ring, 0, 0});
+    if (progress.granted >= range.bytes) return;
+    if (!progress.has_pool) progress.has_pool = link.try_take_pool();
+    if (!progress.has_pool) ++progress.ring_grants;
+    progress.granted += granted_bytes(progress.has_pool);
+    link.send_grant(step, {progress.has_pool ? Grant::pool : Grant::ring, 0, 0});
   }
 
   __device__ Step take_granted(Copy& copy) {
-    if (progress_.phase == Phase::in_place) {
+    if (progress.phase == Phase::in_place) {
       consume(1);
       return Step::finished;
     }
-    copy = granted_copy(Copy::unstage, /*pool=*/progress_.ring_grants == 0);
+    copy = granted_copy(Copy::unstage, /*pool=*/progress.ring_grants == 0);
     return Step::taken;
   }
 };

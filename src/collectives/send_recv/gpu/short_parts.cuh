@@ -36,32 +36,32 @@ __device__ __forceinline__ bool is_last_to_arrive(unsigned& arrivals, unsigned w
 class ShortPart {
  public:
   /// The link's, before this step.
-  [[nodiscard]] __device__ std::uint64_t count() const { return count_; }
+  [[nodiscard]] __device__ std::uint64_t count() const { return step; }
 
   __device__ void end_step() const {
-    const std::uint64_t count = count_ + message_.slots;
-    link_.store_count(count);
-    if (message_.receives != 0) {
-      link_.send_consumed(count);
+    const std::uint64_t next = step + message.slots;
+    link.store_count(next);
+    if (message.receives != 0) {
+      link.send_consumed(next);
     } else {
-      link_.send_header(count_, message_.label);
+      link.send_header(step, message.label);
     }
   }
 
  protected:
-  __device__ ShortPart(const Envelope& message, const Link& link, unsigned offset, unsigned at_most)
-      : message_(message),
-        link_(link),
-        count_(link.load_count()),
-        consumed_(link.load_consumed()),
-        offset_(offset) {
+  __device__ ShortPart(const Envelope& envelope, const Link& end, unsigned skip, unsigned at_most)
+      : message(envelope),
+        link(end),
+        step(link.load_count()),
+        consumed(link.load_consumed()),
+        offset(skip) {
     // As `Envelope::piece` would give it, but in 32 bits.
     const auto share = static_cast<unsigned>(message.share);
     const unsigned start = link.stripe() * share;
     const auto length = static_cast<unsigned>(backend::message_bytes(message.label));
-    const unsigned end = smaller(start + smaller(share, offset + at_most), length);
-    data_ = device::global(message.data + (start + offset));
-    bytes_ = end - smaller(end, start + offset);
+    const unsigned stop = smaller(start + smaller(share, offset + at_most), length);
+    data = device::global(message.data + (start + offset));
+    bytes = stop - smaller(stop, start + offset);
   }
 
   /// It ends where a wait would begin to look at its deadline. The same in the whole warp.
@@ -73,8 +73,8 @@ class ShortPart {
 
   [[nodiscard]] __device__ bool wait_for_room() {
     return wait_briefly([&] {
-      if (has_room(count_, consumed_, message_.slots)) return true;
-      consumed_ = link_.load_consumed();
+      if (has_room(step, consumed, message.slots)) return true;
+      consumed = link.load_consumed();
       return false;
     });
   }
@@ -83,61 +83,60 @@ class ShortPart {
   template <class Condition>
   [[nodiscard]] __device__ __forceinline__ bool wait_for_message(Condition condition) const {
     return wait_briefly([&] {
-      const Packet header = link_.load_header(count_);
-      return condition() && header.flag == flag_of(count_) && header.data == message_.label;
+      const Packet header = link.load_header(step);
+      return condition() && header.flag == flag_of(step) && header.data == message.label;
     });
   }
 
-  __device__ void advance(unsigned bytes) {
-    data_ += bytes;
-    offset_ += bytes;
-    bytes_ -= bytes;
+  __device__ void advance(unsigned moved) {
+    data += moved;
+    offset += moved;
+    bytes -= moved;
   }
 
-  const Envelope& message_;
-  const Link& link_;
-  const std::uint64_t count_;
-  std::uint64_t consumed_;
+  const Envelope& message;
+  const Link& link;
+  const std::uint64_t step;
+  std::uint64_t consumed;
 
   // What is left of the part. The offset is from the start of the stripe.
-  unsigned offset_;
-  std::byte* data_;
-  unsigned bytes_;
+  unsigned offset;
+  std::byte* data;
+  unsigned bytes;
 };
 
 class PacketPart : public ShortPart {
  public:
   static constexpr bool kNeedsFences = false;
 
-  __device__ PacketPart(const Envelope& message, const Link& link, unsigned offset,
-                        unsigned at_most)
-      : ShortPart(message, link, offset, at_most) {
-    if (message.receives == 0) words_ = Words::load(data_, bytes_);
+  __device__ PacketPart(const Envelope& envelope, const Link& end, unsigned skip, unsigned at_most)
+      : ShortPart(envelope, end, skip, at_most) {
+    if (message.receives == 0) words_ = Words::load(data, bytes);
   }
 
   [[nodiscard]] __device__ bool try_send() {
     if (!wait_for_room()) return false;
 #pragma unroll 1
-    for (;; words_ = Words::load(data_, bytes_)) {
-      words_.send(slots(), bytes_, flag_of(count_));
-      if (bytes_ <= kPacketTurnBytes) return true;
+    for (;; words_ = Words::load(data, bytes)) {
+      words_.send(slots(), bytes, flag_of(step));
+      if (bytes <= kPacketTurnBytes) return true;
       advance(kPacketTurnBytes);
     }
   }
 
   [[nodiscard]] __device__ bool try_receive() {
-    const auto arrived = [&] { return words_.try_receive(slots(), bytes_, flag_of(count_)); };
+    const auto arrived = [&] { return words_.try_receive(slots(), bytes, flag_of(step)); };
 #pragma unroll 1
     for (; wait_for_message(arrived); advance(kPacketTurnBytes)) {
-      words_.store(data_, bytes_);
-      if (bytes_ <= kPacketTurnBytes) return true;
+      words_.store(data, bytes);
+      if (bytes <= kPacketTurnBytes) return true;
     }
     return false;
   }
 
  private:
   [[nodiscard]] __device__ Packet* slots() const {
-    return link_.packet_slot(count_) + offset_ / sizeof(std::uint64_t);
+    return link.packet_slot(step) + offset / Words::kWordBytes;
   }
 
   Words words_;
@@ -148,31 +147,31 @@ class EagerPart : public ShortPart {
  public:
   static constexpr bool kNeedsFences = true;
 
-  __device__ EagerPart(const Envelope& message, const Link& link, unsigned offset, unsigned at_most)
-      : ShortPart(message, link, offset, at_most),
-        vector_count_(reinterpret_cast<std::uintptr_t>(data_) % sizeof(Vector) == 0
-                          ? smaller<unsigned>(bytes_ / sizeof(Vector), kLoads * kWarp)
+  __device__ EagerPart(const Envelope& envelope, const Link& end, unsigned skip, unsigned at_most)
+      : ShortPart(envelope, end, skip, at_most),
+        vector_count_(reinterpret_cast<std::uintptr_t>(data) % sizeof(Vector) == 0
+                          ? smaller<unsigned>(bytes / sizeof(Vector), kLoads * kWarp)
                           : 0) {
-    if (message.receives == 0) load(data_);
+    if (message.receives == 0) load(data);
   }
 
   [[nodiscard]] __device__ bool try_send() {
     if (!wait_for_room()) return false;
-    store(slot(), data_);
+    store(slot(), data);
     return true;
   }
 
   [[nodiscard]] __device__ bool try_receive() {
-    const auto written = [&] { return device::has_reached(link_.load_written(), count_ + 1); };
+    const auto written = [&] { return device::has_reached(link.load_written(), step + 1); };
     if (!wait_for_message(written)) return false;
     load(slot());
-    store(data_, slot());
+    store(data, slot());
     return true;
   }
 
   __device__ void end_step() const {
     ShortPart::end_step();
-    if (message_.receives == 0) link_.send_written(count_ + message_.slots);
+    if (message.receives == 0) link.send_written(step + message.slots);
   }
 
  private:
@@ -182,7 +181,7 @@ class EagerPart : public ShortPart {
   static constexpr int kWarp = device::Warp::kSize;
 
   [[nodiscard]] __device__ std::byte* slot() const {
-    return device::global(link_.eager_slot(message_, count_) + offset_);
+    return device::global(link.eager_slot(message, step) + offset);
   }
 
   [[nodiscard]] __device__ bool has_vector(int n) const {
@@ -205,8 +204,8 @@ class EagerPart : public ShortPart {
       if (has_vector(n)) destination[n * kWarp] = vectors_[n];
     }
     const unsigned done = vector_count_ * sizeof(Vector);
-    if (done != bytes_) [[unlikely]] {
-      copy_any(to + done, from + done, bytes_ - done);
+    if (done != bytes) [[unlikely]] {
+      copy_any(to + done, from + done, bytes - done);
     }
   }
 
