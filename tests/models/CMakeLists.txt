@@ -57,5 +57,13 @@ check_model(messages RETURNS_POOL_EARLY ${wrong})
 check_model(messages GRANTS_UNASKED ${wrong})
 check_model(messages WITHDRAWS_AT_ONCE ${wrong})
 
+check_model(staging INTACT ${sound})
+check_model(staging TWO_OUTBOXES ${wrong})
+check_model(staging ONE_INBOX ${wrong})
+check_model(staging NO_WAIT ${wrong})
+check_model(staging ARRIVES_EARLY ${wrong})
+check_model(staging SKIPS_ARRIVAL ${hangs})
+check_model(staging STAGES_EARLY ${wrong})
+
 check_model(doorbell INTACT ${sound})
 check_model(doorbell POLLS_BEFORE_ARMING ${hangs})
