@@ -19,9 +19,10 @@ class Span {
   Span(T* data, std::size_t size, bool host_accessible) noexcept
       : data_(data), size_(size), host_accessible_(host_accessible) {}
 
-  operator Span<const T>() const noexcept
-    requires(!std::is_const_v<T>)
-  {
+  /// A template, since nvcc would warn that a `Span<const T>` converts to itself.
+  template <class Const>
+    requires(std::is_same_v<Const, const T> && !std::is_const_v<T>)
+  operator Span<Const>() const noexcept {
     return {data_, size_, host_accessible_};
   }
 
