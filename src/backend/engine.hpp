@@ -12,6 +12,7 @@
 #include "backend/call.hpp"
 #include "backend/form.hpp"
 #include "backend/hold.hpp"
+#include "backend/user_kernel.hpp"
 #include "plan/signature.hpp"
 #include "plan/target.hpp"
 
@@ -47,6 +48,11 @@ class Engine {
   /// Follows a copy from a peer's memory on the stream. It fails if a rank has given up, since that
   /// one may have reused the memory. A host engine's copy is over by now, so `Health` tells.
   virtual void confirm_read(const Call& /*call*/) {}
+
+  /// `handle` is a `CUkernel`. Null unless this is a GPU's engine, which must outlive the result.
+  virtual std::unique_ptr<UserKernel> load_user_kernel(void* /*handle*/, bool /*dependent*/) {
+    return nullptr;
+  }
 
   /// Carries news both ways between the device and the group's `Health`. It is cheap, makes no
   /// driver call, and may run on any thread. The ticker calls it on every tick, for one group after

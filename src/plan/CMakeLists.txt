@@ -1,1 +1,2 @@
-target_sources(symmem_objects PRIVATE island_map.cpp kernel_table.cpp signature.cpp thresholds.cpp)
+target_sources(symmem_objects PRIVATE
+  island_map.cpp kernel_table.cpp signature.cpp thresholds.cpp user_names.cpp)

@@ -3,9 +3,12 @@
 #include <charconv>
 
 #include "base/concat.hpp"
+#include "plan/user_names.hpp"
 
 namespace symmem::plan {
 namespace {
+
+static_assert(UserDetail{kMaxUserNames, 256, 1024}.pack() == (1 << Signature::kDetailBits) - 1);
 
 /// The shortest text that tells `value` from every other float.
 std::string exactly(float value) {
@@ -47,8 +50,17 @@ std::string_view to_string(Operation operation) noexcept {
     case Operation::scatter: return "scatter";
     case Operation::all_to_all: return "all_to_all";
     case Operation::all_to_all_uneven: return "all_to_all_uneven";
+    case Operation::user_collective: return "a user's collective";
   }
   return "an unknown operation";
+}
+
+std::string_view name_of(const Signature& signature) noexcept {
+  if (signature.operation == Operation::user_collective) {
+    const std::string_view name = user_name(UserDetail::unpack(signature.detail).number);
+    if (!name.empty()) return name;
+  }
+  return to_string(signature.operation);
 }
 
 std::string describe(const Signature& signature) {
@@ -58,7 +70,7 @@ std::string describe(const Signature& signature) {
   const std::string root = concat(", root ", detail);
   const std::string layout = detail != 0 ? concat(", layout digest ", detail) : "";
   const auto call = [&](const auto&... arguments) {
-    return concat(signature.operation, "(", arguments...,
+    return concat(name_of(signature), "(", arguments...,
                   signature.tag != 0 ? concat(", tag ", signature.tag) : "", ")");
   };
 
@@ -82,6 +94,10 @@ std::string describe(const Signature& signature) {
     case Operation::scatter: return call(data, root, ", ", kernel);
     case Operation::all_to_all_uneven:
       return call(type, detail == kHostCounts ? ", host counts" : "");
+    case Operation::user_collective: {
+      const auto user = UserDetail::unpack(detail);
+      return call(data, ", grid ", user.blocks, " x ", user.threads);
+    }
     case Operation::barrier: return concat(operation, tag != 0 ? concat("(tag ", tag, ")") : "");
     case Operation::user_kernel:
     case Operation::synchronize: break;

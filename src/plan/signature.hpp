@@ -36,6 +36,7 @@ enum class Operation : std::uint8_t {
   scatter,
   all_to_all,
   all_to_all_uneven,
+  user_collective,
 };
 
 constexpr bool is_collective(Operation operation) { return operation >= Operation::barrier; }
@@ -54,7 +55,8 @@ struct Signature {
 
   /// Elements, as `describe` words it for each operation; or the channel.
   std::uint64_t count : kCountBits = 0;
-  /// The root, a packed `NormDetail`, a digest of uneven counts and offsets, or `kHostCounts`.
+  /// The root, a packed `NormDetail` or `UserDetail`, a digest of uneven counts and offsets, or
+  /// `kHostCounts`.
   std::uint64_t detail : kDetailBits = 0;
   Operation operation = Operation::user_kernel;
   DataType type = DataType::uint8;
@@ -91,10 +93,28 @@ struct NormDetail {
   }
 };
 
+/// `Signature::detail` of a user's collective.
+struct UserDetail {
+  std::uint32_t number;  // Of its name, as user_names.hpp has it.
+  int blocks = 1;        // At most 256.
+  int threads = 32;      // A multiple of 32, up to 1,024.
+
+  [[nodiscard]] constexpr std::uint32_t pack() const {
+    return number << 13 | static_cast<std::uint32_t>((blocks - 1) << 5 | (threads / 32 - 1));
+  }
+  static constexpr UserDetail unpack(std::uint32_t detail) {
+    return {detail >> 13, static_cast<int>(detail >> 5 & 0xFF) + 1,
+            (static_cast<int>(detail & 0x1F) + 1) * 32};
+  }
+};
+
 /// Stands for every set-up call. A caller's barrier has no count, so it matches none.
 inline constexpr Signature kSetUp{.count = 1, .operation = Operation::barrier};
 
 std::string_view to_string(Operation operation) noexcept;
+
+/// The call's operation, or the name that a user's collective was given.
+std::string_view name_of(const Signature& signature) noexcept;
 
 /// For people: `reduce(1024 x bfloat16, sum, root 2, two_shot_ll)`.
 std::string describe(const Signature& signature);

@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "base/progress.hpp"
 #include "os/exit.hpp"
+#include "plan/user_names.hpp"
 
 namespace symmem {
 namespace runtime {
@@ -116,6 +117,12 @@ void Group::admit(const backend::Call& call) {
   }
 }
 
+std::string_view Group::last_kernel() const noexcept {
+  const plan::KernelId kernel = last_kernel_.load(std::memory_order_relaxed);
+  if (kernel != plan::KernelId::none) return to_string(kernel);
+  return plan::user_name(last_user_collective_.load(std::memory_order_relaxed));
+}
+
 void Group::fail_with(const bootstrap::Fault& fault) const {
   engine().poll();  // A fault that a kernel has met came first.
   health_.fail(fault);
@@ -151,7 +158,7 @@ int Group::size() const noexcept { return group_->size(); }
 Device Group::device() const noexcept { return Device(group_->device()); }
 const std::string& Group::name() const noexcept { return group_->name(); }
 std::vector<int> Group::island() const { return group_->island(); }
-std::string_view Group::last_kernel() const noexcept { return to_string(group_->last_kernel()); }
+std::string_view Group::last_kernel() const noexcept { return group_->last_kernel(); }
 
 void Group::synchronize(StreamView stream) {
   backend::Engine& engine = runtime::Group::of(*this).engine();

@@ -22,6 +22,7 @@
 #include "runtime/buffer.hpp"
 #include "runtime/buffer_index.hpp"
 #include "runtime/group_config.hpp"
+#include "runtime/user_collective.hpp"
 
 namespace symmem::runtime {
 
@@ -79,9 +80,12 @@ class Group {
   /// Every call passes here on its way to the engine. Throws the group's fault, if it has one.
   void admit(const backend::Call& call);
 
-  [[nodiscard]] plan::KernelId last_kernel() const noexcept {
-    return last_kernel_.load(std::memory_order_relaxed);
+  /// Follows `admit` for a user's collective, whose kernel has no `KernelId`.
+  void note_user_collective(std::uint32_t number) noexcept {
+    last_user_collective_.store(number, std::memory_order_relaxed);
   }
+
+  [[nodiscard]] std::string_view last_kernel() const noexcept;
 
   /// Fails the group with a mistake that the caller is about to throw.
   void fail_with(const bootstrap::Fault& fault) const;
@@ -121,6 +125,7 @@ class Group {
                                              const BufferOptions& options);
   virtual std::shared_ptr<Group> split(int color, int key);
   virtual std::shared_ptr<Group> shrink();
+  UserCollective load_collective(const UserKernelRequest& request);
 
  protected:
   /// Local. A group that has the buffers of `island`, and runs on an engine of the subclass's from
@@ -156,7 +161,7 @@ class Group {
     std::shared_ptr<Parts> parts;
   };
 
-  /// Held for the length of `allocate`, `rendezvous` or `split`. Throws the group's fault.
+  /// Held for the length of a set-up call, such as `allocate`. Throws the group's fault.
   class SetUpCall {
    public:
     explicit SetUpCall(Group& group)
@@ -182,6 +187,7 @@ class Group {
   bootstrap::SharedHealth& health_;
   backend::Engine* engine_ = nullptr;
   std::atomic<plan::KernelId> last_kernel_ = plan::KernelId::none;
+  std::atomic<std::uint32_t> last_user_collective_ = 0;
   std::shared_ptr<BufferIndex> buffers_ = std::make_shared<BufferIndex>();
   std::mutex setup_mutex_;
   std::uint64_t buffers_made_ = 0;

@@ -71,6 +71,7 @@ def test_example(example: Callable[[str], None]) -> None:
         ("04_peer_pointers", 3, [f"100 values add up to {n}" for n in (200, 0, 100)]),
         ("05_packets", 2, ["counted to 1000"] * 2),
         ("06_custom_all_reduce", 3, ["the same bits"] * 3),
+        ("07_fused_collective", 3, ["a row is 13, 0"] * 3),
     ],
 )
 def test_kernel_example(name: str, ranks: int, expected: list[str]) -> None:

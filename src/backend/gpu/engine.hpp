@@ -69,6 +69,7 @@ class Engine final : public backend::Engine {
   void wait_signal(const backend::Call& call, int peer, int channel) override;
   void catch_up(const backend::Call& call) override;
   void confirm_read(const backend::Call& call) override;
+  std::unique_ptr<backend::UserKernel> load_user_kernel(void* handle, bool dependent) override;
 
   void poll() override { monitor_.poll(); }
   [[nodiscard]] bool may_replay() const noexcept override { return captured_; }

@@ -2,6 +2,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -18,8 +19,9 @@ nvtxDomainHandle_t nvtx_domain() {
 NvtxRange::NvtxRange(const plan::Signature& signature) {
   constexpr std::size_t kLongestName = 31;
   std::array<char, 2 * kLongestName + 2> text{};
-  std::size_t length = to_string(signature.operation).copy(text.data(), kLongestName);
+  std::size_t length = name_of(signature).copy(text.data(), text.size() - 1);
   if (signature.kernel != plan::KernelId::none) {
+    length = std::min(length, kLongestName);
     text[length++] = ' ';
     to_string(signature.kernel).copy(text.data() + length, kLongestName);
   }

@@ -98,7 +98,7 @@ void CallBuilder::reject(const Error& error) const {
   }
 
   // A rank hears of its own mistake even if a peer's has failed the group first.
-  const std::string message = concat(call.signature.operation, ": ", error.what());
+  const std::string message = concat(name_of(call.signature), ": ", error.what());
   // No peer waits for a collective in a group that has none.
   if (is_collective(call.signature.operation) && group.settings().calls != Calls::messages) {
     group.fail_with({error.code(), message, rank});
