@@ -17,6 +17,12 @@ struct Operand {
   std::size_t offset = 0;              ///< Of `data` within the buffer.
   std::byte* const* copies = nullptr;  ///< The buffer's address on each rank, in device memory.
   std::byte* multicast = nullptr;      ///< The multicast address of `data`, if it has one.
+
+  /// The operand from `bytes` on.
+  SYMMEM_HOST_DEVICE Operand operator+(std::size_t bytes) const {
+    return {data + bytes, buffer, offset + bytes, copies,
+            multicast != nullptr ? multicast + bytes : nullptr};
+  }
 };
 
 /// Bytes within an operand.

@@ -19,11 +19,11 @@ struct Address {
   __device__ Address(const void* address, bool touched_once = false)
       : pointer(static_cast<std::byte*>(const_cast<void*>(address))), streams(touched_once) {}
 
+  __device__ static Address streaming(const void* address) { return {global(address), true}; }
+
   __device__ Address operator+(std::size_t bytes) const { return {pointer + bytes, streams}; }
 };
 
 __device__ inline unsigned low_bits(Address address) { return low_bits(address.pointer); }
-
-__device__ inline Address streaming(const void* address) { return {global(address), true}; }
 
 }  // namespace symmem::device

@@ -60,15 +60,27 @@ __device__ __forceinline__ void copy_chunk(const To& to, device::Address from, c
   bytes == kChunkBytes ? move(kChunkBytes) : move(bytes - offset);  // The first has no predicates.
 }
 
-/// For what no wide access suits.
+/// For what no vector suits. Each thread has four units in flight.
 template <class Unit, class To>
-__device__ void copy_units(device::Threads threads, const To& to, const Unit* from,
+__device__ void copy_units(device::Threads threads, const To& to, const void* from,
                            std::size_t count) {
+  constexpr unsigned kDepth = 4;
 #pragma unroll 1
-  for (std::size_t at = threads.index; at < count; at += threads.count) {
-    const Unit unit = from[at];
+  for (std::size_t at = threads.index; at < count; at += std::size_t{kDepth} * threads.count) {
+    const auto each = [&](auto work) {
+#pragma unroll
+      for (unsigned step = 0; step < kDepth; ++step) {
+        if (const std::size_t index = at + std::size_t{step} * threads.count; index < count)
+          work(step, index);
+      }
+    };
+    Unit units[kDepth]{};
+    each([&](unsigned step, std::size_t index) { units[step] = device::as<Unit>(from)[index]; });
 #pragma unroll 1
-    for (int place = 0; place < to.count; ++place) device::as<Unit>(to[place])[at] = unit;
+    for (int place = 0; place < to.count; ++place)
+      each([&](unsigned step, std::size_t index) {
+        device::as<Unit>(to[place])[index] = units[step];
+      });
   }
 }
 
@@ -82,8 +94,10 @@ template <int kLoads, Alignment kKnown = Alignment::any, class Team, class Table
 __device__ __forceinline__ void fan_out(Team team, const Places<Table>& to, Address from,
                                         std::size_t bytes) {
   const detail::Split split(to[0], from, bytes, kKnown);
-  for_each_chunk(team, bytes, kLoads * detail::kRowBytes, [&](std::size_t start, unsigned lane) {
-    detail::copy_chunk<kLoads>(to, from, split, start, lane);
+  as_warps(team, [&](auto warps) {
+    for_each_chunk(warps, bytes, kLoads * detail::kRowBytes, [&](std::size_t start, unsigned lane) {
+      detail::copy_chunk<kLoads>(to, from, split, start, lane);
+    });
   });
 }
 
@@ -97,8 +111,10 @@ __device__ void copy(Scope threads, const Places<Table>& to, const T* from, std:
   if (to.count == 0) return;
   if (detail::are_congruent(to, are_warps(threads) ? Address(to[0]) : from)) [[likely]] {
     fan_out<kLoads>(Threads(threads), to, from, count * sizeof(T));
+  } else if ((detail::differences(to, from) | low_bits(from) | count * sizeof(T)) % 4 == 0) {
+    detail::copy_units<std::uint32_t>(threads, to, from, count * sizeof(T) / 4);
   } else {
-    detail::copy_units(threads, to, from, count);
+    detail::copy_units<std::uint8_t>(threads, to, from, count * sizeof(T));
   }
 }
 

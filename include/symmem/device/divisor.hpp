@@ -50,9 +50,14 @@ class Divisor {
     const auto bits = static_cast<Magnitude>(dividend);
     const Magnitude magnitude = negative ? 0 - bits : bits;
     const auto reciprocal = static_cast<Magnitude>(reciprocal_ >> (64 - kBits));
-    auto quotient = static_cast<Magnitude>(Product{magnitude} * reciprocal >> kBits);
-    const auto ranks = static_cast<std::uint32_t>(ranks_);
-    quotient += static_cast<std::uint32_t>(magnitude - quotient * ranks) >= ranks ? 1 : 0;
+    Magnitude quotient = 0;
+    if constexpr (sizeof(T) == 1) {  // For so few bits, a reciprocal that is rounded up is exact.
+      quotient = magnitude * ((reciprocal >> 8) + 1) >> 24;
+    } else {
+      const auto ranks = static_cast<std::uint32_t>(ranks_);
+      quotient = static_cast<Magnitude>(Product{magnitude} * reciprocal >> kBits);
+      quotient += static_cast<std::uint32_t>(magnitude - quotient * ranks) >= ranks ? 1 : 0;
+    }
     return static_cast<T>(negative ? 0 - quotient : quotient);
   }
 

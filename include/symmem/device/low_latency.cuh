@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <symmem/device/arch/packet.cuh>
 #include <symmem/device/group_size.cuh>
@@ -40,6 +41,11 @@ class Mailbox {
       if (steps != 0 && (Size::kUnrolled || steps < size().count))
         send_if(receivers(steps), steps, batch[index]);
     }
+  }
+
+  /// Sends to this rank itself, which then counts among the senders.
+  __device__ __forceinline__ void send_to_self(const Data& data) const {
+    store_if(true, slots(detail::workspace(group())), data);
   }
 
   /// Sends all of them the same.
@@ -85,13 +91,16 @@ class Mailbox {
 
   template <Session::Awaited kAwaited = Session::Awaited::packets, class Use>
   [[nodiscard]] __device__ __forceinline__ bool receive(const Data& mine, Use use) const {
-    const auto is_peer = [&](int rank) { return rank != group().rank && size().has(rank); };
+    const unsigned peers = ((1U << size().count % 32) - 1) ^ 1U << group().rank % 32;
+    const auto is_peer = [&](int rank) {
+      return Size::kUnrolled ? (peers >> rank & 1) != 0 : rank != group().rank && size().has(rank);
+    };
     return receive<kAwaited>(is_peer, mine, use);
   }
 
  private:
   using Packet = arch::DensePacket;
-  static constexpr int kPackets = sizeof(Word) / sizeof(std::uint32_t);
+  static constexpr int kPackets = (sizeof(Word) / 4);
   static constexpr unsigned kSenderSlots = kPackets * Warp::kSize;
   using Packed = Array<arch::PacketWords, kPackets>;
 
@@ -141,7 +150,11 @@ class Mailbox {
     // With constant steps, the first address takes no instruction.
     Packet* peer = Size::kUnrolled ? as<Packet>(group().internal.packets[steps - 1])
                                    : slots(detail::workspace(group(), rank_after(group(), steps)));
-    Packet* slot = peer + (slot_ + group().rank * kSenderSlots);
+    store_if(wanted, peer, data);
+  }
+
+  __device__ __forceinline__ void store_if(bool wanted, Packet* receiver, const Data& data) const {
+    Packet* slot = receiver + (slot_ + group().rank * kSenderSlots);
 #pragma unroll
     for (int part = 0; part < kPackets; ++part) {
       arch::store_if(wanted, slot + part * Warp::kSize,
@@ -156,25 +169,32 @@ class Mailbox {
 /// The largest block for a kernel whose threads hold that many `batches` of packets at once.
 template <class Word, int kMost>
 constexpr int packet_threads(int batches) {
-  const std::size_t packets =
-      batches * GroupSize<kMost>::kBatch * sizeof(Word) / sizeof(std::uint32_t);
+  const std::size_t packets = batches * GroupSize<kMost>::kBatch * (sizeof(Word) / 4);
   return GroupSize<kMost>::kUnrolled && packets <= 8 ? 2 * arch::kMaxThreads : arch::kMaxThreads;
 }
 
-/// The items that the grid's threads share, in each half of a kernel.
+/// The items that the grid's threads share, in each stage of a kernel.
 struct Items {
   unsigned pushed;
   unsigned received;
+  unsigned replies = 0;
+};
+
+struct NoReplies {
+  __device__ bool operator()(const Session& /*session*/, unsigned /*item*/) const { return true; }
 };
 
 /// A whole kernel: `push(session, item, fetch(item))` for each item, and then `receive(session,
-/// item)`. Every fetch runs one step ahead: the first overlaps drawing the epoch.
+/// item)`. Every fetch runs one step ahead: the first overlaps drawing the epoch. What `receive`
+/// sends in a second phase, `receive_reply(session, item)` takes.
 ///
-/// `receive` returns false if a wait does. It must not have written an operand by then, since after
-/// a recall the leader starts that item again.
-template <class Fetch, class Push, class Receive>
+/// Those two wait once, and return false if the wait does. They must not have written or sent
+/// anything by then, since after a recall the leader starts that item again.
+template <class Fetch, class Push, class Receive, class ReceiveReply = NoReplies>
 __device__ __forceinline__ void run_packets(const GroupHandle& group, Items items, Fetch fetch,
-                                            Push push, Receive receive) {
+                                            Push push, Receive receive,
+                                            ReceiveReply receive_reply = {}) {
+  constexpr unsigned kReplying = 1U << 31;  // Marks `received` in the last stage.
   await_stream();
   const Threads threads = interleaved_grid(blockIdx.x);
   unsigned pushed = threads.index;
@@ -203,6 +223,15 @@ __device__ __forceinline__ void run_packets(const GroupHandle& group, Items item
     while (ok && received < items.received) {
       ok = receive(session, received);
       if (ok) received += threads.count;
+    }
+    if (!std::is_same_v<ReceiveReply, NoReplies> && ok) {
+      jitter(group);
+      if (received < kReplying) received = kReplying + session.grid().index;
+#pragma unroll 1
+      while (ok && received - kReplying < items.replies) {
+        ok = receive_reply(session, received - kReplying);
+        if (ok) received += threads.count;
+      }
     }
     const auto note_progress = [&] { store_flag(cursor(), received, std::memory_order_relaxed); };
     if (!session.close(ok, note_progress)) [[likely]] {

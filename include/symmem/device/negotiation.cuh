@@ -21,13 +21,6 @@ struct PeerOperand {
   }
 };
 
-/// An operand from `offset` on.
-__device__ inline Operand operator+(Operand operand, std::size_t offset) {
-  operand.data += offset;
-  operand.offset += offset;
-  return operand;
-}
-
 /// One thread's exchange with its peer, about `kOperands` operands and `kExtra` words of the
 /// kernel's own. Each thread may say something else to its peer.
 template <int kOperands, int kExtra = 0>

@@ -27,10 +27,10 @@ struct Fold {
   /// that are not aligned are folded as they lie, and only the result is shifted. Chunks then
   /// overlap by a sector, which the shift uses up.
   template <int kLoads, class Team>
-  __device__ __forceinline__ void body(Team team, const Split& split) const {
+  __device__ __forceinline__ void body(Team warps, const Split& split) const {
     constexpr int kRows = Size::kUnrolled && kLoads > kMost ? kLoads / kMost : 1;
-    const int chunk_bytes = kRows * kRowBytes - (split.shift != 0 ? arch::kSectorBytes : 0);
-    device::for_each_chunk(team, split.body, chunk_bytes, [&](std::size_t start, unsigned lane) {
+    const unsigned chunk_bytes = kRows * kRowBytes - (split.shift != 0 ? arch::kSectorBytes : 0);
+    device::for_each_chunk(warps, split.body, chunk_bytes, [&](std::size_t start, unsigned lane) {
       const int offset = static_cast<int>(lane) * kVectorBytes;
       const int bytes = split.left(start, chunk_bytes);
       const std::size_t at = split.head + start + offset;
@@ -108,7 +108,7 @@ __device__ __forceinline__ void fold(Team team, const Places<To>& to, const From
                                      const Reduction& reduction) {
   const detail::Split split(to[0], from[0], bytes, kKnown);
   const detail::Fold<kMost, Reduction, Places<To>, From> work{to, from, size, reduction};
-  work.template body<kLoads>(team, split);
+  as_warps(team, [&](auto warps) { work.template body<kLoads>(warps, split); });
   if (split.has_edges()) [[unlikely]] {
     work.edges(team, split.head, split.head + split.body, split.tail);
   }

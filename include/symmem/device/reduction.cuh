@@ -9,7 +9,6 @@
 
 #include <symmem/device/accumulator.cuh>
 #include <symmem/device/group_size.cuh>
-#include <symmem/device/scope.cuh>
 #include <symmem/dispatch.hpp>
 
 namespace symmem::device {
@@ -28,11 +27,21 @@ struct SumOrAverage {
   }
 };
 
+/// The other reductions that floats have.
+struct ProductOrExtreme {
+  ReduceOp op;
+
+  __device__ constexpr operator ReduceOp() const {
+    using enum ReduceOp;
+    return op == prod ? prod : op == min ? min : max;
+  }
+};
+
 /// The rounded sum of two vectors. For 16-bit floats one instruction gives the same bits as adding
 /// in fp32 and rounding, because fp32 has more than twice their precision.
 template <Element T>
 __device__ Vector add(Vector a, Vector b) {
-  if constexpr (sizeof(T) == 2) {
+  if constexpr (kDataTypeOf<T> == DataType::float16 || kDataTypeOf<T> == DataType::bfloat16) {
     constexpr auto kAdd =
         kDataTypeOf<T> == DataType::float16 ? detail::ptx::add_f16x2 : detail::ptx::add_bf16x2;
     return {kAdd(a.x, b.x), kAdd(a.y, b.y), kAdd(a.z, b.z), kAdd(a.w, b.w)};
@@ -43,7 +52,8 @@ __device__ Vector add(Vector a, Vector b) {
   }
 }
 
-/// A reduction of elements of a known type. `Op` is `Sum`, `SumOrAverage` or `ReduceOp`.
+/// A reduction of elements of a known type. `Op` is `ReduceOp`, or one of the above, which have
+/// less code.
 template <Element T, class Op = Sum>
 struct Reduction {
   static constexpr unsigned kLargestElement = sizeof(T);
@@ -79,9 +89,6 @@ struct Reduction {
     if constexpr (kMost == 2) return total.result(2);
     return total.result(ranks);
   }
-
-  template <class Unit, int kMost>
-  __device__ void warm_up(GroupSize<kMost> /*size*/) const {}
 
  private:
   /// Adding -0 changes no sum of floats, so a rank that is absent needs no branch.
@@ -127,17 +134,6 @@ struct AnyReduction {
         }
       });
       return finish(*this, partial);
-    }
-  }
-
-  /// Folds zeros in one warp, which has the instructions fetched by the time that the data is here.
-  /// Call it as the kernel starts.
-  template <class Unit, int kMost>
-  __device__ __forceinline__ void warm_up(GroupSize<kMost> size) const {
-    if constexpr (size.kUnrolled && !kIsShort) {
-      if (threadIdx.x + Warp::kSize < blockDim.x) return;
-      const Unit zeros = fold(*this, size, OneBatch<Unit, kMost>{});
-      if (zeros[0] != 0) __nanosleep(0);  // Keeps the call.
     }
   }
 

@@ -32,12 +32,6 @@ __device__ inline Warps interleaved_grid(unsigned block) {
            gridDim.x * blockDim.x}};
 }
 
-/// The same, for one long run in a call, which the warps then draw `part_chunks` at a time.
-__device__ inline DrawingGrid drawing_grid(const GroupHandle& group, unsigned block,
-                                           unsigned part_chunks) {
-  return {interleaved_grid(block), &detail::workspace(group).tickets, part_chunks};
-}
-
 /// Words that a rank sends with the call's signature. Unlike that, they may differ.
 template <int kWords>
 struct Header {
@@ -67,6 +61,11 @@ class Session {
 
   /// The threads of all logical blocks.
   [[nodiscard]] __device__ Warps grid() const { return interleaved_grid(block_); }
+
+  /// The same, for one long run in a call.
+  [[nodiscard]] __device__ DrawingGrid drawing_grid() const {
+    return {grid(), &detail::workspace(group_).tickets};
+  }
 
   /// Whether a recalled thread block has done some of that logical block's work.
   [[nodiscard]] __device__ bool resumes() const { return resumes_; }
@@ -150,7 +149,7 @@ class Session {
   enum class Awaited {
     header,   ///< The leader may recall the other blocks.
     packets,  ///< A recall ends the wait.
-    replies,  ///< It does not. The thread knows that every rank has started the call.
+    sent,     ///< It does not. Only for what peers send before any wait, once their headers are in.
   };
 
   /// False after a fault or a recall.
@@ -234,7 +233,7 @@ class Session {
                                                                   detail::Patience patience) {
     const Scheduler blocks = scheduler(group, epoch);
     if (!Scheduler::leads()) {
-      if (awaited != Awaited::replies && blocks.is_recalled()) return detail::Patience::over();
+      if (awaited != Awaited::sent && blocks.is_recalled()) return detail::Patience::over();
     } else if (awaited == Awaited::header && blocks.is_time_to_recall(group, waited_ns)) {
       blocks.recall();
     }

@@ -63,7 +63,7 @@ template <class Push, class Process, class Pull>
 /// A whole logical block of a collective that reads every rank's `input`, wherever that lies.
 /// Calls `work(inputs, tile)` in all threads for each of the block's tiles of `bytes`: `inputs[r]`
 /// is where rank `r`'s `tile.bytes` from `tile.offset` on can be read, as `T`. It is aligned to 16
-/// bytes if `unit` is. Tiles are multiples of `unit`, which is at most 15 KiB.
+/// bytes if `unit` is. Tiles are multiples of `unit`, which is from 1 byte to 15 KiB.
 template <class T, class Work>
 [[nodiscard]] __device__ bool for_each_tile(const Session& session, const Operand& input,
                                             std::size_t bytes, Work work,
@@ -97,7 +97,7 @@ template <class T, class Work>
     const Range tile = tiling.tile(bytes, session.block(), round);
     fan_out<kBulkLoads / 2>(Warps::of_block(),
                             only(staging(group) + tiling.outbox(session.block(), round)),
-                            streaming(input.data + tile.offset), tile.bytes);
+                            Address::streaming(input.data + tile.offset), tile.bytes);
   };
   const Pipeline pipeline{.rounds = tiling.rounds(), .pushes = false, .pulls = true};
   return run_pipeline(

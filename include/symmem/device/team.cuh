@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include <symmem/device/scope.cuh>
 
@@ -18,7 +19,12 @@ struct Warps : Threads {
 /// takes a part, so it suits only work that no barrier but the last has to cover.
 struct DrawingGrid : Warps {
   unsigned* tickets;  ///< 0 before and after.
-  unsigned part_chunks;
+
+  /// With only a few turns for each warp, fixed shares are faster.
+  [[nodiscard]] __device__ bool suits(std::size_t bytes, unsigned thread_bytes) const {
+    constexpr unsigned kFewestTurns = 4;
+    return bytes >= kFewestTurns * count * thread_bytes;
+  }
 };
 
 /// Whether the threads are known to be `Warps`.
@@ -39,46 +45,31 @@ __device__ __forceinline__ void for_each_chunk(Warps warps, std::size_t bytes, u
   }
 }
 
-/// Other threads also play the lanes that they lack.
-template <class Work>
-__device__ __forceinline__ void for_each_chunk(Threads threads, std::size_t bytes,
-                                               unsigned chunk_bytes, Work work) {
-  const unsigned count = (threads.count + Warp::kSize - 1) / Warp::kSize * Warp::kSize;
-#pragma unroll 1
-  for (unsigned index = threads.index; index < count; index += threads.count)
-    for_each_chunk(Warps{{index, count}}, bytes, chunk_bytes, work);
-}
-
 template <class Work>
 __device__ __forceinline__ void for_each_chunk(DrawingGrid grid, std::size_t bytes,
                                                unsigned chunk_bytes, Work work) {
-  constexpr unsigned kFewestTurns = 6;  // With fewer, fixed shares are faster.
-  const unsigned warps = grid.count / Warp::kSize;
   const unsigned lane = grid.index % Warp::kSize;
-  const bool draws = bytes >= kFewestTurns * warps * grid.part_chunks * chunk_bytes;
-  const unsigned part_bytes = draws ? grid.part_chunks * chunk_bytes : chunk_bytes;
-
-  std::size_t start = std::size_t{grid.index / Warp::kSize} * part_bytes;
+  const auto chunks = static_cast<unsigned>((bytes + chunk_bytes - 1) / chunk_bytes);
 #pragma unroll 1
-  while (start < bytes) {
+  for (unsigned chunk = grid.index / Warp::kSize; chunk < chunks;) {
+    // Each chunk draws one ticket, so the last leaves the counter at 0.
     unsigned ticket = 0;
-    if (draws && lane == 0) ticket = atomicAdd(grid.tickets, 1);
-    const std::size_t end = start + part_bytes;
-    std::size_t at = start;
-#pragma unroll 1
-    do {
-      work(at, lane);
-      at += chunk_bytes;
-    } while (at < end && at < bytes);
+    if (lane == 0) ticket = atomicInc(grid.tickets, chunks - 1);
+    work(std::size_t{chunk} * chunk_bytes, lane);
+    chunk = grid.count / Warp::kSize + __shfl_sync(~0U, ticket, 0);
+  }
+}
 
-    if (!draws) {
-      start += warps * part_bytes;
-      continue;
-    }
-    // Each part draws one ticket, so whoever has the last can reset the counter.
-    ticket = __shfl_sync(~0U, ticket, 0);
-    if (std::size_t{ticket + 1} * part_bytes >= bytes && lane == 0) atomicExch(grid.tickets, 0);
-    start = std::size_t{warps + ticket} * part_bytes;
+/// Calls `work(warps)`. Threads that are not whole warps also play the lanes that they lack.
+template <class Team, class Work>
+__device__ __forceinline__ void as_warps(Team team, Work work) {
+  if constexpr (std::is_base_of_v<Warps, Team>) {
+    work(team);
+  } else {
+    const unsigned count = (team.count + Warp::kSize - 1) / Warp::kSize * Warp::kSize;
+#pragma unroll 1
+    for (unsigned index = team.index; index < count; index += team.count)
+      work(Warps{{index, count}});
   }
 }
 

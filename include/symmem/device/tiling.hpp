@@ -20,7 +20,7 @@ class Tiling {
     bool outbox;
   };
 
-  /// Equal tiles for `bytes`, of at most `widest`, that are multiples of `unit`.
+  /// Equal tiles for `bytes`, of about `widest` at most, that are multiples of `unit`.
   SYMMEM_HOST_DEVICE Tiling(std::size_t bytes, unsigned blocks, Slots slots, unsigned widest,
                             unsigned unit = arch::kLineBytes)
       : blocks_(blocks),
@@ -28,11 +28,18 @@ class Tiling {
         block_slots_(2 * slots.inboxes + (slots.outbox ? 3 : 0)) {
     const unsigned room =
         static_cast<unsigned>(kStagingBytes) / (blocks * larger(block_slots_, 1U));
-    widest = smaller(larger(widest, unit), room / kLine * kLine - kLine) / unit * unit;
     const std::size_t share = divide_up(bytes, blocks);
+    if (share <= widest * 3 / 2) widest = widest * 3 / 2;  // That is better than a second round.
+    widest = smaller(larger(widest, unit), room / kLine * kLine - kLine) / unit * unit;
     rounds_ = share <= widest ? 1 : static_cast<unsigned>(divide_up(share, widest));
     tile_ = static_cast<unsigned>(round_up(divide_up(share, rounds_), unit));
     slot_bytes_ = static_cast<unsigned>(round_up(tile_, kLine)) + kLine;
+  }
+
+  /// The most blocks whose tiles are still worth a barrier, with an inbox for each of `ranks`.
+  static constexpr int most_blocks(int ranks) {
+    constexpr std::size_t kLeastSlot = 2 * kKiB + kLine;
+    return static_cast<int>(kStagingBytes / kLeastSlot) / (2 * ranks + 3);
   }
 
   [[nodiscard]] SYMMEM_HOST_DEVICE unsigned rounds() const { return rounds_; }

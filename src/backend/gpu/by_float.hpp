@@ -13,6 +13,10 @@ class ByFloat {
   explicit ByFloat(Make make)
       : float32_(make(float{})), float16_(make(Float16{})), bfloat16_(make(BFloat16{})) {}
 
+  static bool has(DataType type) {
+    return type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16;
+  }
+
   const Value& operator[](DataType type) const {
     if (type == DataType::float32) return float32_;
     return type == DataType::float16 ? float16_ : bfloat16_;

@@ -8,6 +8,7 @@
 
 #include <symmem/arithmetic.hpp>
 #include <symmem/device/arch/parameters.hpp>
+#include <symmem/device/tiling.hpp>
 #include "backend/engine.hpp"
 #include "backend/gpu/context.hpp"
 
@@ -65,7 +66,9 @@ struct Launcher {
   /// For unrolled loops that load `bytes` in all. Idle warps would only take issue slots.
   [[nodiscard]] Grid spread_loads(std::size_t bytes) const {
     constexpr std::size_t kBytesPerThread = 128;
-    return spread(bytes / kBytesPerThread, arch::kWarpSize, largest.threads);
+    Grid grid = spread(bytes / kBytesPerThread, arch::kWarpSize, largest.threads);
+    grid.blocks = std::min(grid.blocks, device::Tiling::most_blocks(group.size));
+    return grid;
   }
 
  private:

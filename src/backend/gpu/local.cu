@@ -93,7 +93,7 @@ backend::LocalWork make_local_work(Context& context, int max_blocks) {
     context.launch(kernel, {blocks, kLocalThreads}, job, stream);
   };
 
-  std::array<Kernel, static_cast<std::size_t>(DataType::uint64) + 1> folds;
+  std::array<Kernel, kAllDataTypes.size()> folds;
   for (std::size_t type = 0; type < folds.size(); ++type) {
     folds[type] = dispatch(static_cast<DataType>(type),
                            [&]<class T>(std::type_identity<T>) { return load(&fold_partials<T>); });

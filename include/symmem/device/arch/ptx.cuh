@@ -29,6 +29,19 @@ __device__ inline void store_streaming(uint4* address, uint4 vector) {
 __device__ inline void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ inline void fence_alias() { asm volatile("fence.proxy.alias;" ::: "memory"); }
 
+/// `__syncthreads_or` among `threads` of the block, at one of its other barriers.
+template <int kBarrier>
+__device__ bool barrier_or(bool value, unsigned threads) {
+  unsigned result = 0;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, %2, %3, p;"
+      " selp.u32 %0, 1, 0, p; }"
+      : "=r"(result)
+      : "r"(value ? 1U : 0U), "n"(kBarrier), "r"(threads)
+      : "memory");
+  return result != 0;
+}
+
 __device__ inline void grid_dependency_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -43,10 +43,9 @@ struct Split {
 
   [[nodiscard]] __device__ bool has_edges() const { return (head | tail) != 0; }
 
-  /// What there is of the body from `start` on, up to `most` bytes. It may be negative.
-  [[nodiscard]] __device__ int left(std::size_t start, int most) const {
-    const auto rest = static_cast<std::ptrdiff_t>(body - start);
-    return rest < most ? static_cast<int>(rest) : most;
+  /// What there is of the body from `start` on, up to `most` bytes.
+  [[nodiscard]] __device__ int left(std::size_t start, unsigned most) const {
+    return start < body ? static_cast<int>(body - start < most ? body - start : most) : 0;
   }
 
   /// The aligned bytes that cover so many of the source's.
@@ -74,28 +73,32 @@ __device__ __forceinline__ Rows<kRows> load_rows(device::Address from, int left)
   return rows;
 }
 
-/// Stores them to each of `to`, `offset` bytes on. The addresses are fetched `kBatch` at a time.
-template <int kBatch, int kRows, class To>
-__device__ __forceinline__ void store_rows(const To& to, std::size_t offset,
-                                           const Rows<kRows>& rows, int left) {
-  const auto store = [&](std::byte* address, auto access) {
+template <int kRows>
+__device__ __forceinline__ void store_rows(device::Address to, const Rows<kRows>& rows, int left) {
+  const auto store = [&](auto access) {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       if (row * kRowBytes < left)
-        access(device::as<device::Vector>(address + row * kRowBytes), rows[row]);
+        access(device::as<device::Vector>(to.pointer + row * kRowBytes), rows[row]);
     }
   };
+  if (to.streams) {
+    store(ptx::store_streaming);
+  } else {
+    store([](device::Vector* vector, device::Vector row) { *vector = row; });
+  }
+}
+
+/// The same to each of `to`, `offset` bytes on. The addresses are fetched `kBatch` at a time.
+template <int kBatch, int kRows, class To>
+__device__ __forceinline__ void store_rows(const To& to, std::size_t offset,
+                                           const Rows<kRows>& rows, int left) {
 #pragma unroll 1
   for (int first = 0; first < to.count; first += kBatch) {
 #pragma unroll
     for (int place = first; place < first + kBatch; ++place) {
       if (place != first && place >= to.count) break;
-      const device::Address address = device::Address(to[place]) + offset;
-      if (address.streams) {
-        store(address.pointer, ptx::store_streaming);
-      } else {
-        store(address.pointer, [](device::Vector* vector, device::Vector row) { *vector = row; });
-      }
+      store_rows(device::Address(to[place]) + offset, rows, left);
     }
   }
 }
@@ -137,14 +140,20 @@ __device__ __forceinline__ void shift_rows(Rows<kRows>& rows, device::Vector bey
   }
 }
 
+/// The low bits in which any of the addresses differs from `other`.
+template <class Table>
+__device__ unsigned differences(const device::Places<Table>& places, device::Address other) {
+  unsigned bits = 0;
+#pragma unroll 4
+  for (int place = 0; place < places.count; ++place)
+    bits |= low_bits(device::Address(places[place])) ^ low_bits(other);
+  return bits;
+}
+
 /// Whether all the addresses are as far from a vector's start as `other` is.
 template <class Table>
 __device__ bool are_congruent(const device::Places<Table>& places, device::Address other) {
-  unsigned differences = 0;
-#pragma unroll 4
-  for (int place = 0; place < places.count; ++place)
-    differences |= low_bits(device::Address(places[place])) ^ low_bits(other);
-  return differences % kVectorBytes == 0;
+  return differences(places, other) % kVectorBytes == 0;
 }
 
 }  // namespace symmem::detail

@@ -41,9 +41,8 @@ struct Route {
 
   template <Session::Awaited kAwaited, class Senders>
   [[nodiscard]] __device__ __forceinline__ bool unpack(const Session& session,
-                                                       const Senders& senders,
-                                                       unsigned item) const {
-    const Payload<Word> mine = load_item<Word>(input, 0, item);
+                                                       const Senders& senders, unsigned item,
+                                                       const Payload<Word>& mine) const {
     return Mail(session, item).template receive<kAwaited>(senders, mine, [&](auto pieces) {
       size(session).for_each_batch(
           [&](int first) { store_items(output, first, item, pieces(first)); });

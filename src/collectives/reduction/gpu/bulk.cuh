@@ -88,7 +88,7 @@ struct Stages {
       const unsigned step = first + index - run_index * owners;
       const Run run = tile.run(run_index, p.slices[step]);
       return Copy{global(routes.staging[step]) + (inbox + inbox_phase(step) + run.offset),
-                  streaming(p.input.data + p.slices[step].offset + input_offset(run)),
+                  Address::streaming(p.input.data + p.slices[step].offset + input_offset(run)),
                   run.columns.bytes};
     };
     copy_all<kBulkLoads, kKnown>(Warps::of_block(), owners * tile.runs(), tile.longest_run(), job);
@@ -112,7 +112,7 @@ struct Stages {
     const unsigned first = output.own_slice_too ? 0 : 1;
     const auto job = [&](unsigned index) {
       const Range part = p.slices[first + index].part(tile.offset, tile.bytes);
-      return Copy{streaming(p.output.data + part.offset),
+      return Copy{Address::streaming(p.output.data + part.offset),
                   global(routes.staging[first + index]) + outbox, part.bytes};
     };
     copy_all<kBulkLoads, kKnown>(Warps::of_block(), p.group.size - first, tile.bytes, job);
@@ -154,6 +154,16 @@ struct Stages {
   }
 };
 
+/// This rank's whole slice, where every operand is symmetric and aligned.
+template <int kLoads, class Reduction, int kMost, class Team>
+__device__ __forceinline__ void fold_directly(const Parameters<Reduction, kMost>& p,
+                                              const Routes& routes, Team team) {
+  const Places to(Shifted<std::byte>{routes.destinations}, p.plan.delivers() ? p.group.size : 1);
+  fold<kLoads, Alignment::vectors>(team, to, Shifted<std::byte>{routes.sources},
+                                   GroupSize<kMost>{p.plan.sources.count}, p.slices[0].bytes,
+                                   p.reduction);
+}
+
 /// Synchronises the block.
 template <Alignment kKnown>
 __device__ __forceinline__ Passage passage_of(const Session& session, const Operand& mine,
@@ -187,11 +197,13 @@ __device__ __forceinline__ bool run_block(const Parameters<Reduction, kMost>& p,
   const bool direct =
       their_input.is_aligned_like(p.input) && (!delivers || their_output.is_aligned_like(p.output));
   if (kKnown == Alignment::vectors && session.holds_for_all_ranks(direct)) {
-    const Places to(Shifted<std::byte>{routes.destinations}, delivers ? p.group.size : 1);
-    fold<kBulkLoads / 2, kKnown>(drawing_grid(p.group, session.block(), /*part_chunks=*/2), to,
-                                 Shifted<std::byte>{routes.sources},
-                                 GroupSize<kMost>{p.plan.sources.count}, p.slices[0].bytes,
-                                 p.reduction);
+    // Shorter chunks divide a short slice more evenly.
+    const DrawingGrid grid = session.drawing_grid();
+    if (!grid.suits(p.slices[0].bytes * kMost, kBulkLoads * sizeof(Vector))) {
+      fold_directly<kBulkLoads / 2>(p, routes, session.grid());
+    } else {
+      fold_directly<kBulkLoads>(p, routes, grid);
+    }
     return delivers ? barrier.publish_results() : barrier.release_operands();
   }
 

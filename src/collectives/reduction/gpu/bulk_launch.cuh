@@ -39,7 +39,7 @@ struct Launch {
   };
 
   static Protocol load(const gpu::Launcher& launcher) {
-    return [reduce = specialize<Instance, AnyReduction<>, AnyReduction<>>(launcher),
+    return [reduce = specialize<Instance, Sizes::large>(launcher),
             broadcast = Instance<Identity, 1>::load(launcher)](const backend::Collective& call,
                                                                const plan::Reduction& plan) {
       (call.signature.operation == plan::Operation::broadcast ? broadcast : reduce)(call, plan);

@@ -1,7 +1,7 @@
 // Reduce-scatter of a small message, and with a second phase its two-shot. No fence.
 //
 //     phase 0  a thread pushes its item of each slice to the owner, and folds this rank's
-//     phase 1  it pushes the result to every peer, and stores all owners' results
+//     phase 1  it pushes the result to every peer, and stores the other owners'
 //
 // A thread overwrites only what it has read itself, so it works in place. A rank that is not a
 // source pushes zeros, and one that is not a destination stores nothing.
@@ -18,7 +18,8 @@ using namespace device;
 
 /// A reduce-scatter's matrix. Each row begins a new run of items.
 struct Rows {
-  unsigned items;  // Of one row; 0 if there is only one.
+  unsigned items;    // Of one row.
+  unsigned inverse;  // 2^31 over its runs, rounded up. A division would want a branch round it.
   unsigned input_bytes;
   unsigned output_bytes;
 
@@ -29,10 +30,7 @@ struct Rows {
   };
 
   [[nodiscard]] __device__ Place locate(unsigned item) const {
-    if (items == 0) [[likely]] {
-      return {item};
-    }
-    const unsigned row = item / items;
+    const unsigned row = __umulhi(2 * (item / Warp::kSize), inverse);
     return {item - row * items, row * input_bytes, row * output_bytes};
   }
 };
@@ -44,8 +42,9 @@ struct Parameters {
   unsigned phases;
   Rows rows;
   Reduction reduction;
-  Pieces<kMost> input;   // By the steps to their owner.
-  Pieces<kMost> output;  // By owner; with one phase, just this rank's.
+  Pieces<kMost> input;     // By the steps to their owner.
+  Pieces<1> kept;          // This rank's result in its output,
+  Pieces<kMost> gathered;  // and the others', by owner.
 };
 
 template <class Reduction, int kMost>
@@ -69,24 +68,20 @@ __global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
   };
   const auto reduce = [&](const Session& session, unsigned item) {
     const Rows::Place place = p.rows.locate(item);
-    Payload<Word> data = load_item<Word>(p.input, 0, place.item, place.input_shift);
-    const auto fold = [&](auto inputs) { data = p.reduction(size, inputs); };
-    if (!Mail(session, item, 0, p.phases).receive(data, fold)) return false;
-    if (p.phases == 1) {
-      store_item(p.output, 0, place.item, data, place.output_shift);
-      return true;
-    }
-
-    const Mail results(session, item, 1, 2);
-    results.send_all(data);
-    jitter(p.group);
-    // A leader that started the item again would send to peers that may have finished and left.
-    return results.template receive<Session::Awaited::replies>(data, [&](auto slices) {
-      size.for_each_batch([&](int first) { store_items(p.output, first, item, slices(first)); });
+    const Payload<Word> mine = load_item<Word>(p.input, 0, place.item, place.input_shift);
+    return Mail(session, item, 0, p.phases).receive(mine, [&](auto inputs) {
+      const Payload<Word> result = p.reduction(size, inputs);
+      if (p.phases == 2) Mail(session, item, 1, 2).send_all(result);
+      store_item(p.kept, 0, place.item, result, place.output_shift);
     });
   };
-  p.reduction.template warm_up<Payload<Word>>(size);
-  run_packets(p.group, {p.items, p.items}, fetch, push, reduce);
+  const auto gather = [&](const Session& session, unsigned item) {
+    return Mail(session, item, 1, 2).receive({}, [&](auto results) {
+      size.for_each_batch([&](int first) { store_items(p.gathered, first, item, results(first)); });
+    });
+  };
+  run_packets(p.group, {p.items, p.items, p.phases == 2 ? p.items : 0}, fetch, push, reduce,
+              gather);
 }
 
 template <class Reduction, int kMost>
@@ -96,21 +91,25 @@ Parameters<Reduction, kMost> parameters_for(const GroupHandle& group,
   const std::size_t row_items = packet_items(plan.slices.longest, sizeof(WordFor<Reduction>));
   const bool is_destination = plan.destinations.contains(group.rank);
   const auto own_bytes = static_cast<unsigned>(plan.slices[group.rank].bytes);
-  Parameters<Reduction, kMost> p{.group = {},
-                                 .items = static_cast<unsigned>(row_items * plan.rows),
-                                 .phases = plan.delivers() ? 2U : 1U,
-                                 .rows = {plan.rows == 1 ? 0 : static_cast<unsigned>(row_items),
-                                          static_cast<unsigned>(plan.slices.total), own_bytes},
-                                 .reduction = arithmetic_of<Reduction>(plan),
-                                 .input = Pieces<kMost>::at(call.input.data),
-                                 .output = Pieces<kMost>::at(call.output.data)};
+  Parameters<Reduction, kMost> p{
+      .group = {},
+      .items = static_cast<unsigned>(row_items * plan.rows),
+      .phases = plan.delivers() ? 2U : 1U,
+      .rows = {static_cast<unsigned>(row_items),
+               static_cast<unsigned>(
+                   divide_up(1U << 31, larger<std::size_t>(row_items / Warp::kSize, 1))),
+               static_cast<unsigned>(plan.slices.total), own_bytes},
+      .reduction = arithmetic_of<Reduction>(plan),
+      .input = Pieces<kMost>::at(call.input.data),
+      .kept = Pieces<1>::at(call.output.data),
+      .gathered = Pieces<kMost>::at(call.output.data)};
 
   for (int owner = 0; owner < group.size; ++owner) {
     const Range slice = plan.slices[owner];
     if (plan.sources.contains(group.rank)) p.input.set(steps_to(group, owner), slice);
-    if (is_destination) p.output.set(owner, slice);
+    if (is_destination) owner == group.rank ? p.kept.set(0, slice) : p.gathered.set(owner, slice);
   }
-  if (!plan.delivers()) p.output.set(0, {0, own_bytes});
+  if (!plan.delivers()) p.kept.set(0, {0, own_bytes});
   return p;
 }
 
@@ -129,8 +128,7 @@ struct Instance {
 }  // namespace sliced_ll
 
 Protocol load_sliced_ll(const gpu::Launcher& launcher) {
-  using device::AnyReduction;
-  return specialize<sliced_ll::Instance, AnyReduction<1, 4>, AnyReduction<8, 8>>(launcher);
+  return specialize<sliced_ll::Instance, Sizes::small>(launcher);
 }
 
 }  // namespace symmem::reduction

@@ -38,7 +38,6 @@ __global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
       store_item(p.output, 0, item, p.reduction(GroupSize<kMost>{p.group.size}, inputs));
     });
   };
-  p.reduction.template warm_up<Payload<Word>>(GroupSize<kMost>{p.group.size});
   run_packets(p.group, {p.items, p.items}, fetch, push, reduce);
 }
 
@@ -66,8 +65,7 @@ struct Instance {
 }  // namespace whole_ll
 
 Protocol load_whole_ll(const gpu::Launcher& launcher) {
-  using device::AnyReduction;
-  return specialize<whole_ll::Instance, AnyReduction<1, 4>, AnyReduction<8, 8>>(launcher);
+  return specialize<whole_ll::Instance, Sizes::small>(launcher);
 }
 
 }  // namespace symmem::reduction

@@ -73,7 +73,7 @@ __device__ void sum_share(const Parameters& p, unsigned block, const Tables& tab
 
 /// Which loops a kernel has. One kernel with them all would spill, and ranks need not use the same.
 struct Variant {
-  int sources;  // Of a row: 1 in a two-shot, else the group's `GroupSize`. 0 stands for any.
+  int sources;  // Of a row: 1 in a two-shot, else the group's size. 0 stands for any.
   bool whole;   // This rank's operands are aligned, and rows end at a vector's end.
 };
 
@@ -83,7 +83,7 @@ __device__ __forceinline__ void normalize(const Parameters& p, const Tables& tab
                                           LastRead last_read) {
   const NormPlan& norm = p.norm;
   const bool two_shot = kSources == 1 || (kSources == 0 && p.owner_rows != 0);
-  const int count = two_shot ? 1 : kSources == 2 ? 2 : p.group.size;
+  const int count = kSources != 0 ? kSources : two_shot ? 1 : p.group.size;
   const auto sources = [&](unsigned row) -> Places<Shifted<std::byte>> {
     if (!two_shot) return {{tables.inputs, batch.inputs + row * norm.row_bytes}, count};
     return {{tables.owners + row / p.owner_rows, batch.sums + row % p.owner_rows * norm.row_bytes},
@@ -182,9 +182,8 @@ std::size_t choose_variant(const Parameters& p, int ranks) {
                          sizeof(Vector) ==
                      0;
   // The variants of one and two sources need a warp for each segment of a row.
-  int sources =
-      p.owner_rows != 0 ? 1 : dispatch_group_size(ranks, [](auto most) { return most(); });
-  if (norm.row_warps < norm.row_segments) sources = 0;
+  int sources = p.owner_rows != 0 ? 1 : ranks;
+  if (norm.row_warps < norm.row_segments || (p.owner_rows == 0 && ranks == 1)) sources = 0;
   return std::ranges::find_if(kVariants,
                               [&](Variant variant) {
                                 return variant.whole == whole &&

@@ -2,6 +2,7 @@
 // and one for the receives, either copies while the other polls or waits for its fence.
 #pragma once
 
+#include <symmem/device/arch/ptx.cuh>
 #include <symmem/device/scope.cuh>
 
 namespace symmem::gpu::messages {
@@ -18,25 +19,13 @@ class Team {
 
   /// Synchronises the team, and tells whether `value` holds in any of its threads.
   [[nodiscard]] __device__ bool any(bool value) const {
-    return is_second() ? any_at<2>(value) : any_at<1>(value);
+    using detail::ptx::barrier_or;  // Barrier 0 is the whole block's.
+    return is_second() ? barrier_or<2>(value, threads_) : barrier_or<1>(value, threads_);
   }
 
  private:
   [[nodiscard]] __device__ unsigned thread() const {
     return is_second() ? threadIdx.x - threads_ : threadIdx.x;
-  }
-
-  /// Barrier 0 is the whole block's. No intrinsic votes at another.
-  template <int kBarrier>
-  [[nodiscard]] __device__ bool any_at(bool value) const {
-    unsigned result = 0;
-    asm volatile(
-        "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, %2, %3, p;"
-        " selp.u32 %0, 1, 0, p; }"
-        : "=r"(result)
-        : "r"(value ? 1U : 0U), "n"(kBarrier), "r"(threads_)
-        : "memory");
-    return result != 0;
   }
 
   unsigned threads_;
