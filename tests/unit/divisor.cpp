@@ -47,7 +47,7 @@ TEST(Divisor, GivesTheBitsOfFloatDivision) {
 template <class T>
 void check_integers() {
   using Limits = std::numeric_limits<T>;
-  std::mt19937_64 random(sizeof(T));
+  std::mt19937_64 random(sizeof(T));  // NOLINT(bugprone-random-generator-seed): likewise.
   for (int ranks = 1; ranks <= kMaxNetworkRanks; ++ranks) {
     const auto check = [&](T dividend) {
       ASSERT_EQ(Divisor(ranks).divide(dividend),

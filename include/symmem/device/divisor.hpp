@@ -47,6 +47,7 @@ class Divisor {
     using Product = std::conditional_t<sizeof(T) == 8, __uint128_t, std::uint64_t>;
     constexpr int kBits = 8 * sizeof(Magnitude);
     const bool negative = std::is_signed_v<T> && dividend >> (8 * sizeof(T) - 1) != 0;
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign must extend.
     const auto bits = static_cast<Magnitude>(dividend);
     const Magnitude magnitude = negative ? 0 - bits : bits;
     const auto reciprocal = static_cast<Magnitude>(reciprocal_ >> (64 - kBits));

@@ -191,6 +191,7 @@ struct NoReplies {
 /// Those two wait once, and return false if the wait does. They must not have written or sent
 /// anything by then, since after a recall the leader starts that item again.
 template <class Fetch, class Push, class Receive, class ReceiveReply = NoReplies>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its stages share their cursors.
 __device__ __forceinline__ void run_packets(const GroupHandle& group, Items items, Fetch fetch,
                                             Push push, Receive receive,
                                             ReceiveReply receive_reply = {}) {

@@ -110,7 +110,7 @@ __device__ __forceinline__ void fold(Team team, const Places<To>& to, const From
   const detail::Fold<kMost, Reduction, Places<To>, From> work{to, from, size, reduction};
   as_warps(team, [&](auto warps) { work.template body<kLoads>(warps, split); });
   if (split.has_edges()) [[unlikely]] {
-    work.edges(team, split.head, split.head + split.body, split.tail);
+    work.edges({team.index, team.count}, split.head, split.head + split.body, split.tail);
   }
 }
 

@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
     const Rows::Place place = p.rows.locate(item);
     return load_items<Word, size.kBatch>(p.input, first, place.item, place.input_shift);
   };
-  const auto push = [&](const Session& session, unsigned item, const typename Mail::Batch& batch) {
+  const auto push = [&](const Session& session, unsigned item, const auto& batch) {
     const Mail mail(session, item, 0, p.phases);
     size.for_each_batch(
         [&](int first) { mail.send_each(first, first == 0 ? batch : fetch(item, first)); });

@@ -50,7 +50,7 @@ Protocol specialize_reduction(const gpu::Launcher& launcher) {
   return [=, narrow = Instance<Narrow, kMost>::load(launcher),
           wide = Instance<Wide, kMost>::load(launcher)](const backend::Collective& call,
                                                         const plan::Reduction& plan) {
-    if (sums.has(plan.type)) {
+    if (gpu::ByFloat<Protocol>::has(plan.type)) {
       const bool adds = plan.op == ReduceOp::sum || plan.op == ReduceOp::avg;
       (adds ? sums : others)[plan.type](call, plan);
     } else {
