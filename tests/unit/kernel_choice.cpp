@@ -89,17 +89,17 @@ TEST(KernelChoice, OfAWholeMessageChangesAtEachThreshold) {
   }
 }
 
-TEST(KernelChoice, OfSharesCountsTheWholeMessageOnAGpuAndOneShareOnTheHost) {
+TEST(KernelChoice, OfSharesGoesTwiceAsFarAsATwoShotOnAGpuAndCountsOneShareOnTheHost) {
   for (const Operation operation : {Operation::reduce_scatter, Operation::all_gather,
                                     Operation::gather, Operation::scatter, Operation::all_to_all}) {
     SCOPED_TRACE(concat(operation));
-    EXPECT_EQ(chosen(kGpus, operation, {4096}), "one_shot_ll");
-    EXPECT_EQ(chosen(kGpus, operation, {4097}), "one_shot_bulk");
+    EXPECT_EQ(chosen(kGpus, operation, {8192}), "one_shot_ll");
+    EXPECT_EQ(chosen(kGpus, operation, {8193}), "one_shot_bulk");
     EXPECT_EQ(chosen(kHosts, operation, {1024}), "one_shot_staged");
     EXPECT_EQ(chosen(kHosts, operation, {1025}), "one_shot_direct");
   }
-  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 4}), "one_shot_ll");
-  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 5}), "one_shot_bulk");
+  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 8}), "one_shot_ll");
+  EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1024, 9}), "one_shot_bulk");
   // Few bytes, but each row is padded.
   EXPECT_EQ(chosen(kGpus, Operation::reduce_scatter, {1, 4096}), "one_shot_bulk");
 }

@@ -53,7 +53,7 @@ Operand Stage::take(const char* name, std::size_t count, DataType type, std::siz
     skew = (skew + own.below(16U) * step) % Arena::kMaxSkew;
   }
   if (call.skewed) {
-    const auto elements = static_cast<std::size_t>((rank + 1) * (2 * number + 1));
+    const auto elements = static_cast<std::size_t>(rank + 1) * (2 * number + 1);
     skew = (skew + elements * size_of(type)) % Arena::kMaxSkew;
   }
   if (call.placement == Placement::crossed) place = buffer_number(number + rank);
