@@ -34,6 +34,18 @@ RANK_TEST(Results, MessagesLargerThanTheScratch) {
   ASSERT_TRUE(bench.run(sized(matrix, 11 * kMiB, rank.size())));
 }
 
+// With an island for each rank, the most partial results arrive at once.
+RANK_TEST(Results, PartialResultsThatFillTheScratch) {
+  const Archipelago world(rank, layouts(rank.size()).back());
+  Bench bench = world.bench(48 * kMiB);
+  ASSERT_TRUE(bench.run(sized({.kind = Kind::reduce_scatter}, 9 * kMiB, rank.size())));
+  for (const Algorithm algorithm : {Algorithm::one_shot, Algorithm::two_shot}) {
+    ASSERT_TRUE(bench.run(sized({.algorithm = algorithm}, 3 * kMiB, rank.size())));
+    ASSERT_TRUE(bench.run(
+        sized({.kind = Kind::all_reduce_rms_norm, .algorithm = algorithm}, 3 * kMiB, rank.size())));
+  }
+}
+
 RANK_TEST(Results, KernelsHaveNamesOfTheirOwn) {
   const Archipelago world(rank, halves(rank.size()));
   Bench bench = world.bench(kMiB);
@@ -46,7 +58,7 @@ RANK_TEST(Results, KernelsHaveNamesOfTheirOwn) {
   EXPECT_EQ(bench.kernel(3), "network");
 }
 
-// A reduce sends messages within its island, and set-up meets in a barrier there.
+// Set-up meets in a collective of the island, even in a group for messages.
 RANK_TEST(Results, GroupsForOneKindOfCall) {
   const Case collective{.kind = Kind::reduce, .count = 999};
   const Case message{.kind = Kind::send_recv, .count = 999};

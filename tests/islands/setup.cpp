@@ -8,6 +8,7 @@
 #include "harness/suite.hpp"
 #include "islands/archipelago.hpp"
 #include "islands/spanning_cases.hpp"
+#include "workload/resources.hpp"
 
 namespace symmem::test {
 namespace {
@@ -25,6 +26,24 @@ RANK_TEST(Setup, RanksThatAllShareMemoryNeverUseTheNetwork) {
   Bench bench(world.group, rank.stream(), kMiB);
   EXPECT_TRUE(bench.run(every_call(world.group, kKiB, Placement::mixed)));
   EXPECT_EQ(*world.sent, 0);
+}
+
+RANK_TEST(Setup, AGroupTakes12MiBMoreThanItsIslandsCollectives) {
+  Archipelago world(rank, halves(rank.size()));
+  const auto cost_of = [&](const auto& make) {
+    const std::size_t before = Resources::count(rank).device_bytes;
+    const Group group = make();
+    return Resources::count(rank).device_bytes - before;
+  };
+  Group whole = rank.make_group({.calls = Calls::collectives});
+  const std::size_t island = cost_of([&] { return whole.split(world.labels[rank.index()], 0); });
+  const std::size_t all =
+      cost_of([&] { return Group::from_network(rank.device(), world.network); });
+
+  // A GPU's count covers all ranks, and the host's those of the island.
+  const std::size_t ranks = rank.on_gpu() ? rank.size() : world.group.island().size();
+  const std::size_t slack = rank.on_gpu() ? 2 * kMiB : 64 * kKiB;  // A page for small allocations.
+  EXPECT_LE(all, island + ranks * (12 * kMiB + slack));
 }
 
 RANK_TEST(Setup, ViewsAndSignalsReachNeighboursByTheirRanksAndNobodyElse) {

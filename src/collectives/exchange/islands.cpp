@@ -81,7 +81,7 @@ void all_to_all(const islands::Resources& resources, const backend::Collective& 
       round_down(islands::kPackBytes / resources.map.size(), islands::kLineBytes);
   const bool in_place = call.input.data == call.output.data;
   backend::Collective round = call;
-  if (in_place) round.input.data = resources.pack;
+  if (in_place) round.input.data = resources.scratch.pack;
 
   for (std::size_t done = 0; done < shares.longest; done += step) {
     const auto piece = [&](int peer) { return shares[peer].part(done, step); };

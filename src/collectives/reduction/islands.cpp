@@ -20,45 +20,46 @@ void all_reduce(const islands::Resources& resources, const backend::Collective& 
 void reduce(const islands::Resources& resources, const backend::Collective& call, std::size_t bytes,
             int root) {
   const plan::IslandMap& map = resources.map;
-  const auto options = islands::on_island<CallOptions>(call);
+  const std::size_t element = size_of(call.signature.type);
   islands::for_each_chunk(
       resources, call, bytes, [&](const islands::Chunk& chunk, std::size_t offset) {
         std::byte* result = chunk.reduce(call.input.data + offset, map.island_of(root));
         if (map.island_of(root) != map.home()) return;
-        const AnySpan mine = islands::elements(call, result, chunk.mine().bytes);
-        if (map.rank() != root) {
-          if (mine.count != 0) resources.island.send(mine, map.place_of(root), options);
-          return;
-        }
-        std::vector<Recv> slices;
-        for (int place = 0; place < map.size_of(map.home()); ++place) {
-          const Range piece = chunk.slice_at(place);
-          std::byte* to = call.output.data + offset + piece.offset;
-          if (place == map.place_of(root)) {
-            resources.copy(call, to, result, piece.bytes);
-          } else if (piece.bytes != 0) {
-            slices.push_back({islands::elements(call, to, piece.bytes), place});
+
+        // The root gathers the slices, which differ in length.
+        std::vector<std::size_t> send(map.size_of(map.home()));
+        std::vector<std::size_t> receive(send.size());
+        send[map.place_of(root)] = chunk.mine().bytes / element;
+        AnySpan output = islands::elements(call, nullptr, 0);
+        if (map.rank() == root) {
+          for (int place = 0; place < std::ssize(receive); ++place) {
+            receive[place] = chunk.slice_at(place).bytes / element;
           }
+          output = islands::elements(call, call.output.data + offset, chunk.bytes());
         }
-        resources.island.send_recv({}, slices, options);
+        resources.island.all_to_all_uneven(islands::elements(call, result, chunk.mine().bytes),
+                                           output, HostCounts{send, receive},
+                                           islands::on_island<CopyOptions>(call));
       });
 }
 
-/// Fills the cells from the input. What must be widened is gathered in the inbox first.
+/// Fills the cells from the input. What must be widened is first gathered in
+/// `Scratch::partials`.
 void pack_input(const islands::Resources& resources, const backend::Collective& call,
                 const plan::Partition& shares, const islands::Packing& packing) {
   const std::size_t factor = islands::growth(call);
-  std::byte* image = factor == 1 ? resources.pack : resources.inbox;
+  std::byte* image = factor == 1 ? resources.scratch.pack : resources.scratch.partials;
   for (int rank = 0; rank < resources.map.size(); ++rank) {
     const islands::Packing::Cell& cell = packing.cells[rank];
     if (cell.bytes == 0) continue;
     const auto [offset, width] = shares[rank];
-    std::byte* to = image + static_cast<std::size_t>(cell.data - resources.pack) / factor;
+    std::byte* to = image + static_cast<std::size_t>(cell.data - resources.scratch.pack) / factor;
     resources.local.copy_rows({to, call.input.data + offset, width, shares.total, cell.part},
                               call.stream);
   }
   if (factor != 1) {
-    resources.widen(call, resources.pack, image, packing.all.count * size_of(call.signature.type));
+    resources.widen(call, resources.scratch.pack, image,
+                    packing.all.count * size_of(call.signature.type));
   }
 }
 
@@ -78,12 +79,12 @@ void reduce_scatter(const islands::Resources& resources, const backend::Collecti
     }
     const auto [part, cell, bytes] = packing.cells[map.rank()];
     const std::size_t stride = round_up(bytes, islands::kLineBytes);
-    for (std::byte* inbox = resources.inbox; const int island : map.remote_islands()) {
+    for (std::byte* inbox = resources.scratch.partials; const int island : map.remote_islands()) {
       batch.receive(inbox, bytes, map.proxy(island, map.rank()));
       inbox += stride;
     }
     resources.link.exchange(call, batch);
-    resources.fold(call, cell, resources.inbox, stride, bytes);
+    resources.fold(call, cell, resources.scratch.partials, stride, bytes);
     std::byte* to = call.output.data + part.offset;
     islands::growth(call) == 1 ? resources.copy(call, to, cell, part.bytes)
                                : resources.narrow(call, to, cell, part.bytes);

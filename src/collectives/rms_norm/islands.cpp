@@ -14,23 +14,23 @@ void reduce_and_normalize(const islands::Resources& resources, const backend::Co
                           const Norm& norm) {
   const std::size_t element = size_of(call.signature.type);
   const std::uint32_t negative_zeros = element == 4 ? 0x8000'0000 : 0x8000'8000;
-  const std::size_t step = islands::kPackBytes / (norm.hidden * element) * norm.hidden;
+  const std::size_t step = islands::kTailBytes / (norm.hidden * element) * norm.hidden;
   const std::size_t total = norm.tokens * norm.hidden;
 
   for (std::size_t first = 0; first < total; first += step) {
     const std::size_t count = smaller(step, total - first);
     const std::size_t skip = first * element;
-    resources.device.fill32(resources.pack, negative_zeros, divide_up(count * element, 4),
+    resources.device.fill32(resources.scratch.rows, negative_zeros, divide_up(count * element, 4),
                             call.stream);
     islands::for_each_chunk(
         resources, call, count * element, [&](const islands::Chunk& chunk, std::size_t offset) {
-          resources.copy(call, resources.pack + offset + chunk.mine().offset,
+          resources.copy(call, resources.scratch.rows + offset + chunk.mine().offset,
                          chunk.reduce(call.input.data + skip + offset), chunk.mine().bytes);
         });
 
     const DataType type = call.signature.type;
     resources.island.all_reduce_rms_norm(
-        {.input = {resources.pack, count, type},
+        {.input = {resources.scratch.rows, count, type},
          .residual = {norm.residual + skip, count, type},
          .weight = {norm.weight, norm.hidden, type},
          .residual_out = {norm.residual_out + skip, count, type},

@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE call.cpp host.cpp islands.cpp kernels.cpp rings.cpp)
+target_sources(symmem_objects PRIVATE call.cpp host.cpp islands.cpp kernels.cpp loopback.cpp rings.cpp)

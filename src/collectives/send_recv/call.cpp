@@ -105,7 +105,12 @@ void transfer_batch(CallBuilder& builder, std::span<Message> batch, std::size_t 
     message->symmetric = nullptr;
     next += round_up(message->bytes, kAlignment);
   }
-  transfer(form);
+  try {
+    transfer(form);
+  } catch (...) {
+    form.abandon(scratch);
+    throw;
+  }
   for (auto place = places.begin(); const Message* message : staged) {
     device.copy(*place++, message->data, message->bytes, builder.call.stream);
   }

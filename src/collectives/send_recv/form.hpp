@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include <symmem/adapter.hpp>
 
 #include "backend/call.hpp"
+#include "backend/device.hpp"
 #include "backend/form.hpp"
 #include "collectives/list.hpp"
 
@@ -19,6 +21,10 @@ class Form : public backend::Form {
   static constexpr plan::Operation kKey = plan::Operation::send_recv;
 
   virtual void run(const backend::Call& call, Messages sends, Messages receives) = 0;
+
+  /// `run` has thrown, and receives lay in this memory of symmem's. A form that could not withdraw
+  /// them keeps it.
+  virtual void abandon(const std::shared_ptr<backend::Allocation>& /*memory*/) {}
 
   /// As in <symmem/adapter.hpp>. A form whose transfers block has none posted.
   virtual void await_posted(MessageLane /*lane*/, std::uint64_t /*ticket*/) {}

@@ -16,23 +16,23 @@ Chunk::Chunk(const Resources& resources, const backend::Call& call, std::size_t 
 
 std::byte* Chunk::reduce(std::byte* input, std::optional<int> only) const {
   if (growth_ != 1) {
-    resources_.widen(call_, resources_.inbox, input, bytes_ / growth_);
-    input = resources_.inbox;
+    resources_.widen(call_, resources_.scratch.inbox, input, bytes());
+    input = resources_.scratch.inbox;
   }
   resources_.island.reduce_scatter(
-      partials(call_, input, bytes_), partials(call_, resources_.slice, mine_.bytes),
+      partials(call_, input, bytes_), partials(call_, resources_.scratch.slice, mine_.bytes),
       on_island(call_,
                 ReduceScatterOptions{.op = resources_.partial_op(call_), .counts = counts_}));
   fold_duties(only);
   if (two_shot()) share_duties(only);
-  if (growth_ == 1) return resources_.slice;
-  resources_.narrow(call_, resources_.inbox, resources_.slice, mine().bytes);
-  return resources_.inbox;
+  if (growth_ == 1) return resources_.scratch.slice;
+  resources_.narrow(call_, resources_.scratch.inbox, resources_.scratch.slice, mine().bytes);
+  return resources_.scratch.inbox;
 }
 
 void Chunk::all_gather(std::byte* slice, std::byte* output) const {
   resources_.island.all_gather(elements(call_, slice, mine().bytes),
-                               elements(call_, output, bytes_ / growth_),
+                               elements(call_, output, bytes()),
                                on_island(call_, AllGatherOptions{.counts = counts_}));
 }
 
@@ -65,7 +65,7 @@ void Chunk::fold_duties(std::optional<int> only) const {
     }
   }
   const std::vector<Range> own = duties(map_.home(), only);
-  std::byte* inbox = resources_.inbox;
+  std::byte* inbox = resources_.scratch.inbox;
   for (const Range duty : own) {
     for (const int island : map_.remote_islands()) {
       for_each_holder(island, duty, [&](int peer, Range piece) {
@@ -76,7 +76,7 @@ void Chunk::fold_duties(std::optional<int> only) const {
   }
   resources_.link.exchange(call_, batch);
 
-  inbox = resources_.inbox;
+  inbox = resources_.scratch.inbox;
   for (const Range duty : own) {
     const std::size_t stride = round_up(duty.bytes, kLineBytes);
     resources_.fold(call_, at(duty), inbox, stride, duty.bytes);

@@ -24,6 +24,7 @@ class Chunk {
  public:
   Chunk(const Resources& resources, const backend::Call& call, std::size_t bytes);
 
+  [[nodiscard]] std::size_t bytes() const { return bytes_ / growth_; }
   [[nodiscard]] Range slice_at(int place) const {
     const Range slice = slices(map_.home())[place];
     return {slice.offset / growth_, slice.bytes / growth_};
@@ -55,7 +56,7 @@ class Chunk {
     return plan::Partition::balanced(bytes_, map_.size_of(island));
   }
   [[nodiscard]] std::byte* at(Range piece) const {
-    return resources_.slice + (piece.offset - mine_.offset);
+    return resources_.scratch.slice + (piece.offset - mine_.offset);
   }
 
   /// What `island` folds of this rank's slice. In a two-shot that is its part of each of the
@@ -79,13 +80,15 @@ class Chunk {
 template <class Visit>
 void for_each_chunk(const Resources& resources, const backend::Call& call, std::size_t bytes,
                     const Visit& visit) {
+  const bool has_rows = call.signature.operation == plan::Operation::all_reduce_rms_norm;
+  const std::size_t inbox = has_rows ? kPackBytes - kSliceBytes : kPackBytes;
   const std::size_t one_shot =
-      round_down(kPackBytes / resources.map.remote_islands().size(), kLineBytes);
+      round_down(inbox / resources.map.remote_islands().size(), kLineBytes);
   const std::size_t slice = call.signature.algorithm() == Algorithm::one_shot
                                 ? smaller(one_shot, kSliceBytes)
                                 : kSliceBytes;
   std::size_t step = slice * static_cast<std::size_t>(resources.map.smallest());
-  if (growth(call) != 1) step = smaller(step, kPackBytes) / growth(call);
+  if (growth(call) != 1) step = smaller(step, inbox) / growth(call);
   for (std::size_t offset = 0; offset < bytes; offset += step) {
     visit(Chunk(resources, call, smaller(step, bytes - offset)), offset);
   }

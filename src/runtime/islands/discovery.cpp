@@ -189,10 +189,10 @@ std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network netwo
   auto map = std::make_shared<const plan::IslandMap>(survey(config, *team, all));
   if (map->islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
 
-  // The whole group reports the faults. Its calls of either kind use both kinds on the island.
+  // The whole group reports the faults. Its messages never use the island.
   GroupConfig local = config;
   local.name = concat(config.name, "/island-", map->home());
-  local.settings.calls = Calls::all;
+  local.settings.calls = Calls::collectives;
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
   const std::span neighbours = map->members(map->home());
   std::shared_ptr<runtime::Group> group;

@@ -20,16 +20,13 @@ plan::Thresholds thresholds_between(const plan::IslandMap& map) {
 }
 
 Resources make_resources(const plan::IslandMap& map, Group& island, Link& link) {
-  std::byte* scratch = link.scratch();
   const runtime::Group& group = runtime::Group::of(island);
   return {.map = map,
           .island = island,
           .link = link,
           .device = group.device(),
           .local = group.device().load_local_work(group.settings()),
-          .slice = scratch,
-          .pack = scratch + kSliceBytes,
-          .inbox = scratch + kSliceBytes + kPackBytes};
+          .scratch = Scratch(link.scratch(), map)};
 }
 
 }  // namespace

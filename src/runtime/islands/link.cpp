@@ -81,6 +81,10 @@ void Link::copy_now(const backend::Call& call, void* to, const void* from,
   drain(call);
 }
 
+void Link::abandon_if_exposed(std::any memory) const {
+  if (!stages()) abandon(std::move(memory));
+}
+
 void Link::with_workspace(const backend::Call& call, std::size_t bytes,
                           const std::function<void(std::byte*)>& body) {
   Memory workspace = take(workspaces_, call, bytes);
@@ -88,7 +92,7 @@ void Link::with_workspace(const backend::Call& call, std::size_t bytes,
     body(static_cast<std::byte*>(workspace.data()));
     drain(call);
   } catch (...) {
-    if (!stages()) abandon(workspace);
+    abandon_if_exposed(workspace);
     throw;
   }
   give_back(workspaces_, std::move(workspace));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstddef>
 #include <functional>
 #include <mutex>
@@ -55,6 +56,9 @@ class Link {
 
   /// Copies to or from the host's ordinary memory, which on a GPU blocks until the stream is idle.
   void copy_now(const backend::Call& call, void* to, const void* from, std::size_t bytes) const;
+
+  /// After a failed exchange: keeps memory of the device for ever, if the network was given it.
+  void abandon_if_exposed(std::any memory) const;
 
   /// Lends `body` memory of the device that no other call has, and that messages may lie in.
   void with_workspace(const backend::Call& call, std::size_t bytes,

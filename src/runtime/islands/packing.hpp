@@ -12,7 +12,7 @@
 
 namespace symmem::islands {
 
-/// Where one round's cells lie in `Resources::pack`.
+/// Where one round's cells lie in `Scratch::pack`.
 struct Packing {
   struct Cell {
     Range part;  // Of the rank's share.
@@ -32,10 +32,12 @@ template <class Visit>
 void for_each_round(const Resources& resources, const backend::Collective& call,
                     const plan::Partition& shares, std::size_t rows, const Visit& visit) {
   const plan::IslandMap& map = resources.map;
-  const std::size_t step = round_down(kPackBytes / map.size(), kLineBytes) / growth(call);
+  const std::size_t cell =
+      smaller(kPackBytes / map.size(), kTailBytes / map.remote_islands().size());
+  const std::size_t step = round_down(cell, kLineBytes) / growth(call);
   for (std::size_t done = 0; done < shares.longest * rows; done += step) {
     Packing packing{std::vector<Packing::Cell>(map.size()), {}, {}, {}, {}};
-    std::byte* next = resources.pack;
+    std::byte* next = resources.scratch.pack;
     for (const int proxy : map.members(map.home())) {
       std::byte* first = next;
       for (int rank = 0; rank < map.size(); ++rank) {
@@ -49,7 +51,7 @@ void for_each_round(const Resources& resources, const backend::Collective& call,
       packing.counts.push_back(cells.count);
       if (proxy == map.rank()) packing.mine = cells;
     }
-    packing.all = partials(call, resources.pack, next - resources.pack);
+    packing.all = partials(call, resources.scratch.pack, next - resources.scratch.pack);
     visit(packing);
   }
 }

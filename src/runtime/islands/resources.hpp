@@ -13,12 +13,9 @@
 #include "backend/local.hpp"
 #include "plan/island_map.hpp"
 #include "runtime/islands/link.hpp"
+#include "runtime/islands/scratch.hpp"
 
 namespace symmem::islands {
-
-inline constexpr std::size_t kSliceBytes = 2 * kMiB;  // The most that a rank reduces at a time.
-inline constexpr std::size_t kPackBytes = 4 * kSliceBytes;
-inline constexpr std::size_t kLineBytes = 128;  // As `Partition::balanced` rounds.
 
 /// The type of an island's partial result. A sum or product of fp16 or fp8 stays in fp32 until the
 /// end, as on one island: a part can be out of range where the whole is not.
@@ -37,16 +34,14 @@ inline std::size_t growth(const backend::Call& call) {
   return size_of(partial_type(call)) / size_of(call.signature.type);
 }
 
-/// What the collectives work with. The three pointers divide `Link::scratch`.
+/// What the collectives work with.
 struct Resources {
   const plan::IslandMap& map;
   Group& island;
   Link& link;
   backend::Device& device;
   backend::LocalWork local;
-  std::byte* slice;  // `kSliceBytes`.
-  std::byte* pack;   // `kPackBytes`.
-  std::byte* inbox;  // The rest, at least `kPackBytes`. It is free between crossings.
+  Scratch scratch;
 
   /// Islands of one size each take their own mean of floats, unless those are widened.
   [[nodiscard]] bool takes_mean_of_means(const backend::Call& call) const {
@@ -85,12 +80,6 @@ struct Resources {
     if (bytes != 0 && to != from) device.copy(to, from, bytes, call.stream);
   }
 };
-
-/// The inbox also holds a two-shot's duties: at most a slice and two stripes, each part rounded up.
-inline std::size_t scratch_bytes(const plan::IslandMap& map) {
-  const auto parts = static_cast<std::size_t>(map.islands()) * (map.largest() + 1);
-  return kSliceBytes + 2 * kPackBytes + parts * kLineBytes;
-}
 
 /// A rank that waits for a neighbour gives it time to report that the network is what is late.
 inline std::chrono::nanoseconds patience(const backend::Call& call) {

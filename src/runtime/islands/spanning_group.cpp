@@ -19,7 +19,7 @@ SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap
       map_(std::move(map)),
       island_(publish(std::move(island))),
       relay_(*map_, health(), of(island_)),
-      link_(std::move(network), island_.allocate(scratch_bytes(*map_), {.multicast = false}),
+      link_(std::move(network), island_.allocate(Scratch::bytes(*map_), {.multicast = false}),
             relay_),
       engine_(*map_, island_, link_, relay_, settings().calls),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
