@@ -7,7 +7,7 @@
 
 struct BiasRelu {
   symmem::GroupHandle group;
-  symmem::Operand input;
+  symmem::Input input;
   float* output;
   const float* bias;
   std::size_t count;

@@ -57,7 +57,7 @@ struct SpanArgument {
   bool written = false;
 };
 
-/// The same, for a member of the kernel's arguments that is an `Operand` or a `T*`.
+/// The same, for a member of the kernel's arguments that is an `Input`, an `Operand` or a `T*`.
 template <class T>
 struct TypedSpanArgument : SpanArgument {};
 
@@ -100,6 +100,59 @@ class SYMMEM_API AnyCollective {
   std::shared_ptr<const runtime::UserCollective> collective_;
 };
 
+}  // namespace symmem
+
+namespace symmem::detail {
+
+template <class T>
+struct LocatedSpan {
+  Operand operand;
+
+  operator Operand() const { return operand; }
+  operator T*() const { return reinterpret_cast<T*>(operand.data); }
+  operator Input() const
+    requires std::is_const_v<T>
+  {
+    return Input(operand);
+  }
+};
+
+template <class Value>
+void collect_span(const Value& value, SpanArgument*& free) {
+  if constexpr (std::is_base_of_v<SpanArgument, Value>) *free++ = value;
+}
+
+template <class Value>
+Value resolve_span(const Value& value, const Operand*& /*next*/) {
+  return value;
+}
+
+template <class T>
+LocatedSpan<T> resolve_span(const TypedSpanArgument<T>& /*span*/, const Operand*& next) {
+  return {*next++};
+}
+
+struct AnyValue {
+  template <class T>
+  operator T() const;
+};
+
+// As a constraint, narrowing is an error even where this is a system header.
+template <class Arguments, class... Values>
+concept Initializes = requires(const Operand* next, const Values&... values) {
+  Arguments{GroupHandle(), resolve_span(values, next)...};
+};
+
+/// Whether `Values` give each member after the first, and all memory is given as spans.
+template <class Arguments, class... Values>
+concept LaunchValues =
+    Initializes<Arguments, Values...> && !Initializes<Arguments, Values..., AnyValue> &&
+    (!std::is_pointer_v<Values> && ...);
+
+}  // namespace symmem::detail
+
+namespace symmem {
+
 /// A `__global__` function as one of a group's collectives. Its one parameter is a struct that
 /// begins with `GroupHandle group`. Like a copy of the `Group`, it keeps the rank in the group.
 template <class Arguments>
@@ -121,42 +174,23 @@ class Collective : public AnyCollective {
   /// smaller must lie within the larger, and peers use neither in place.
   template <class... Values>
   void launch(const LaunchOptions& options, const Values&... values) {
+    static_assert(detail::LaunchValues<Arguments, Values...>,
+                  "launch needs one value for each member after `group`, with no narrowing: "
+                  "reads(span) for an Input, and reads(span) or writes(span) for other memory");
     std::array<SpanArgument, (std::is_base_of_v<SpanArgument, Values> + ... + 0)> spans;
     [[maybe_unused]] SpanArgument* free = spans.data();
-    (collect(values, free), ...);
+    (detail::collect_span(values, free), ...);
 
     std::optional<Arguments> arguments;
     const auto make = [&](std::span<const Operand> operands) -> GroupHandle& {
       [[maybe_unused]] const Operand* next = operands.data();
-      return arguments.emplace(Arguments{GroupHandle(), resolve(values, next)...}).group;
+      return arguments.emplace(Arguments{GroupHandle(), detail::resolve_span(values, next)...})
+          .group;
     };
     AnyCollective::launch(options, spans, std::cref(make));
   }
 
  private:
-  template <class T>
-  struct Located {
-    Operand operand;
-
-    operator Operand() const { return operand; }
-    operator T*() const { return reinterpret_cast<T*>(operand.data); }
-  };
-
-  template <class Value>
-  static void collect(const Value& value, SpanArgument*& free) {
-    if constexpr (std::is_base_of_v<SpanArgument, Value>) *free++ = value;
-  }
-
-  template <class Value>
-  static Value resolve(const Value& value, const Operand*& /*next*/) {
-    return value;
-  }
-
-  template <class T>
-  static Located<T> resolve(const TypedSpanArgument<T>& /*span*/, const Operand*& next) {
-    return {*next++};
-  }
-
   /// Only the caller's own CUDA runtime knows the function.
   static void* find(void (*kernel)(Arguments));
 };

@@ -25,6 +25,17 @@ struct Operand {
   }
 };
 
+/// An operand that its kernel only reads, so that peers may read it in place meanwhile. A launch
+/// makes one from `reads(span)` alone.
+struct Input : Operand {
+  Input() = default;
+  SYMMEM_HOST_DEVICE explicit Input(const Operand& operand) : Operand(operand) {}
+
+  SYMMEM_HOST_DEVICE Input operator+(std::size_t bytes) const {
+    return Input(Operand::operator+(bytes));
+  }
+};
+
 /// Bytes within an operand.
 struct Range {
   std::size_t offset = 0;

@@ -70,6 +70,20 @@ bootstrap::Fault to_fault(const Incident& incident) {
       return {ErrorCode::invalid_argument,
               concat(call, ": peer ", static_cast<std::int64_t>(first), " or channel ",
                      static_cast<std::int64_t>(second), " is out of range")};
+    case Cause::wrong_group_size:
+      return {ErrorCode::invalid_argument,
+              concat(call, ": a Mailbox for ", first, " ranks serves ", first / 2 + 1, " to ",
+                     first, ", but the group has ", second, "; use dispatch_group_size")};
+    case Cause::too_many_packets:
+      return {ErrorCode::invalid_argument, concat(call, ": item ", first, " is past the ", second,
+                                                  " that the packet slots hold")};
+    case Cause::bad_tile_unit:
+      return {ErrorCode::invalid_argument,
+              concat(call, ": the tiles' unit is ", first, " bytes, but must be from 1 to ", second,
+                     " with this many blocks")};
+    case Cause::refused:
+      return {ErrorCode::invalid_argument,
+              concat(call, ": the kernel's work returned false, although no wait had failed")};
     case Cause::none:
     case Cause::group_failed: break;
   }

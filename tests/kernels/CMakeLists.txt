@@ -1,5 +1,6 @@
 symmem_add_test_program(symmem-kernels
-  SOURCES dependent_launch.cu multicast.cu multimem.cu synchronization.cu toolkit.cu vectors.cu
+  SOURCES dependent_launch.cu misuse.cu multicast.cu multimem.cu synchronization.cu toolkit.cu
+          vectors.cu
   LIBRARIES symmem_rank_main symmem_workload)
 target_include_directories(symmem-kernels PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 

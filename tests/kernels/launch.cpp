@@ -21,6 +21,25 @@ namespace {
 constexpr ErrorCode kInvalid = ErrorCode::invalid_argument;
 constexpr int kBlocks = 4;
 
+struct Members {
+  GroupHandle group;
+  Input input;
+  float* output;
+  unsigned count;
+};
+
+using Read = TypedSpanArgument<const float>;
+using Written = TypedSpanArgument<float>;
+template <class... Values>
+constexpr bool kLaunches = detail::LaunchValues<Members, Values...>;
+
+static_assert(kLaunches<Read, Written, unsigned>);
+static_assert(!kLaunches<Read, Written>, "a missing value would be zero");
+static_assert(!kLaunches<Read, Written, std::size_t>, "it would be narrowed");
+static_assert(!kLaunches<Read, float*, unsigned>, "a pointer would escape the check for overlap");
+static_assert(!kLaunches<Written, Written, unsigned>, "peers would read what the kernel writes");
+static_assert(!kLaunches<Read, Read, unsigned>);
+
 AnyCollective make(const Group& group, std::string_view name,
                    substitute::KernelCode code = {.parameters = {sizeof(GroupHandle)}}) {
   return {group, name, [&] { return substitute::make_kernel(code); }, sizeof(GroupHandle)};

@@ -57,5 +57,19 @@ TEST(Tiling, HoldsForAnyGroupGridAndSize) {
   }
 }
 
+TEST(Tiling, TakesAnyUnitUpToTheLargestTile) {
+  for (const unsigned blocks : {1U, 24U, 132U}) {
+    for (const unsigned inboxes : {0U, 8U}) {
+      const Tiling::Slots slots{inboxes, true};
+      const unsigned unit = Tiling::largest_tile(blocks, slots);
+      const std::size_t bytes = std::size_t{unit} * 300;
+      const Tiling tiling(bytes, blocks, slots, device::widest_tile(8), unit);
+      EXPECT_EQ(tiling.tile_bytes(), unit);
+      expect_cover(tiling, bytes, blocks);
+      expect_slots_apart(tiling, blocks, inboxes);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace symmem::test

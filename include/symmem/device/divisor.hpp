@@ -14,7 +14,7 @@ namespace symmem::device {
 class Divisor {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor): it stands for that number.
-  SYMMEM_HOST_DEVICE Divisor(int ranks = 1)
+  SYMMEM_HOST_DEVICE Divisor(int ranks)
       : ranks_(ranks),
         inverse_(1 / static_cast<float>(ranks)),
         reciprocal_(~std::uint64_t{0} / static_cast<std::uint64_t>(ranks)) {}

@@ -19,6 +19,10 @@ struct GroupSize {
 
   int count;
 
+  [[nodiscard]] __device__ bool is_valid() const {
+    return !kUnrolled || (count > kMost / 2 && count <= kMost);
+  }
+
   [[nodiscard]] __device__ bool has(int index) const {
     return (kUnrolled && index <= kMost / 2) || index < count;
   }

@@ -19,7 +19,10 @@ namespace symmem::device {
 
 /// One item's packet slots, on every rank, in one of a call's `phases`. A warp's slots for a sender
 /// are contiguous, and the senders' lie at constant distances.
-template <class Word, int kMost>
+///
+/// An item past `most_packet_items`, or a `kMost` that does not suit the group, fails the group. A
+/// kernel whose launcher has ruled both out can save those instructions with `kChecked`.
+template <class Word, int kMost, bool kChecked = true>
 class Mailbox {
  public:
   using Size = GroupSize<kMost>;
@@ -29,7 +32,8 @@ class Mailbox {
   __device__ Mailbox(const Session& session, unsigned item, unsigned phase = 0, unsigned phases = 1)
       : session_(session),
         slot_(session.set() * detail::kPacketSlots + item % Warp::kSize +
-              (item / Warp::kSize * phases + phase) * size().count * kSenderSlots) {}
+              (item / Warp::kSize * phases + phase) * size().count * kSenderSlots),
+        valid_(!kChecked || check(session, item, phases)) {}
 
   /// Sends `batch[i]` to the rank `first + i` steps on, if `receivers(steps)`.
   template <class Receivers>
@@ -62,6 +66,7 @@ class Mailbox {
   template <Session::Awaited kAwaited = Session::Awaited::packets, class Senders, class Use>
   [[nodiscard]] __device__ __forceinline__ bool receive(const Senders& senders, const Data& mine,
                                                         Use use) const {
+    if (!is_valid()) return false;
     const Inbox<Senders> inbox{slots(detail::workspace(group())) + slot_, session_.packet_flag(),
                                senders, mine};
     Batch batch;
@@ -144,6 +149,19 @@ class Mailbox {
   [[nodiscard]] __device__ const GroupHandle& group() const { return session_.group(); }
   [[nodiscard]] __device__ Size size() const { return {kMost == 2 ? 2 : group().size}; }
 
+  [[nodiscard]] __device__ bool is_valid() const { return !kChecked || valid_; }
+
+  __device__ static bool check(const Session& session, unsigned item, unsigned phases) {
+    const GroupHandle& group = session.group();
+    const std::size_t room = most_packet_items(group.size, sizeof(Word), phases);
+    if (!Size{group.size}.is_valid()) {
+      session.fail(Cause::wrong_group_size, group.rank, kMost, group.size);
+      return false;
+    }
+    if (item >= room) session.fail(Cause::too_many_packets, group.rank, item, room);
+    return item < room;
+  }
+
   __device__ static Packet* slots(detail::Workspace& owner) { return as<Packet>(owner.packets); }
 
   __device__ __forceinline__ void send_if(bool wanted, int steps, const Data& data) const {
@@ -154,6 +172,7 @@ class Mailbox {
   }
 
   __device__ __forceinline__ void store_if(bool wanted, Packet* receiver, const Data& data) const {
+    if (!is_valid()) return;
     Packet* slot = receiver + (slot_ + group().rank * kSenderSlots);
 #pragma unroll
     for (int part = 0; part < kPackets; ++part) {
@@ -164,6 +183,7 @@ class Mailbox {
 
   const Session& session_;
   unsigned slot_;
+  bool valid_;
 };
 
 /// The largest block for a kernel whose threads hold that many `batches` of packets at once.

@@ -52,6 +52,13 @@ __device__ Vector add(Vector a, Vector b) {
   }
 }
 
+/// The divisor of a reduction that cannot be `avg`, which need not be given.
+struct UnusedDivisor : Divisor {
+  using Divisor::Divisor;
+  // NOLINTNEXTLINE(google-explicit-constructor): as `Divisor`'s.
+  SYMMEM_HOST_DEVICE UnusedDivisor(Divisor ranks = 1) : Divisor(ranks) {}
+};
+
 /// A reduction of elements of a known type. `Op` is `ReduceOp`, or one of the above, which have
 /// less code.
 template <Element T, class Op = Sum>
@@ -59,7 +66,7 @@ struct Reduction {
   static constexpr unsigned kLargestElement = sizeof(T);
 
   Op op{};
-  Divisor ranks{};
+  std::conditional_t<detail::OneOf<Op, Sum, ProductOrExtreme>, UnusedDivisor, Divisor> ranks;
 
   [[nodiscard]] __device__ static unsigned element_bytes() { return sizeof(T); }
 

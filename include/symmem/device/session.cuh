@@ -259,8 +259,10 @@ class Session {
       while (!needless && remainder == Remainder::none && ++block < gridDim.x)
         remainder = blocks.take(group, block);
       if (remainder == Remainder::none) blocks.finish();
-    } else if (!detail::joins_failure(group)) {
-      blocks.hand_back();
+    } else if (!Scheduler::leads() && blocks.is_recalled()) {
+      if (!detail::joins_failure(group)) blocks.hand_back();
+    } else {
+      detail::report(group, Cause::refused, group.rank);  // Or joins the fault that ended a wait.
     }
     board().block = block;
     board().remainder = remainder;
@@ -312,7 +314,8 @@ class Session {
 };
 
 /// A whole kernel: calls `work(call)` in all threads, for each logical block that this thread block
-/// runs. It returns whether this thread did its part.
+/// runs. It returns whether this thread did its part. If not, and no wait has failed, the group
+/// does.
 template <class Work>
 __device__ __forceinline__ void run_collective(const GroupHandle& group, Work work) {
   await_stream();

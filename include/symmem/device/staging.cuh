@@ -63,17 +63,24 @@ template <class Push, class Process, class Pull>
 /// A whole logical block of a collective that reads every rank's `input`, wherever that lies.
 /// Calls `work(inputs, tile)` in all threads for each of the block's tiles of `bytes`: `inputs[r]`
 /// is where rank `r`'s `tile.bytes` from `tile.offset` on can be read, as `T`. It is aligned to 16
-/// bytes if `unit` is. Tiles are multiples of `unit`, which is from 1 byte to 15 KiB.
+/// bytes if `unit` is. The block is synchronised between two tiles.
+///
+/// Tiles are multiples of `unit`. One that staging has no room for fails the group; 15 KiB always
+/// fits.
 template <class T, class Work>
-[[nodiscard]] __device__ bool for_each_tile(const Session& session, const Operand& input,
+[[nodiscard]] __device__ bool for_each_tile(const Session& session, const Input& input,
                                             std::size_t bytes, Work work,
                                             unsigned unit = arch::kLineBytes) {
   __shared__ std::byte* sources[kMaxGpuRanks];
   const GroupHandle& group = session.group();
+  constexpr Tiling::Slots kSlots{.inboxes = 0, .outbox = true};
+  if (const unsigned room = Tiling::largest_tile(gridDim.x, kSlots); unit == 0 || unit > room) {
+    session.fail(Cause::bad_tile_unit, group.rank, unit, room);
+    return false;
+  }
   SessionBarrier barrier(session);
   Negotiation<1> negotiation(session, {input});
-  const Tiling tiling(bytes, gridDim.x, {.inboxes = 0, .outbox = true}, widest_tile(group.size),
-                      unit);
+  const Tiling tiling(bytes, gridDim.x, kSlots, widest_tile(group.size), unit);
   if (!negotiation.receive()) return false;
 
   const PeerOperand theirs = negotiation.theirs(0);
@@ -90,7 +97,10 @@ template <class T, class Work>
   };
   if (!staged) {
 #pragma unroll 1
-    for (unsigned round = 0; round < tiling.rounds(); ++round) visit(round);
+    for (unsigned round = 0; round < tiling.rounds(); ++round) {
+      if (round != 0) Block::sync();
+      visit(round);
+    }
     return barrier.release_operands();
   }
   const auto stage = [&](unsigned round) {

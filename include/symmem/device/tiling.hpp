@@ -20,20 +20,24 @@ class Tiling {
     bool outbox;
   };
 
-  /// Equal tiles for `bytes`, of about `widest` at most, that are multiples of `unit`.
+  /// Equal tiles for `bytes`, of about `widest` at most, that are multiples of `unit`. That must be
+  /// from 1 to `largest_tile(blocks, slots)`.
   SYMMEM_HOST_DEVICE Tiling(std::size_t bytes, unsigned blocks, Slots slots, unsigned widest,
                             unsigned unit = arch::kLineBytes)
-      : blocks_(blocks),
-        inboxes_(slots.inboxes),
-        block_slots_(2 * slots.inboxes + (slots.outbox ? 3 : 0)) {
-    const unsigned room =
-        static_cast<unsigned>(kStagingBytes) / (blocks * larger(block_slots_, 1U));
+      : blocks_(blocks), inboxes_(slots.inboxes), block_slots_(count(slots)) {
     const std::size_t share = divide_up(bytes, blocks);
     if (share <= widest * 3 / 2) widest = widest * 3 / 2;  // That is better than a second round.
-    widest = smaller(larger(widest, unit), room / kLine * kLine - kLine) / unit * unit;
+    widest = smaller(larger(widest, unit), largest_tile(blocks, slots)) / unit * unit;
     rounds_ = share <= widest ? 1 : static_cast<unsigned>(divide_up(share, widest));
     tile_ = static_cast<unsigned>(round_up(divide_up(share, rounds_), unit));
     slot_bytes_ = static_cast<unsigned>(round_up(tile_, kLine)) + kLine;
+  }
+
+  /// What staging has room for.
+  SYMMEM_HOST_DEVICE static constexpr unsigned largest_tile(unsigned blocks, Slots slots) {
+    const unsigned room =
+        static_cast<unsigned>(kStagingBytes) / (blocks * larger(count(slots), 1U));
+    return room / kLine * kLine - kLine;
   }
 
   /// The most blocks whose tiles are still worth a barrier, with an inbox for each of `ranks`.
@@ -68,6 +72,10 @@ class Tiling {
 
  private:
   static constexpr unsigned kLine = arch::kLineBytes;
+
+  SYMMEM_HOST_DEVICE static constexpr unsigned count(Slots slots) {
+    return 2 * slots.inboxes + (slots.outbox ? 3 : 0);
+  }
 
   unsigned blocks_;
   unsigned inboxes_;

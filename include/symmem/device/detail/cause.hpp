@@ -15,6 +15,10 @@ enum class Cause : std::uint32_t {
   bad_send_counts,   // The count that is negative or ends past the input; the input's elements.
   output_overflow,   // The elements received; the output's elements.
   bad_argument,      // A kernel's peer and channel, one of which is out of range.
+  wrong_group_size,  // The `kMost` that a kernel was compiled for; the group's size.
+  too_many_packets,  // The item; how many there is room for.
+  bad_tile_unit,     // The unit; the largest that fits.
+  refused,           // A kernel's work returned false, although no wait had.
   group_failed,      // The host knew first, so there is nothing to report.
 };
 

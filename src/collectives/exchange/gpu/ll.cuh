@@ -15,7 +15,7 @@ using Word = std::uint32_t;
 /// piece that all get. `output` has them by sender.
 template <int kMost, int kInputs>
 struct Route {
-  using Mail = Mailbox<Word, kMost>;
+  using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   static constexpr int kFetched = kInputs == 1 ? 1 : GroupSize<kMost>::kBatch;
 
   const Pieces<kInputs>& input;

@@ -54,7 +54,7 @@ template <class Reduction, int kMost>
 __global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
     reduce_sliced_ll(const __grid_constant__ Parameters<Reduction, kMost> p) {
   using Word = WordFor<Reduction>;
-  using Mail = Mailbox<Word, kMost>;
+  using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   const GroupSize<kMost> size{p.group.size};
 
   const auto fetch = [&](unsigned item, int first = 0) {

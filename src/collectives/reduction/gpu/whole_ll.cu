@@ -28,7 +28,7 @@ template <class Reduction, int kMost>
 __global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
     reduce_whole_ll(const __grid_constant__ Parameters<Reduction, kMost> p) {
   using Word = WordFor<Reduction>;
-  using Mail = Mailbox<Word, kMost>;
+  using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   const auto fetch = [&](unsigned item) { return load_item<Word>(p.input, 0, item); };
   const auto push = [&](const Session& session, unsigned item, const Payload<Word>& data) {
     Mail(session, item).send_all(data);
