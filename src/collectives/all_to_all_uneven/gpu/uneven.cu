@@ -38,13 +38,6 @@ struct Parameters {
   std::uint64_t host_receive[kMost];
 };
 
-/// Short operands will most likely go in packets, which are faster with twice the threads. That
-/// leaves few registers for the bulk way. Only the number of blocks must match, so each rank picks
-/// for itself.
-template <int kMost, bool kShort>
-constexpr int kThreads =
-    kShort ? packet_threads<ll::Word, kMost>(/*batches=*/2) : arch::kMaxThreads;
-
 /// In shared memory.
 template <int kMost>
 struct Tables {
@@ -130,19 +123,13 @@ __device__ bool can_receive(const Parameters<kMost>& p, const Session& session,
   return false;
 }
 
-/// As a function of its own, it keeps its spills to itself.
-__device__ __noinline__ bool move_with_few_registers(Session session, const bulk::Links& links,
-                                                     bulk::Shape shape) {
-  SessionBarrier barrier(session);
-  return bulk::move_pieces<kBulkLoads / 4>(session, links, shape, barrier);
-}
-
-template <bool kShort, int kMost>
+template <int kMost>
 __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Session& session,
                                           Tables<kMost>& tables) {
   const GroupHandle& group = p.group;
   const int peer = Session::peer();
   const unsigned element = p.element_bytes;
+  using Mail = Mailbox<ll::Word, kMost, /*kChecked=*/false>;
   const ll::Route<kMost, kMost> route{tables.outgoing, tables.incoming};
 
   const Layout outgoing = lay_out(tables.sent, group.size, p.input_count);
@@ -165,7 +152,7 @@ __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Sess
                   [&](unsigned item, auto has) {
                     const auto fetched = route.fetch(item);
                     route.push(session, has, item, fetched);
-                    if (has(0)) Mailbox<ll::Word, kMost>(session, item).send_to_self(fetched[0]);
+                    if (has(0)) Mail(session, item).send_to_self(fetched[0]);
                     return true;
                   });
   }
@@ -198,28 +185,25 @@ __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Sess
   }
   const std::size_t longest = lay_out(tables.longest, group.size, 0).longest * element;
   const bulk::Shape shape{way, /*uniform=*/false, longest};
-  if constexpr (kShort) return move_with_few_registers(session, tables.links, shape);
   SessionBarrier barrier(session);
   return move_pieces(session, tables.links, shape, barrier);
 }
 
-template <int kMost, bool kShort>
-__global__ void __launch_bounds__(kThreads<kMost, kShort>, 1)
+template <int kMost>
+__global__ void __launch_bounds__(arch::kMaxThreads, 1)
     exchange_uneven(const __grid_constant__ Parameters<kMost> p) {
   __shared__ Tables<kMost> tables;
   await_stream();
   if (const int peer = Session::peer(); peer < p.group.size)  // While the epoch is drawn.
     tables.sent[peer] = p.send_counts != nullptr ? p.send_counts[peer] : p.host_send[peer];
-  run_collective(p.group,
-                 [&](const Session& session) { return run_block<kShort>(p, session, tables); });
+  run_collective(p.group, [&](const Session& session) { return run_block(p, session, tables); });
 }
 
 template <int kMost>
 Protocol load(const gpu::Launcher& launcher, std::size_t packet_limit) {
   const std::size_t room = most_packet_items(launcher.group.size, sizeof(ll::Word)) / Warp::kSize *
                            run_bytes(sizeof(ll::Word));
-  return [=, for_short = launcher.load_dependent(&exchange_uneven<kMost, true>),
-          for_long = launcher.load_dependent(&exchange_uneven<kMost, false>)](
+  return [=, kernel = launcher.load_dependent(&exchange_uneven<kMost>)](
              const backend::Collective& call, const UnevenExchange& counts) {
     const std::size_t element = size_of(call.signature.type);
     Parameters<kMost> p{.group = {},
@@ -237,13 +221,10 @@ Protocol load(const gpu::Launcher& launcher, std::size_t packet_limit) {
     std::ranges::copy(counts.host_send, p.host_send);
     std::ranges::copy(counts.host_receive, p.host_receive);
     // Ranks share no size here, and their grids must match.
-    const bool is_short =
-        counts.input_count * element <= std::size_t{p.packet_limit} * launcher.group.size;
-    const int threads = is_short ? kThreads<kMost, true> : kThreads<kMost, false>;
     const gpu::Grid grid{
         std::min(launcher.largest.blocks, Tiling::most_blocks(launcher.group.size)),
-        launcher.largest.threads * (threads / arch::kMaxThreads)};
-    launcher.launch(is_short ? for_short : for_long, grid, call, p, counts.output_count * element);
+        launcher.largest.threads};
+    launcher.launch(kernel, grid, call, p, counts.output_count * element);
   };
 }
 
