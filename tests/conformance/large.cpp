@@ -103,7 +103,7 @@ RANK_TEST(Rounds, OfTwoShotSumsInPackets) {
                       {kKiB / 2, 8 * kKiB, 600 * kKiB});
 }
 
-RANK_TEST(Chunked, AGroupsOwnMemoryIsAtMost64MiBARank) {
+RANK_TEST(Chunked, AGroupsOwnMemoryIsAtMost32MiBARank) {
   constexpr std::size_t kBytes = 80 * kMiB;
   const Memory memory = rank.device().allocate(kBytes);
   const Span<std::uint32_t> words = memory.span<std::uint32_t>();
@@ -120,7 +120,7 @@ RANK_TEST(Chunked, AGroupsOwnMemoryIsAtMost64MiBARank) {
 
   const auto ranks = static_cast<std::size_t>(rank.size());
   const auto devices = static_cast<std::size_t>(Device::count(rank.device().kind()));
-  EXPECT_LE(after, before + divide_up(ranks, devices) * 64 * kMiB);
+  EXPECT_LE(after, before + divide_up(ranks, devices) * 32 * kMiB);
   EXPECT_TRUE(all_equal(rank, words.subspan(words.size() - 1000), ranks * ranks));
   rank.meet();
 }
