@@ -15,6 +15,7 @@ from comparison.sizes import (
     HOST_SIZES,
     SIBLING_RANKS,
 )
+from sibling_comparison.table import VECTOR_BYTES
 
 VERSUS_PYTORCH = Path(__file__).resolve().parents[1] / "versus_pytorch.py"
 SIBLINGS = VERSUS_PYTORCH.with_name("siblings.py")
@@ -56,13 +57,16 @@ class Plan:
         for ranks in rank_counts:
             yield [self.machine.symmem, "tune", "--verify", "--device", device, "-n", ranks, *sizes]
 
-    def siblings(self, device: str, rank_counts: list[int]) -> list[object]:
-        """Groups are compared up to the largest of `rank_counts`, or 8."""
+    def siblings(self, device: str, rank_counts: list[int], *options: str) -> Commands:
+        """Groups go up to the largest of `rank_counts`, or 8. Sizes too small to share are out."""
         most = max(rank_counts)
+        sizes = [size for size in self.sizes or [] if size >= VECTOR_BYTES * most]
+        if self.sizes and not sizes:
+            return
         command: list[object] = [sys.executable, SIBLINGS, "--build", self.machine.build]
         command += ["--device", device, "--ranks", *(self.ranks or [min(SIBLING_RANKS, most)])]
         command += ["--group-sizes", *range(1, min(most, 8) + 1)]
-        return [*command, "--sizes", *self.sizes] if self.sizes else command
+        yield [*command, *(["--sizes", *sizes] if sizes else []), *options]
 
 
 def gpu_pytorch(plan: Plan) -> Commands:
@@ -88,7 +92,7 @@ def gpu_choice(plan: Plan) -> Commands:
 
 
 def gpu_siblings(plan: Plan) -> Commands:
-    yield [*plan.siblings("cuda", plan.gpu_ranks()), "--rows", "all"]
+    return plan.siblings("cuda", plan.gpu_ranks(), "--rows", "all")
 
 
 def host_mpi(plan: Plan) -> Commands:
@@ -116,7 +120,7 @@ def host_choice(plan: Plan) -> Commands:
 
 
 def host_siblings(plan: Plan) -> Commands:
-    yield plan.siblings("cpu", plan.host_ranks())
+    return plan.siblings("cpu", plan.host_ranks())
 
 
 PARTS: dict[str, Callable[[Plan], Commands]] = {

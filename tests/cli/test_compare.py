@@ -101,8 +101,8 @@ def test_the_gpu_commands_are_sound_on_the_host(tmp_path: Path) -> None:
 
 def test_siblings_are_a_part(tmp_path: Path) -> None:
     build = build_with(tmp_path, f'exec "{SYMMEM}" "$@" --samples 2')
-    words = ["--build", build, "--parts", "host.siblings", "--ranks", 2, "--sizes", "1k"]
-    record = results(tmp_path, *words)
+    words = ["--build", build, "--parts", "host.siblings", "--ranks", 2, "--sizes", 8, "1k"]
+    record = results(tmp_path, *words)  # 8 bytes are too few to divide, and are left out.
     (only,) = record["runs"]
     largest = max(r["ratio"] for r in only["report"]["results"] if r["row"] == "avg")
     assert figures(record)["Host, avg beside sum: largest ratio of times"] == round(largest, 6)
