@@ -113,7 +113,7 @@ KernelId select_forced(const KernelTable& table, const Target& target, const Que
             static_cast<int>(query.algorithm));
     require_algorithm(table.row(query.operation), target.backend, query.algorithm);
   }
-  if (name.empty()) return table.choose(target, query);
+  if (name.empty() || name == "automatic") return table.choose(target, query);
   return checked_kernel(table.row(query.operation).on(target.backend), target, query, name);
 }
 

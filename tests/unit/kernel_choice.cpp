@@ -115,6 +115,7 @@ TEST(KernelChoice, FollowsANameAsPeopleTypeIt) {
   };
   EXPECT_EQ(force("Two-Shot-BULK"), "two_shot_bulk");
   EXPECT_EQ(force("multicast"), "multicast");
+  EXPECT_EQ(force("automatic"), force(""));
   EXPECT_TRUE(is_error(error_of([&] { return force(" "); }), ErrorCode::invalid_argument,
                        {"one_shot_ll, two_shot_ll, one_shot_bulk, two_shot_bulk, multicast"}));
   EXPECT_TRUE(is_error(error_of([&] { return force("copy_engine"); }), ErrorCode::unsupported,
