@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include <symmem/symmem.hpp>
 #include <symmem/text.hpp>
@@ -77,8 +78,7 @@ void add_operand_options(CLI::App& command, Request& request) {
   option(command, "--memory", "KIND", "symmetric or ordinary (symmetric)", [&](Text text) {
     request.symmetric = choose<bool>(text, {{"symmetric", true}, {"ordinary", false}});
   });
-  command.add_flag_callback(
-      "--in-place", [&] { request.in_place = true; }, "Let the output overwrite the input");
+  command.add_flag("--in-place", request.in_place, "Let the output overwrite the input");
   option(command, "--hidden", "N", "Elements in a row of the fused norm (8192)",
          [&](Text text) { request.hidden = parse_int(text, 1, kMaxNormRowBytes / 2); });
 }
@@ -118,6 +118,7 @@ void add_workload_options(CLI::App& bench, Request& request) {
   option(bench, "--kernel", "K[,L]", "Kernels by name, automatic, or all", [&](Text text) {
     request.kernels.clear();
     for (const auto name : split(text, ',')) request.kernels.push_back(normalized(name));
+    if (request.kernels == std::vector<std::string>{"automatic"}) request.kernels.clear();
   });
   option(bench, "--offset", "N|IN,OUT", "Elements by which the operands miss alignment (0)",
          [&](Text text) {
@@ -135,15 +136,13 @@ void add_workload_options(CLI::App& bench, Request& request) {
 }
 
 void add_method_options(CLI::App& bench, Request& request) {
-  bench.add_flag_callback(
-      "--eager", [&] { request.eager = true; }, "Queue GPU calls one by one, not from a graph");
+  bench.add_flag("--eager", request.eager, "Queue GPU calls one by one, not from a graph");
   option(bench, "--calls", "N", "GPU calls in one sample (by their duration, 5 to 200)",
          [&](Text text) { request.calls = parse_int(text, 1, 100'000); });
   option(bench, "--samples", "N", "Samples at each size (GPU 15; host by duration, 7 to 5000)",
          [&](Text text) { request.samples = parse_int(text, 1, 1'000'000); });
-  bench.add_flag_callback(
-      "--footprint", [&] { request.footprint = true; },
-      "Also measure the memory that a new group takes for the call");
+  bench.add_flag("--footprint", request.footprint,
+                 "Also measure the memory that a new group takes for the call");
 }
 
 /// All that a `--case` may set.
@@ -167,11 +166,15 @@ Request completed(Request request) {
 /// `request` holds the options of the command line, which the case's words override.
 Request parse_case(Request request, Text words) {
   request.name = words;
+  const std::vector<std::size_t> common_sizes = std::exchange(request.sizes, {});
   CLI::App parser;
   parser.set_help_flag();
   add_case_options(parser, request);
   try {
     parser.parse(words);
+    if (request.sizes.empty() && request.operation != nullptr && request.operation->takes(kData)) {
+      request.sizes = common_sizes;
+    }
     return completed(request);
   } catch (const std::runtime_error& error) {
     throw Error(ErrorCode::invalid_argument,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -31,25 +32,34 @@ double memory_of_a_rank(Testbed& testbed) {
   return bytes;
 }
 
-}  // namespace
-
-std::size_t measure_footprint(Testbed& testbed, std::size_t count, Selection selection) {
-  const Request& request = testbed.request();
+double footprint_of_new_group(Testbed& testbed, std::size_t count, Selection selection) {
+  Request request = testbed.request();
+  request.sizes = {count * size_of(request.type)};
   double bytes = -memory_of_a_rank(testbed);
   Group group = Group::from_environment(testbed.group().device(), request.group);
   bytes += memory_of_a_rank(testbed);
 
-  const auto fresh = std::make_shared<Testbed>(std::span(&request, 1), std::move(group));
-  testbed.keep(fresh);  // A release goes on in the background, and would spoil the next reading.
-  const Workload workload = request.operation->prepare(*fresh, count);
-  fresh->poison(workload);
-  fresh->write_inputs(workload, 0);
-  fresh->synchronize();
+  Testbed fresh(std::span(&request, 1), std::move(group));
+  const Workload workload = request.operation->prepare(fresh, count);
+  fresh.poison(workload);
+  fresh.write_inputs(workload, 0);
+  fresh.synchronize();
 
   bytes -= memory_of_a_rank(testbed);
-  workload.call(selection, fresh->stream());
-  fresh->synchronize();
-  bytes += memory_of_a_rank(testbed);
+  workload.call(selection, fresh.stream());
+  fresh.synchronize();
+  return bytes + memory_of_a_rank(testbed);
+}
+
+}  // namespace
+
+std::size_t measure_footprint(Testbed& testbed, std::size_t count, Selection selection) {
+  const double bytes = footprint_of_new_group(testbed, count, selection);
+
+  // A release goes on in the background, and would spoil the next timing or reading.
+  testbed.group().device().synchronize();
+  testbed.barrier();
+  testbed.synchronize();
   return static_cast<std::size_t>(std::max(bytes, 0.0));
 }
 

@@ -105,7 +105,9 @@ class Trial {
   }
 
   void sample_on_gpu() {
-    result_.calls = request_.calls ? *request_.calls : afford(kGpuCalls, [&] { call(); });
+    // The best of three, since one delay on any rank would leave a sample too few calls.
+    const auto probe = [&] { return afford(kGpuCalls, [&] { call(); }); };
+    result_.calls = request_.calls ? *request_.calls : std::max({probe(), probe(), probe()});
     const std::function<void()> batch = batch_of(result_.calls);
     const auto timed = [&] {
       result_.seconds = time_on_gpu(testbed_.group(), testbed_.stream(), batch,

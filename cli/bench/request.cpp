@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <symmem/environment.hpp>
+#include <symmem/limits.hpp>
 #include <symmem/text.hpp>
 
 #include "bench/operations.hpp"
@@ -10,6 +11,17 @@
 #include "console.hpp"
 
 namespace symmem::cli {
+
+void validate_norm(const Request& request) {
+  const DataType type = request.type;
+  require(is_float(type), "all-reduce-rms-norm takes floats");
+  const DataType output = request.output_type.value_or(type);
+  require(output == type || (is_float(output) && size_of(output) == 1),
+          "--output-dtype must be the input's or an fp8 type, not {}", to_string(output));
+  const std::size_t row = std::min(request.hidden * size_of(type), std::ranges::max(request.sizes));
+  require(row <= kMaxNormRowBytes, "--hidden: a row of {} bytes is past the limit of {}", row,
+          kMaxNormRowBytes);
+}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> items;
@@ -63,15 +75,14 @@ void validate(const Request& request) {
           "--kernel and --algorithm exclude each other: a kernel has one algorithm");
   require(!request.in_place || request.input_offset == request.output_offset,
           "--in-place needs one --offset for both operands");
+  require(operation.name != "broadcast" || request.input_offset == request.output_offset,
+          "broadcast works in place, and needs one --offset for both operands");
   require(!request.in_place || request.rows == 1, "--in-place needs --rows 1");
   require(!request.in_place || request.output_type.value_or(request.type) == request.type,
           "--in-place needs an output of the input's type");
   require(is_integer(request.type) || !is_bitwise(request.op), "--op {} takes integers, not {}",
           to_string(request.op), to_string(request.type));
-  if (operation.takes(kNorm)) {
-    require(is_float(request.type) && is_float(request.output_type.value_or(request.type)),
-            "{} takes floats", operation.name);
-  }
+  if (operation.takes(kNorm)) validate_norm(request);
 }
 
 }  // namespace symmem::cli

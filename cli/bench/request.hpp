@@ -60,4 +60,7 @@ int max_blocks_for(const Request& request);
 /// Throws `invalid_argument` for an option that means nothing to the operation.
 void validate(const Request& request);
 
+/// Part of that. The library would refuse the same, but only after the operands had been filled.
+void validate_norm(const Request& request);
+
 }  // namespace symmem::cli

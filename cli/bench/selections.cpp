@@ -1,6 +1,7 @@
 #include "bench/selections.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <ranges>
 
 #include <symmem/text.hpp>
@@ -13,9 +14,17 @@ namespace symmem::cli {
 std::vector<Selection> selections_for(Testbed& testbed, std::size_t bytes) {
   const Request& request = testbed.request();
   const Operation& operation = *request.operation;
+  if (!operation.takes(kKernel)) return {Selection()};
+
+  const std::vector<KernelInfo> kernels = testbed.group().kernels(operation.call);
   std::vector<Selection> selections;
   if (request.kernels.empty()) {
-    for (const Algorithm algorithm : request.algorithms) selections.push_back({algorithm});
+    for (const Algorithm algorithm : request.algorithms) {
+      require(algorithm == Algorithm::automatic ||
+                  std::ranges::count(kernels, algorithm, &KernelInfo::algorithm) != 0,
+              "--algorithm: {} has no {} here", operation.name, to_string(algorithm));
+      selections.push_back({algorithm});
+    }
     return selections;
   }
 
@@ -24,14 +33,15 @@ std::vector<Selection> selections_for(Testbed& testbed, std::size_t bytes) {
   const auto add = [&](const KernelInfo& kernel) {
     if (bytes <= kernel.max_bytes) selections.push_back({.kernel = kernel.name});
   };
-  const std::vector<KernelInfo> kernels = testbed.group().kernels(operation.call);
   for (const std::string& name : request.kernels) {
     if (name == "automatic" || name == "auto") {
       selections.emplace_back();
     } else if (name == "all") {
       // Multicast needs hardware and operands of its own, and a call that is refused ends the job.
+      // A kernel's limit is for one row, and says nothing of several, each of which is padded.
       for (const KernelInfo& kernel : kernels) {
-        if (kernel.algorithm != Algorithm::multicast) add(kernel);
+        const bool may_lack_room = request.rows > 1 && kernel.max_bytes != SIZE_MAX;
+        if (kernel.algorithm != Algorithm::multicast && !may_lack_room) add(kernel);
       }
     } else {
       const auto kernel = std::ranges::find(kernels, name, &KernelInfo::name);

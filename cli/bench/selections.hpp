@@ -9,7 +9,7 @@
 namespace symmem::cli {
 
 /// The algorithms or kernels that the testbed's request asks for, less the kernels that have no
-/// room for `bytes`. Throws for a kernel that the operation lacks in this group.
+/// room for `bytes`. Throws for any that the operation lacks in this group.
 std::vector<Selection> selections_for(Testbed& testbed, std::size_t bytes);
 
 }  // namespace symmem::cli

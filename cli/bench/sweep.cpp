@@ -107,6 +107,8 @@ int bench_as_rank(std::span<const Request> requests) {
   for (const Request& request : requests) {
     require(request.root < group.size(), "--root {} is not one of the {} ranks", request.root,
             group.size());
+    testbed.use(request);
+    selections_for(testbed, 0);  // Refuses a late case's mistake before anything is measured.
   }
 
   const Output output(group.rank(), job.json);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -45,9 +44,6 @@ class Testbed {
   /// Reduces figures across the ranks, in place.
   void combine(std::span<double> values, ReduceOp op);
 
-  /// Keeps another testbed's group and memory for as long as this one's.
-  void keep(std::shared_ptr<Testbed> other) { kept_.push_back(std::move(other)); }
-
  private:
   void upload(const Pattern& pattern, std::size_t first, std::span<std::byte> destination);
 
@@ -60,7 +56,6 @@ class Testbed {
   std::map<std::pair<Region, bool>, std::byte*> regions_;  // By whether it is symmetric.
   std::vector<Buffer> buffers_;
   std::vector<Memory> allocations_;
-  std::vector<std::shared_ptr<Testbed>> kept_;
 };
 
 }  // namespace symmem::cli

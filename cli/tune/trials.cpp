@@ -38,6 +38,7 @@ void apply_defaults(TuneRequest& request, bool on_gpu) {
   bench.type = request.type.value_or(on_gpu ? DataType::bfloat16 : DataType::float32);
   if (bench.sizes.empty()) bench.sizes = parse_sizes(on_gpu ? "1K:16M" : "64:1M");
   std::ranges::sort(bench.sizes);
+  validate_norm(bench);
   bench.host_seconds = 0.008;
   if (on_gpu) {
     bench.calls = 32;

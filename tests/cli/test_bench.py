@@ -1,8 +1,9 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
-from command import IN_PLACE, SYMMEM, WITH_DATA, WITH_KERNELS, bench, stand_in, symmem
+from command import IN_PLACE, SYMMEM, WITH_DATA, WITH_KERNELS, bench, run, stand_in, symmem
 
 QUICK = "--device cpu --samples 2"
 SIZES = "--sizes 0,6,1000,300K"
@@ -144,6 +145,29 @@ def test_cases_share_a_job_and_override_its_options() -> None:
     ]
 
 
+def test_a_case_can_undo_the_command_lines_options() -> None:
+    cases = [
+        "all-reduce --kernel automatic --algorithm two-shot --in-place=false",
+        "put --kernel automatic --in-place=false",
+        "barrier --in-place=false",
+    ]
+    words = f"bench -n 2 {QUICK} --kernel all --in-place --sizes 4k --json -".split()
+    result = symmem(*words, *(word for case in cases for word in ("--case", case)))
+    assert result.returncode == 0, result.stderr
+    reduction, put, barrier = json.loads(result.stdout)["cases"]
+    assert reduction["in_place"] is False
+    assert [row["algorithm"] for row in reduction["results"]] == ["two_shot"]
+    assert [row["bytes"] for row in put["results"] + barrier["results"]] == [4 << 10, 0]
+
+
+@pytest.mark.parametrize("mistake", ["--kernel two_shot_direct", "--algorithm two-shot"])
+def test_a_mistake_in_a_late_case_is_refused_before_the_first(mistake: str) -> None:
+    words = f"bench -n 2 {QUICK} --sizes 4k --case all-reduce".split()
+    result = symmem(*words, "--case", f"all-gather {mistake}")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "all-gather has no" in result.stderr
+
+
 @pytest.mark.parametrize(("offset", "wrong"), [("0", False), ("1,0", True), ("0,1", False)])
 def test_an_offset_moves_its_operand(offset: str, wrong: bool) -> None:
     """The stand-in gets an fp16 sum wrong if the input is misaligned."""
@@ -156,6 +180,20 @@ def test_a_footprint_leaves_out_the_operands() -> None:
     small, large = bench(f"copy -n 2 {QUICK} --sizes 1K,16M --footprint")["results"]
     assert small["group_bytes"] > 0
     assert large["group_bytes"] == pytest.approx(small["group_bytes"], abs=1 << 20)
+
+
+def test_a_footprint_keeps_no_memory_of_earlier_rows() -> None:
+    def peak_bytes(rows: int) -> int:
+        words = f"bench all-reduce -n 1 {QUICK} --footprint --sizes".split()
+        measure = (
+            "import resource, subprocess, sys;"
+            "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        result = run(sys.executable, "-c", measure, SYMMEM, *words, ",".join(["16M"] * rows))
+        return int(result.stdout) << 10
+
+    assert peak_bytes(6) < peak_bytes(1) + (16 << 20)
 
 
 def test_joins_the_ranks_of_a_launcher() -> None:
@@ -189,6 +227,9 @@ def test_joins_the_ranks_of_a_launcher() -> None:
         ("all-reduce --offset 1,2 --in-place", "one --offset for both"),
         ("all-gather --case --op=max", '--case "--op=max": --op does not apply'),
         ("all-gather --case --ranks=3", "--ranks=3"),
+        ("broadcast --offset 0,1", "one --offset for both"),
+        ("all-reduce-rms-norm --device cpu --dtype bf16 --output-dtype fp32", "or an fp8 type"),
+        ("all-reduce-rms-norm --device cpu --hidden 65536 --sizes 1K,256K", "a row of 262144"),
         ("put --in-place", "--in-place does not apply to put"),
         ("barrier --sizes 1K", "--sizes does not apply to barrier"),
         ("reduce --device cpu -n 2 --root 2", "not one of the 2 ranks"),

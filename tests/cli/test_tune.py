@@ -150,6 +150,7 @@ def test_wrong_results_make_no_table(tmp_path: Path) -> None:
         ("-n 1", "from 2 to 128"),
         ("--dtype int8", "needs fp32, fp16 or bf16"),
         ("--sizes 0", "the least is 4 bytes"),
+        ("--hidden 65536", "a row of 262144 bytes"),
         ("-n 2,3 --json out", "one rank count"),
         ("--table same --json ./same", "--json names the table"),
         ("--table .", "is not a regular file"),
