@@ -31,8 +31,8 @@ struct Input : Operand {
   Input() = default;
   SYMMEM_HOST_DEVICE explicit Input(const Operand& operand) : Operand(operand) {}
 
-  SYMMEM_HOST_DEVICE Input operator+(std::size_t bytes) const {
-    return Input(Operand::operator+(bytes));
+  friend SYMMEM_HOST_DEVICE Input operator+(const Input& input, std::size_t bytes) {
+    return Input(input.operator+(bytes));
   }
 };
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include <symmem/collective.hpp>
@@ -39,6 +40,7 @@ static_assert(!kLaunches<Read, Written, std::size_t>, "it would be narrowed");
 static_assert(!kLaunches<Read, float*, unsigned>, "a pointer would escape the check for overlap");
 static_assert(!kLaunches<Written, Written, unsigned>, "peers would read what the kernel writes");
 static_assert(!kLaunches<Read, Read, unsigned>);
+static_assert(std::is_same_v<decltype(Input() + 16), Input>);
 
 AnyCollective make(const Group& group, std::string_view name,
                    substitute::KernelCode code = {.parameters = {sizeof(GroupHandle)}}) {

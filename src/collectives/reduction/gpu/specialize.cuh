@@ -26,7 +26,7 @@ Reduction arithmetic_of(const plan::Reduction& plan) {
   } else if constexpr (std::is_same_v<decltype(Reduction::op), device::SumOrAverage>) {
     return {{plan.op == ReduceOp::avg}, plan.sources.count};
   } else {
-    return {{plan.op}};
+    return {{plan.op}, {}};
   }
 }
 
