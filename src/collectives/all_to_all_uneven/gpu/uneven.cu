@@ -129,8 +129,8 @@ __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Sess
   const GroupHandle& group = p.group;
   const int peer = Session::peer();
   const unsigned element = p.element_bytes;
-  using Mail = Mailbox<ll::Word, kMost, /*kChecked=*/false>;
   const ll::Route<kMost, kMost> route{tables.outgoing, tables.incoming};
+  using Mail = decltype(route)::Mail;
 
   const Layout outgoing = lay_out(tables.sent, group.size, p.input_count);
   if (outgoing.overrun != kNobody) {

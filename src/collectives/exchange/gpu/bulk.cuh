@@ -84,10 +84,9 @@ __device__ __forceinline__ void push_to_all(const Session& session, const Links&
   }
 }
 
-template <int kLoads>
 __device__ __forceinline__ void copy_directly(const Session& session, const Links& links,
                                               const Shape& shape) {
-  copy_all<kLoads>(session.grid(), session.group().size, shape.longest, [&](unsigned step) {
+  copy_all<kBulkLoads>(session.grid(), session.group().size, shape.longest, [&](unsigned step) {
     std::byte* remote = global(links.remote[step]);
     const Bytes own = shape.route == Route::push ? links.outgoing[step] : links.incoming[step];
     return shape.route == Route::push ? Copy{remote, global(own.data), own.bytes}
@@ -96,7 +95,6 @@ __device__ __forceinline__ void copy_directly(const Session& session, const Link
 }
 
 /// Step 0 of each stage that fills staging copies this rank's own piece instead.
-template <int kLoads>
 __device__ __forceinline__ bool copy_through_staging(const Session& session, const Links& links,
                                                      const Shape& shape, SessionBarrier& barrier) {
   const GroupHandle& group = session.group();
@@ -108,18 +106,20 @@ __device__ __forceinline__ bool copy_through_staging(const Session& session, con
 
   const auto fill = [&](unsigned round) {
     const Range tile = tiling.tile(shape.longest, block, round);
-    copy_all<kLoads>(Warps::of_block(), shape.uniform ? 2 : ranks, tile.bytes, [&](unsigned step) {
-      const Bytes piece = links.outgoing[shape.uniform ? 0 : step].part(tile);
-      std::byte* slot = shape.uniform
-                            ? staging(group) + tiling.outbox(block, round)
-                            : links.remote[step] + tiling.inbox(block, round, ranks - 1 - step);
-      std::byte* to = step == 0 ? links.incoming[0].part(tile).data : slot + phase_of(piece.data);
-      return Copy{{global(to), step == 0}, Address::streaming(piece.data), piece.bytes};
-    });
+    copy_all<kBulkLoads>(
+        Warps::of_block(), shape.uniform ? 2 : ranks, tile.bytes, [&](unsigned step) {
+          const Bytes piece = links.outgoing[shape.uniform ? 0 : step].part(tile);
+          std::byte* slot = shape.uniform
+                                ? staging(group) + tiling.outbox(block, round)
+                                : links.remote[step] + tiling.inbox(block, round, ranks - 1 - step);
+          std::byte* to =
+              step == 0 ? links.incoming[0].part(tile).data : slot + phase_of(piece.data);
+          return Copy{{global(to), step == 0}, Address::streaming(piece.data), piece.bytes};
+        });
   };
   const auto drain = [&](unsigned round) {
     const Range tile = tiling.tile(shape.longest, block, round);
-    copy_all<kLoads>(Warps::of_block(), ranks - 1, tile.bytes, [&](unsigned job) {
+    copy_all<kBulkLoads>(Warps::of_block(), ranks - 1, tile.bytes, [&](unsigned job) {
       const unsigned step = 1 + job;
       const Bytes piece = links.incoming[step].part(tile);
       const std::byte* slot = shape.uniform ? links.remote[step] + tiling.outbox(block, round)
@@ -136,19 +136,17 @@ __device__ __forceinline__ bool copy_through_staging(const Session& session, con
 }
 
 /// The rest of a logical block, once the threads that have a peer have set their links.
-template <int kLoads = kBulkLoads>
 __device__ __forceinline__ bool move_pieces(const Session& session, const Links& links,
                                             const Shape& shape, SessionBarrier& barrier) {
   Block::sync();
-  if (shape.route == Route::staged)
-    return copy_through_staging<kLoads>(session, links, shape, barrier);
+  if (shape.route == Route::staged) return copy_through_staging(session, links, shape, barrier);
 
   const int peer = session.has_peer() ? Session::peer() : 0;
   const bool congruent = (links.phases[peer] ^ links.phases[0]) % sizeof(Vector) == 0;
   if (shape.route == Route::push && shape.uniform && Block::all(congruent)) {
     push_to_all(session, links);
   } else {
-    copy_directly<kLoads>(session, links, shape);
+    copy_directly(session, links, shape);
   }
   return shape.route == Route::push ? barrier.arrive_and_wait(std::memory_order_acq_rel)
                                     : barrier.release_operands();
