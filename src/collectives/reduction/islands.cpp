@@ -1,6 +1,4 @@
 // All-reduce and reduce, which are sliced, and reduce-scatter, which is packed, across islands.
-#include <vector>
-
 #include "collectives/reduction/form.hpp"
 #include "runtime/islands/chunk.hpp"
 #include "runtime/islands/engine.hpp"
@@ -20,26 +18,11 @@ void all_reduce(const islands::Resources& resources, const backend::Collective& 
 void reduce(const islands::Resources& resources, const backend::Collective& call, std::size_t bytes,
             int root) {
   const plan::IslandMap& map = resources.map;
-  const std::size_t element = size_of(call.signature.type);
   islands::for_each_chunk(
       resources, call, bytes, [&](const islands::Chunk& chunk, std::size_t offset) {
         std::byte* result = chunk.reduce(call.input.data + offset, map.island_of(root));
         if (map.island_of(root) != map.home()) return;
-
-        // The root gathers the slices, which differ in length.
-        std::vector<std::size_t> send(map.size_of(map.home()));
-        std::vector<std::size_t> receive(send.size());
-        send[map.place_of(root)] = chunk.mine().bytes / element;
-        AnySpan output = islands::elements(call, nullptr, 0);
-        if (map.rank() == root) {
-          for (int place = 0; place < std::ssize(receive); ++place) {
-            receive[place] = chunk.slice_at(place).bytes / element;
-          }
-          output = islands::elements(call, call.output.data + offset, chunk.bytes());
-        }
-        resources.island.all_to_all_uneven(islands::elements(call, result, chunk.mine().bytes),
-                                           output, HostCounts{send, receive},
-                                           islands::on_island<CopyOptions>(call));
+        chunk.gather(result, map.rank() == root ? call.output.data + offset : nullptr, root);
       });
 }
 

@@ -16,7 +16,7 @@ Chunk::Chunk(const Resources& resources, const backend::Call& call, std::size_t 
 
 std::byte* Chunk::reduce(std::byte* input, std::optional<int> only) const {
   if (growth_ != 1) {
-    resources_.widen(call_, resources_.scratch.inbox, input, bytes());
+    resources_.widen(call_, resources_.scratch.inbox, input, operand_bytes());
     input = resources_.scratch.inbox;
   }
   resources_.island.reduce_scatter(
@@ -32,8 +32,19 @@ std::byte* Chunk::reduce(std::byte* input, std::optional<int> only) const {
 
 void Chunk::all_gather(std::byte* slice, std::byte* output) const {
   resources_.island.all_gather(elements(call_, slice, mine().bytes),
-                               elements(call_, output, bytes()),
+                               elements(call_, output, operand_bytes()),
                                on_island(call_, AllGatherOptions{.counts = counts_}));
+}
+
+// The slices differ in length, which `Group::gather` does not allow.
+void Chunk::gather(std::byte* slice, std::byte* output, int root) const {
+  const bool is_root = map_.rank() == root;
+  const std::vector<std::size_t> none(counts_.size());
+  std::vector<std::size_t> send = none;
+  send[map_.place_of(root)] = counts_[map_.place_of(map_.rank())];
+  resources_.island.all_to_all_uneven(
+      elements(call_, slice, mine().bytes), elements(call_, output, is_root ? operand_bytes() : 0),
+      HostCounts{send, is_root ? counts_ : none}, on_island<CopyOptions>(call_));
 }
 
 Range Chunk::intersection(Range a, Range b) {

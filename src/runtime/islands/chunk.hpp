@@ -24,12 +24,7 @@ class Chunk {
  public:
   Chunk(const Resources& resources, const backend::Call& call, std::size_t bytes);
 
-  [[nodiscard]] std::size_t bytes() const { return bytes_ / growth_; }
-  [[nodiscard]] Range slice_at(int place) const {
-    const Range slice = slices(map_.home())[place];
-    return {slice.offset / growth_, slice.bytes / growth_};
-  }
-  [[nodiscard]] Range mine() const { return slice_at(map_.place_of(map_.rank())); }
+  [[nodiscard]] Range mine() const { return {mine_.offset / growth_, mine_.bytes / growth_}; }
 
   /// Steps 1 and 2. Returns where this rank's slice of the result is, on all islands or on `only`
   /// one.
@@ -37,6 +32,9 @@ class Chunk {
 
   /// Step 3.
   void all_gather(std::byte* slice, std::byte* output) const;
+
+  /// The same for a `root` on this island. No other rank needs an output.
+  void gather(std::byte* slice, std::byte* output, int root) const;
 
   /// Calls `visit(rank, piece)` for each rank of `island` that holds a piece of `range`. Outside
   /// this class, it is for calls whose data does not grow.
@@ -51,6 +49,7 @@ class Chunk {
  private:
   static Range intersection(Range a, Range b);
 
+  [[nodiscard]] std::size_t operand_bytes() const { return bytes_ / growth_; }
   [[nodiscard]] bool two_shot() const { return call_.signature.algorithm() == Algorithm::two_shot; }
   [[nodiscard]] plan::Partition slices(int island) const {
     return plan::Partition::balanced(bytes_, map_.size_of(island));
