@@ -314,8 +314,8 @@ class Session {
 };
 
 /// A whole kernel: calls `work(call)` in all threads, for each logical block that this thread block
-/// runs. It returns whether this thread did its part. If not, and no wait has failed, the group
-/// does.
+/// runs. It returns whether this thread did its part. To return false although every wait has
+/// succeeded fails the group.
 template <class Work>
 __device__ __forceinline__ void run_collective(const GroupHandle& group, Work work) {
   await_stream();

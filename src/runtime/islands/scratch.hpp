@@ -30,7 +30,8 @@ struct Scratch {
         partials(memory + kPackBytes) {}
 
   /// The inbox must also hold what a two-shot folds of a slice: the stripes that meet it, with each
-  /// island's part rounded up. That takes more room only where many islands differ greatly in size.
+  /// island's part rounded up. That takes more room only among hundreds of ranks on unequal
+  /// islands.
   static std::size_t bytes(const plan::IslandMap& map) {
     const std::size_t stripe =
         plan::Partition::balanced(kSliceBytes * map.smallest(), map.largest()).longest;
