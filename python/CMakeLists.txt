@@ -1,5 +1,5 @@
 # Assembles the whole package in ${CMAKE_CURRENT_BINARY_DIR}/symmem. It holds its own copies of the
-# library, the command, and the sources that `import symmem.torch` compiles, so it can be imported in
+# library, the command, and the sources that `symmem.torch` compiles, so it can be imported in
 # place, moved, or packed as a wheel.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

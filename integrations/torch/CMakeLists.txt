@@ -7,7 +7,7 @@ if(SYMMEM_CUDA)
   add_dependencies(symmem_core symmem_torch_kernels)
 endif()
 
-# `import symmem.torch` compiles the adapter, against the PyTorch that is installed then. This target
+# `symmem.torch` compiles the adapter, against the PyTorch that is installed then. This target
 # only puts its sources into compile_commands.json, for clang-tidy and editors.
 
 execute_process(

@@ -39,8 +39,9 @@ def device(request: pytest.FixtureRequest) -> str:
 @pytest.fixture(scope="session", autouse=True)
 def _adapter() -> Iterator[None]:
     """Compiles here, so that no rank's deadline covers it."""
-    import symmem.torch  # noqa: F401
+    import symmem.torch
 
+    symmem.torch.load_adapter()
     yield
     for job in jobs.values():
         job.close()

@@ -35,7 +35,7 @@ def coalescing_manager(
     group: Any = None, device: torch.device | None = None, async_ops: bool = False
 ) -> Any:
     group = group or distributed_c10d._get_default_group()
-    if device and isinstance(group._get_backend(device), adapter.Backend):
+    if device and adapter.loaded and isinstance(group._get_backend(device), adapter.Backend):
         return batch(group, device, async_ops)
     return pytorchs_manager(group, device, async_ops)
 

@@ -50,4 +50,4 @@ def make_engine(name: str, store: Any, rank: int, size: int, seconds: float) -> 
 
 
 dist.Backend.register_backend("symmem", make_backend, extended_api=True, devices=["cpu", "cuda"])
-atexit.register(adapter.settle)
+atexit.register(lambda: adapter.loaded and adapter.settle())

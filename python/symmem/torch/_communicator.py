@@ -10,7 +10,9 @@ import torch
 import torch.distributed as dist
 from torch._library.effects import EffectType
 
-import symmem.torch._loader  # noqa: F401
+from symmem.torch._loader import load_adapter
+
+load_adapter()
 
 SUMMABLE = frozenset(
     {

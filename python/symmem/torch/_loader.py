@@ -8,8 +8,10 @@ import shlex
 import shutil
 import sys
 import sysconfig
+import threading
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 
@@ -95,8 +97,6 @@ def build_or_open(sources: dict[str, bytes], library: Path) -> ModuleType:
 
 
 def load() -> ModuleType:
-    if torch.__version__ < (2, 11):
-        raise ImportError(f"symmem.torch needs PyTorch 2.11 or later, not {torch.__version__}")
     sources = read_sources()
     library = cache_folder() / f"{digest(sources, FLAGS, torch.version.git_version)}.so"
     module = build_or_open(sources, library)
@@ -109,4 +109,33 @@ def load() -> ModuleType:
     return module
 
 
-adapter = load()
+class Adapter:
+    """The compiled module. It is loaded at its first use, since the router needs no compiler."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._module: ModuleType | None = None
+
+    @property
+    def loaded(self) -> bool:
+        return self._module is not None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Tools that inspect every global must not start a compiler.
+            raise AttributeError(name)
+        self.load()
+        return getattr(self._module, name)
+
+    def load(self) -> None:
+        with self._lock:
+            self._module = self._module or load()
+
+
+if torch.__version__ < (2, 11):
+    raise ImportError(f"symmem.torch needs PyTorch 2.11 or later, not {torch.__version__}")
+adapter = Adapter()
+
+
+def load_adapter() -> None:
+    """Compiles the adapter now, unless it is in the cache, and loads it."""
+    adapter.load()

@@ -2,6 +2,8 @@
 
 import torch
 
+from symmem.torch._loader import load_adapter
+
 
 def use_for_symmetric_memory(device: str | torch.device) -> None:
     """Has symmem serve `symm_mem.empty`, `rendezvous` and `torch.ops.symm_mem` on "cpu" or "cuda".
@@ -11,4 +13,5 @@ def use_for_symmetric_memory(device: str | torch.device) -> None:
     kind = str(device).strip().lower().partition(":")[0]
     if kind not in ("cpu", "cuda"):
         raise ValueError(f'symmem has symmetric memory on "cpu" and "cuda", not on {device!r}')
+    load_adapter()
     torch.ops.symmem._use_for_symmetric_memory(torch.device(kind))
