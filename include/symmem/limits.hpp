@@ -25,4 +25,11 @@ inline constexpr std::size_t kStagingBytes = std::size_t{12} << 20;
 /// One token's row in `Group::all_reduce_rms_norm`.
 inline constexpr std::size_t kMaxNormRowBytes = std::size_t{128} << 10;
 
+/// A `Router`'s experts, which also bounds the ranks times `RouterOptions::local_experts`.
+inline constexpr int kMaxExperts = 16384;
+inline constexpr int kMaxTopK = 32;
+
+/// The scales that one token brings to `Router::dispatch`.
+inline constexpr std::size_t kMaxScaleLength = 8191;
+
 }  // namespace symmem

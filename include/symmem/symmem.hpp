@@ -13,5 +13,6 @@
 #include <symmem/memory.hpp>
 #include <symmem/network.hpp>
 #include <symmem/options.hpp>
+#include <symmem/router.hpp>
 #include <symmem/span.hpp>
 #include <symmem/stream.hpp>

@@ -117,6 +117,10 @@ class Device {
 
   virtual bool is_capturing(StreamView stream) = 0;
 
+  /// Keeps `resource` as long as the graph that `stream` is capturing, if any, can run. It may be
+  /// destroyed on a thread of the driver's, and so must not call the device as it goes.
+  virtual void keep_for_graph(const std::shared_ptr<void>& /*resource*/, StreamView /*stream*/) {}
+
   /// Destroys `resource` once the work that symmem has queued so far is done. Never waits.
   virtual void retire(std::shared_ptr<void> resource) noexcept = 0;
 

@@ -84,6 +84,21 @@ bootstrap::Fault to_fault(const Incident& incident) {
     case Cause::refused:
       return {ErrorCode::invalid_argument,
               concat(call, ": the kernel's work returned false, although no wait had failed")};
+    case Cause::unknown_expert:
+      return {ErrorCode::invalid_argument,
+              concat(call, ": expert_ids[", second, "] is ", static_cast<std::int64_t>(first),
+                     ", an unknown expert")};
+    case Cause::too_many_rows:
+      return {ErrorCode::invalid_argument, concat(call, ": the route gives this rank ", first,
+                                                  " rows, but rows holds ", second)};
+    case Cause::route_mismatch:
+      return {ErrorCode::mismatch,
+              concat(call, ": this rank's route was resolved by call ", first,
+                     ", but that of rank ", peer, " by call ", second),
+              peer};
+    case Cause::bad_route:
+      return {ErrorCode::invalid_argument, concat(call, ": the storage holds no route of ", first,
+                                                  " tokens that this router has resolved")};
     case Cause::none:
     case Cause::group_failed: break;
   }

@@ -3,6 +3,7 @@
 #include <symmem/data_type.hpp>
 #include <symmem/error.hpp>
 #include <symmem/options.hpp>
+#include <symmem/router.hpp>
 
 namespace symmem {
 namespace {
@@ -83,6 +84,11 @@ constexpr Name<ScaleLayout> kScaleLayouts[] = {
     {"swizzled", ScaleLayout::swizzled},
 };
 
+constexpr Name<ExpertLayout> kExpertLayouts[] = {
+    {"by_expert", ExpertLayout::by_expert},
+    {"flat", ExpertLayout::flat},
+};
+
 constexpr Name<ErrorCode> kErrorCodes[] = {
     {"invalid_argument", ErrorCode::invalid_argument},
     {"unsupported", ErrorCode::unsupported},
@@ -102,6 +108,7 @@ std::string_view to_string(Algorithm algorithm) noexcept { return name_of(algori
 std::string_view to_string(Calls calls) noexcept { return name_of(calls, kCalls); }
 std::string_view to_string(ErrorCode code) noexcept { return name_of(code, kErrorCodes); }
 std::string_view to_string(ScaleLayout layout) noexcept { return name_of(layout, kScaleLayouts); }
+std::string_view to_string(ExpertLayout layout) noexcept { return name_of(layout, kExpertLayouts); }
 
 std::string_view to_string(Quantization quantization) noexcept {
   return name_of(quantization, kQuantizations);
@@ -125,6 +132,10 @@ Calls parse_calls(std::string_view text) { return value_of(text, kCalls, "a kind
 
 Quantization parse_quantization(std::string_view text) {
   return value_of(text, kQuantizations, "a quantization");
+}
+
+ExpertLayout parse_expert_layout(std::string_view text) {
+  return value_of(text, kExpertLayouts, "a layout of experts' rows");
 }
 
 ScaleLayout parse_scale_layout(std::string_view text) {

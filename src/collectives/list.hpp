@@ -20,6 +20,7 @@
   ROW(rms_norm)                         \
   ROW(exchange)                         \
   ROW(all_to_all_uneven)                \
+  ROW(experts)                          \
   ROW(send_recv)
 // clang-format on
 

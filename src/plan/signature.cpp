@@ -5,6 +5,7 @@
 #include <symmem/limits.hpp>
 
 #include "base/concat.hpp"
+#include "plan/router_detail.hpp"
 #include "plan/user_names.hpp"
 
 namespace symmem::plan {
@@ -28,6 +29,22 @@ std::string describe_norm(const Signature& signature) {
   return concat(signature.operation, "(", signature.count, " x ", signature.type, ", rows of ",
                 norm.row_length, output, norm.scaled ? ", scaled" : "", ", epsilon ",
                 exactly(std::bit_cast<float>(signature.tag)), ", ", signature.kernel, ")");
+}
+
+std::string describe_transfer(const Signature& signature) {
+  const auto transfer = RouterDetail::unpack(signature.detail);
+  std::string text = concat(signature.operation, "(router ", signature.tag);
+  if (signature.operation == Operation::receive) {
+    text += transfer.combines ? ", a combine" : ", a dispatch";
+  }
+  if (transfer.resolves) text += ", new route";
+  text += concat(", rows of ", signature.count, " x ", signature.type);
+  if (transfer.quantization != Quantization::none) text += concat(", to ", transfer.quantization);
+  if (transfer.scale_length != 0) {
+    text += concat(", scales of ", transfer.scale_length, " x ", transfer.scale_type);
+  }
+  if (transfer.weighted) text += transfer.combines ? ", values" : ", weights";
+  return concat(text, ", ", signature.kernel, ")");
 }
 
 }  // namespace
@@ -56,6 +73,13 @@ std::string_view to_string(Operation operation) noexcept {
     case Operation::all_to_all: return "all_to_all";
     case Operation::all_to_all_uneven: return "all_to_all_uneven";
     case Operation::user_collective: return "a user's collective";
+    case Operation::set_map: return "set_map";
+    case Operation::resolve: return "resolve";
+    case Operation::dispatch: return "dispatch";
+    case Operation::combine: return "combine";
+    case Operation::send_dispatch: return "send_dispatch";
+    case Operation::send_combine: return "send_combine";
+    case Operation::receive: return "receive";
   }
   return "an unknown operation";
 }
@@ -103,6 +127,13 @@ std::string describe(const Signature& signature) {
       const auto user = UserDetail::unpack(detail);
       return call(data, ", grid ", user.blocks, " x ", user.threads);
     }
+    case Operation::set_map: return concat(operation, "(router ", tag, ", digest ", detail, ")");
+    case Operation::resolve: return concat(operation, "(router ", tag, ")");
+    case Operation::dispatch:
+    case Operation::combine:
+    case Operation::send_dispatch:
+    case Operation::send_combine:
+    case Operation::receive: return describe_transfer(signature);
     case Operation::barrier: return concat(operation, tag != 0 ? concat("(tag ", tag, ")") : "");
     case Operation::user_kernel:
     case Operation::synchronize: break;

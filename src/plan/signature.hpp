@@ -37,6 +37,14 @@ enum class Operation : std::uint8_t {
   all_to_all,
   all_to_all_uneven,
   user_collective,
+  // A router's.
+  set_map,
+  resolve,
+  dispatch,
+  combine,
+  send_dispatch,
+  send_combine,
+  receive,
 };
 
 constexpr bool is_collective(Operation operation) { return operation >= Operation::barrier; }
@@ -55,14 +63,14 @@ struct Signature {
 
   /// Elements, as `describe` words it for each operation; or the channel.
   std::uint64_t count : kCountBits = 0;
-  /// The root, a packed `NormDetail` or `UserDetail`, a digest of uneven counts and offsets, or
-  /// `kHostCounts`.
+  /// The root, a packed `NormDetail`, `UserDetail` or `RouterDetail`, a digest of uneven counts and
+  /// offsets or of a map of experts, or `kHostCounts`.
   std::uint64_t detail : kDetailBits = 0;
   Operation operation = Operation::user_kernel;
   DataType type = DataType::uint8;
   ReduceOp op = ReduceOp::sum;
   KernelId kernel = KernelId::none;
-  /// The caller's tag, or the bits of a norm's epsilon.
+  /// The caller's tag, the bits of a norm's epsilon, or the number of a router.
   std::uint32_t tag = 0;
 
   [[nodiscard]] constexpr Algorithm algorithm() const { return algorithm_of(kernel); }

@@ -106,6 +106,11 @@ std::vector<int> Group::island() const {
   return ranks;
 }
 
+void Group::agree(std::string_view call, const std::function<void()>& step) {
+  const SetUpCall set_up(*this);
+  team().agree(call, step);
+}
+
 void Group::admit(const backend::Call& call) {
   require_healthy();
   if (is_collective(call.signature.operation)) {

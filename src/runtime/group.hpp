@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -122,6 +123,8 @@ class Group {
   [[nodiscard]] virtual bool has_left(int rank) const { return health_.gone(rank); }
 
   // Collective, and one at a time.
+  /// Succeeds if `call` is the same text on all ranks, and `step` throws on none.
+  virtual void agree(std::string_view call, const std::function<void()>& step);
   virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, const BufferOptions& options);
   virtual std::shared_ptr<Buffer> rendezvous(void* data, std::size_t bytes,
                                              const BufferOptions& options);

@@ -50,6 +50,12 @@ void SpanningGroup::begin_set_up() {
   engine_.run_collective({plan::kSetUp, device().create_stream()->view(), timeout()}, [] {});
 }
 
+void SpanningGroup::agree(std::string_view call, const std::function<void()>& step) {
+  const std::scoped_lock lock(setup_mutex_);
+  begin_set_up();
+  team_->agree(call, step);
+}
+
 template <class Make>
 std::shared_ptr<runtime::Buffer> SpanningGroup::make_buffer(const std::string& call,
                                                             const Make& make) {

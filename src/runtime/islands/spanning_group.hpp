@@ -33,6 +33,7 @@ class SpanningGroup final : public runtime::Group {
     return map_->island_of(rank) == map_->home() && island_.has_left(map_->place_of(rank));
   }
 
+  void agree(std::string_view call, const std::function<void()>& step) override;
   std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes,
                                             const BufferOptions& options) override;
   std::shared_ptr<runtime::Buffer> rendezvous(void* data, std::size_t bytes,

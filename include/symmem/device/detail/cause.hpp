@@ -19,6 +19,10 @@ enum class Cause : std::uint32_t {
   too_many_packets,  // The item; how many there is room for.
   bad_tile_unit,     // The unit; the largest that fits.
   refused,           // A kernel's work returned false, although no wait had.
+  unknown_expert,    // The id; its index among the route's ids.
+  too_many_rows,     // The rows that the route gives this rank; those that the operand holds.
+  route_mismatch,    // The numbers of the calls that resolved this rank's route, and the peer's.
+  bad_route,         // The tokens of a route that its storage does not hold.
   group_failed,      // The host knew first, so there is nothing to report.
 };
 

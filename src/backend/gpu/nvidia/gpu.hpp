@@ -80,6 +80,9 @@ class Gpu final : public Context {
   void require_no_capture(std::string_view what) override;
   bool is_capturing(StreamView stream) override;
 
+  // graph_keeper.cpp
+  void keep_for_graph(const std::shared_ptr<void>& resource, StreamView stream) override;
+
   // For the rest of the back end.
   [[nodiscard]] Process& process() const noexcept { return process_; }
   [[nodiscard]] const Driver& driver() const noexcept { return driver_; }

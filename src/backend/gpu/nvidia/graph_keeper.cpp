@@ -22,7 +22,25 @@ void attach(const Driver& driver, CUgraph graph, const Reference& resources) {
   outcome.check();
 }
 
+/// The id of the stream's capture, and its graph.
+std::pair<cuuint64_t, CUgraph> capture_of(const Driver& driver, StreamView stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t capture = 0;
+  CUgraph graph = nullptr;
+  driver.cuStreamGetCaptureInfo(stream.native(), &status, &capture, &graph, nullptr, nullptr,
+                                nullptr);
+  require(status == CU_STREAM_CAPTURE_STATUS_ACTIVE, "the stream's capture has been invalidated");
+  return {capture, graph};
+}
+
 }  // namespace
+
+void Gpu::keep_for_graph(const std::shared_ptr<void>& resource, StreamView stream) {
+  if (!is_capturing(stream)) return;
+  const auto scope = enter(stream);
+  attach(driver_, capture_of(driver_, stream).second,
+         std::make_shared<GraphKeeper::Resources>(GraphKeeper::Resources{resource}));
+}
 
 GraphKeeper::~GraphKeeper() {
   for (const auto& [capture, weak] : graphs_) {
@@ -32,13 +50,7 @@ GraphKeeper::~GraphKeeper() {
 
 Reference GraphKeeper::resources_of(StreamView stream) {
   const auto scope = gpu_.enter(stream);
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuuint64_t capture = 0;
-  CUgraph graph = nullptr;
-  gpu_.driver().cuStreamGetCaptureInfo(stream.native(), &status, &capture, &graph, nullptr, nullptr,
-                                       nullptr);
-  require(status == CU_STREAM_CAPTURE_STATUS_ACTIVE, "the stream's capture has been invalidated");
-
+  const auto [capture, graph] = capture_of(gpu_.driver(), stream);
   Reference resources = graphs_[capture].lock();
   if (!resources) {
     resources = std::make_shared<Resources>();

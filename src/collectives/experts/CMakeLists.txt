@@ -1,0 +1,1 @@
+target_sources(symmem_objects PRIVATE call.cpp expert_map.cpp host.cpp islands.cpp kernels.cpp router.cpp)
