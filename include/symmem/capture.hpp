@@ -39,8 +39,8 @@ class SYMMEM_API CaptureScope {
   ~CaptureScope();
 
   /// A set-up call, so it is collective. It waits for the device, since a replay may be queued, and
-  /// so no capture may be under way there, and no other thread may launch these graphs. If it
-  /// throws, they stay staged, or the group has failed.
+  /// so no capture may be under way there, but other threads may replay the graphs. If it
+  /// throws, they may stay staged, or the group has failed.
   CaptureReport end();
 
  private:

@@ -5,6 +5,7 @@
 #include <span>
 
 #include <symmem/capture.hpp>
+#include <symmem/handle.hpp>
 #include <symmem/operand.hpp>
 
 #include "backend/call.hpp"
@@ -30,7 +31,8 @@ class CapturedOperands {
   virtual void record(const Call& call, std::span<Operand> operands) = 0;
 
   /// Collective. Fails `health` if it leaves the ranks at odds over an operand.
-  virtual CaptureReport share(bootstrap::Team& team, bootstrap::Health& health) = 0;
+  virtual CaptureReport share(bootstrap::Team& team, bootstrap::Health& health,
+                              const GroupHandle& group) = 0;
 
   /// Takes the place of `share` on this rank, and makes the peers' throw `aborted`.
   virtual void abandon(bootstrap::Team& team) = 0;

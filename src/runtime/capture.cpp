@@ -43,7 +43,7 @@ CaptureReport Group::end_capture_scope() {
   backend::CapturedOperands* operands = leave_capture_scope();
   if (operands == nullptr) return {};
   const SetUpCall set_up(*this);
-  CaptureReport report = operands->share(team(), health_);
+  CaptureReport report = operands->share(team(), health_, engine().handle());
   log(settings(), LogLevel::setup, member(), ": a capture scope shares ", report.shared,
       " operands and stages ", report.staged, report.staged != 0 ? ": " : "", report.reason);
   return report;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -18,12 +19,14 @@
 namespace symmem::test {
 namespace {
 
+std::byte* workspace_of(Group& group) {
+  return reinterpret_cast<std::byte*>(runtime::Group::of(group).engine().handle().internal.state);
+}
+
 /// Collective. Whether `run`, which waits for its calls, wrote to any rank's staging.
 bool uses_staging(Rank& rank, Group& group, const std::function<void()>& run) {
   constexpr std::uint8_t kMark = 0x5A;
-  auto* staging =
-      reinterpret_cast<std::byte*>(runtime::Group::of(group).engine().handle().internal.state) +
-      offsetof(detail::Workspace, staging);
+  std::byte* staging = workspace_of(group) + offsetof(detail::Workspace, staging);
   std::vector<std::uint8_t> found(sizeof(detail::Workspace::staging));
   rank.meet();
   rank.device().fill(staging, kMark, found.size(), rank.stream());
@@ -149,6 +152,54 @@ RANK_TEST(CudaCapture, MayEndWhileReplaysAreQueued) {
     EXPECT_TRUE(bench.check());
     rank.meet();
   }
+}
+
+RANK_TEST(CudaCapture, MayEndWhileAnotherThreadReplays) {
+  if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
+  Bench& bench = bench_of(rank);
+  const std::array cases{
+      Case{.kernel = "two_shot_bulk", .count = 200'000, .placement = Placement::ordinary}};
+  for (std::size_t round = 0; round < effort(8); ++round) {
+    bench.prepare(cases);
+    CaptureScope scope(bench.group());
+    const Graph graph(rank, rank.stream(), [&] {
+      for (int call = 0; call < 20; ++call) bench.issue(0);
+    });
+    std::atomic<bool> ended = false;
+    std::jthread replays([&] {
+      rank.device().select();
+      // The ranks stop after the same replay.
+      while (std::ranges::min(rank.gather(ended ? 1 : 0)) == 0) {
+        graph.replay();
+        if (error_of([&] { bench.group().synchronize(rank.stream()); })) ended = true;
+      }
+    });
+    EXPECT_FALSE(error_of([&] { return scope.end(); }));
+    ended = true;
+    replays.join();
+    ASSERT_TRUE(bench.check());
+    rank.meet();
+  }
+}
+
+// One rank is put back to where it has filled its rows, but has yet to tell its kernels so.
+RANK_TEST(CudaCapture, StagesUntilEveryRankHasEndedTheScope) {
+  if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (rank.size() == 1) GTEST_SKIP() << "it needs a peer";
+  Bench& bench = bench_of(rank);
+  std::vector<Case> cases = every_kernel(bench.group(), 96 * kKiB, Placement::ordinary);
+  std::erase_if(cases, std::not_fn(avoids_staging));
+  bench.prepare(cases);
+  CaptureScope scope(bench.group());
+  const Graph graph(rank, rank.stream(), [&] { bench.issue_all(); });
+  scope.end();
+
+  if (rank.index() == 1) {
+    rank.device().fill(workspace_of(bench.group()) + offsetof(detail::Workspace, ended_scope), 0,
+                       sizeof(detail::Workspace::ended_scope), rank.stream());
+  }
+  EXPECT_TRUE(uses_staging(rank, bench.group(), [&] { check_replay(bench, cases, graph); }));
 }
 
 RANK_TEST(CudaCapture, CannotEndInsideACapture) {

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <thread>
 
+#include <symmem/device/detail/workspace.hpp>
+
 #include "backend/gpu/nvidia/driver_resources.hpp"
 #include "driver/cluster.hpp"
 #include "driver/graph.hpp"
@@ -39,7 +41,9 @@ class RecordedHealth final : public bootstrap::Health {
 /// One rank of a group.
 class Recorder {
  public:
-  explicit Recorder(Member& member) : member_(member), memory_(member.gpu) {}
+  explicit Recorder(Member& member) : member_(member), memory_(member.gpu) {
+    workspace().ended_scope = 0;
+  }
 
   std::byte* allocate(std::size_t bytes, MemoryKind kind = MemoryKind::device,
                       const AllocateOptions& options = {}) {
@@ -73,14 +77,24 @@ class Recorder {
     return operand;
   }
 
-  CaptureReport share() { return operands().share(member_.team, health); }
+  CaptureReport share() {
+    GroupHandle group{};
+    group.internal.state = &workspace().state;
+    return operands().share(member_.team, health, group);
+  }
+
   void abandon() { operands().abandon(member_.team); }
   void leave() { mapper_.reset(); }
+
+  /// The word in which kernels learn of a scope's end.
+  [[nodiscard]] const std::uint32_t& ended_scope() const { return workspace().ended_scope; }
 
   /// Collective. Whether the kernels would use the operand in place. They must agree, and each must
   /// then see what the others store in theirs.
   [[nodiscard]] bool is_in_place(const Operand& operand, std::size_t bytes) const {
-    const auto numbers = member_.team.gather_values("header", [&] { return operand.buffer; });
+    const bool early = operand.buffer >> detail::kScopeShift > ended_scope();
+    const auto numbers =
+        member_.team.gather_values("header", [&] { return early ? 0 : operand.buffer; });
     backend::Window window;
     for (int peer = 0; peer < member_.size; ++peer) {
       const bool same = operand.buffer != 0 && numbers[peer] == operand.buffer;
@@ -104,7 +118,13 @@ class Recorder {
     return dynamic_cast<backend::GraphMapper&>(*mapper_).captured_operands();
   }
 
+  [[nodiscard]] detail::Workspace& workspace() const {
+    return *reinterpret_cast<detail::Workspace*>(workspace_->data);
+  }
+
   Member& member_;
+  std::shared_ptr<backend::Allocation> workspace_ =
+      member_.gpu.allocate(offsetof(detail::Workspace, cursors), MemoryKind::managed, {});
   gpu::DriverResources memory_;
   std::unique_ptr<backend::Mapper> mapper_ = member_.make_mapper();
   std::shared_ptr<backend::Stream> stream_ = member_.gpu.create_stream();
@@ -233,25 +253,23 @@ TEST(CapturedOperands, AreStagedBesideAnotherGraphsOrAnEagerCalls) {
   });
 }
 
-TEST(CapturedOperands, AreNotFilledInWhileAnyRankMayBeReplaying) {
-  Cluster(process_per_gpu(2)).run([](Member& member) {
+// A replay from another thread may start just before the rows are filled, and find them null.
+TEST(CapturedOperands, ArePublishedOnlyOnceTheKernelsThatSawNoRowsHaveEnded) {
+  Cluster(process_per_gpu(1)).run([](Member& member) {
     Recorder recorder(member);
     std::byte* data = recorder.allocate(kBytes);
     Operand operand;
     const Graph graph = recorder.capture([&] { operand = recorder.call(data, kBytes); });
-    const auto rows = member.team.gather_values("rows", [&] { return operand.copies; });
-    std::jthread replay;
-    if (member.rank == 1) {
-      replay = std::jthread([&, running = substitute::spin(recorder.stream().native())]() mutable {
-        std::this_thread::sleep_for(std::chrono::milliseconds(300));
-        for (std::byte* const* row : rows) EXPECT_EQ(row[0], nullptr);
-        running.reset();
-      });
-    }
+    bool waited_between = false;
+    substitute::sabotage([&](std::string_view call, int) {
+      waited_between |=
+          call == "cuCtxSynchronize" && operand.copies[0] != nullptr && recorder.ended_scope() == 0;
+      return CUDA_SUCCESS;
+    });
     recorder.share();
-    for (std::byte* const* row : rows) EXPECT_NE(row[0], nullptr) << "a rank returned too soon";
-    if (replay.joinable()) replay.join();
-    member.meet();
+    substitute::sabotage({});
+    EXPECT_TRUE(waited_between);
+    EXPECT_TRUE(recorder.is_in_place(operand, kBytes));
   });
 }
 
@@ -388,7 +406,7 @@ bool fail_nth_call(int nth) {
     });
     is_victim = member.rank == 1;
     CaptureReport report;
-    error_of([&] { report = recorder.share(); });
+    const auto error = error_of([&] { report = recorder.share(); });
     is_victim = false;
 
     SCOPED_TRACE(testing::Message() << "call " << nth);
@@ -398,7 +416,9 @@ bool fail_nth_call(int nth) {
     if (faults[0] != 0) return;
     const auto in_place = std::ranges::count_if(
         operands, [&](const Operand& operand) { return recorder.is_in_place(operand, kBytes); });
-    EXPECT_EQ(report.shared, in_place);
+    if (!error) {
+      EXPECT_EQ(report.shared, in_place);
+    }
   });
   return !failed.empty();
 }

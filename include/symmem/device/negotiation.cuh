@@ -1,5 +1,10 @@
 // Operand negotiation: the headers say where each rank keeps its operands, and so whether peers can
 // use them in place. Every block waits for all the headers, which serves as the entry barrier.
+//
+// A capture scope fills its operands' `copies` while calls may be running, so ranks, and blocks of
+// one rank, may find them filled or not. The headers settle that too, since all blocks of all ranks
+// see the same: one whose sender has yet to end the scope calls the operand early, and all stage
+// it.
 #pragma once
 
 #include <cstddef>
@@ -33,7 +38,9 @@ class Negotiation {
 #pragma unroll
     for (int index = 0; index < kOperands; ++index) {
       const Operand& operand = mine[index];
-      header_.words[2 * index] = operand.buffer * kPhases + low_bits(operand.data) % kPhases;
+      const bool early = operand.buffer >> detail::kScopeShift > Session::board().ended_scope;
+      header_.words[2 * index] =
+          (operand.buffer * kPhases + low_bits(operand.data) % kPhases) | (early ? kEarly : 0);
       header_.words[2 * index + 1] = operand.offset;
     }
 #pragma unroll
@@ -51,7 +58,18 @@ class Negotiation {
 
   /// Waits for every rank's header, and synchronises the block. False as `receive_header` is.
   [[nodiscard]] __device__ __forceinline__ bool receive() {
-    if (!Block::all(session_.receive_header(header_))) return false;
+    const bool arrived = session_.receive_header(header_);
+    std::uint64_t places = 0;
+#pragma unroll
+    for (int index = 0; index < kOperands; ++index) places |= header_.words[2 * index];
+    if (!session_.holds_for_all_ranks(arrived && places < kEarly)) [[unlikely]] {
+      if (!Block::all(arrived)) return false;
+#pragma unroll
+      for (int index = 0; index < kOperands; ++index) {
+        if (!session_.holds_for_all_ranks(header_.words[2 * index] < kEarly))
+          copies_[index] = nullptr;
+      }
+    }
     session_.release_stream();
     return true;
   }
@@ -75,6 +93,7 @@ class Negotiation {
 
  private:
   static constexpr unsigned kPhases = arch::kSectorBytes;
+  static constexpr std::uint64_t kEarly = std::uint64_t{1} << 63;
 
   const Session& session_;
   Header<2 * kOperands + kExtra> header_;

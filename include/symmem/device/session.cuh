@@ -49,8 +49,10 @@ class Session {
   /// Every thread of every block constructs it. Synchronises the block.
   __device__ explicit Session(const GroupHandle& group) : group_(group) {
     if (peer() == 0) {  // The last warp has the least data to fetch meanwhile.
+      const std::uint32_t scope = detail::workspace(group).ended_scope;
       board().takes_over = false;
       board().epoch = draw_epoch(group);
+      board().ended_scope = scope;
     }
     __syncthreads();
     epoch_ = board().epoch;
@@ -229,6 +231,9 @@ class Session {
   [[nodiscard]] __device__ const GroupHandle& group() const { return group_; }
 
  private:
+  template <int kOperands, int kExtra>
+  friend class Negotiation;
+
   using Remainder = detail::Remainder;
   using Scheduler = detail::Scheduler;
 
@@ -237,7 +242,8 @@ class Session {
     std::uint64_t epoch;
     unsigned block;
     Remainder remainder;
-    bool takes_over;  // The leader must look at the other logical blocks. It stays set.
+    bool takes_over;            // The leader must look at the other logical blocks. It stays set.
+    std::uint32_t ended_scope;  // For `Negotiation`: the one value that this block goes by.
   };
 
   __device__ static Board& board() {

@@ -8,16 +8,18 @@
 //     offer    each waits for its device, and lists the operands that it could share
 //     map      each maps the operands that all have offered, and lists those that it could not
 //     fill     each writes the rows of the rest
+//     publish  each waits for the kernels that may have found them null, and tells later kernels
 //
-// All ranks must find a row filled, or all null. So no replay is running while rows are written,
-// and no rank returns before all have written theirs. A buffer's number names the scope, the call
-// and the operand, and is never used again. So ranks that replay different graphs, or a graph
-// beside an eager call, name different buffers, and stage.
+// Other threads may replay the graphs all the while: kernels ignore the rows until every rank's
+// header says that it has published the scope (negotiation.cuh). A buffer's number names the scope,
+// the call and the operand, and is never used again. So ranks that replay different graphs, or a
+// graph beside an eager call, name different buffers, and stage.
 #include "backend/gpu/nvidia/captured_operands.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -26,6 +28,7 @@
 
 #include <symmem/arithmetic.hpp>
 #include <symmem/collective.hpp>
+#include <symmem/device/detail/workspace.hpp>
 #include "backend/gpu/nvidia/graph_keeper.hpp"
 #include "backend/gpu/nvidia/shared_ranges.hpp"
 #include "base/fail.hpp"
@@ -71,7 +74,7 @@ struct Summary {
 
   /// For an operand of the latest call.
   [[nodiscard]] std::uint64_t buffer(std::size_t operand) const {
-    return scope << 32 | (calls * kMaxSpans + operand);
+    return scope << detail::kScopeShift | (calls * kMaxSpans + operand);
   }
 
   friend bool operator==(const Summary&, const Summary&) = default;
@@ -152,6 +155,15 @@ class Sharing {
         gpu_.upload(memory->data, static_cast<const void*>(rows.data()),
                     rows.size() * sizeof(std::byte*));
       }
+    });
+  }
+
+  void publish(const GroupHandle& group) {
+    team_.agree(kEnd, [&] {
+      await_replays();
+      const auto number = static_cast<std::uint32_t>(scope_.summary.scope);
+      auto* workspace = reinterpret_cast<std::byte*>(group.internal.state);
+      gpu_.upload(workspace + offsetof(detail::Workspace, ended_scope), &number, sizeof(number));
     });
     scope_.report.shared = operands_.size();
   }
@@ -240,7 +252,8 @@ class CapturedOperands final : public backend::CapturedOperands {
     }
   }
 
-  CaptureReport share(bootstrap::Team& team, bootstrap::Health& health) override {
+  CaptureReport share(bootstrap::Team& team, bootstrap::Health& health,
+                      const GroupHandle& group) override {
     Scope scope = end_scope();
     const std::vector<Summary> summaries = team.gather_values(kEnd, [&] { return scope.summary; });
     catch_up(std::ranges::max(summaries, {}, &Summary::scope).scope);
@@ -262,6 +275,7 @@ class CapturedOperands final : public backend::CapturedOperands {
     } catch (const Error& error) {
       throw health.fail({error.code(), concat(kEnd, ": ", error.what()), error.peer()});
     }
+    sharing.publish(group);
     return scope.report;
   }
 
