@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <symmem/text.hpp>
+
 #include "bench/testbed.hpp"
 #include "bench/workloads.hpp"
 
@@ -55,7 +57,9 @@ inline AnySpan operand(Testbed& testbed, Region region, AnySpan in_place) {
 inline Inputs inputs_for(Testbed& testbed) {
   const Request& request = testbed.request();
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread sets it.
-  const bool may_choose_multicast = std::getenv("SYMMEM_SAME_BITS") != nullptr;
+  const char* same_bits = std::getenv("SYMMEM_SAME_BITS");
+  const bool may_choose_multicast =
+      same_bits != nullptr && *same_bits != '\0' && !parse_switch(same_bits);
   return {.type = request.type,
           .op = request.op,
           .ranks = testbed.group().size(),

@@ -19,7 +19,7 @@ bool has_room(const KernelInfo& kernel, const Operation& operation, const Reques
   // It is also for one row. Each of the norm's begins a new run of packets.
   const std::size_t row = request.hidden * size_of(request.type);
   if (operation.takes(kNorm) && bytes > row)
-    bytes = bytes / row * round_up(row, device::run_bytes(sizeof(std::uint64_t)));
+    bytes = device::padded_bytes(row, bytes / row, sizeof(std::uint64_t));
   return bytes <= kernel.max_bytes;
 }
 

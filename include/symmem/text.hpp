@@ -18,6 +18,9 @@ SYMMEM_API std::size_t parse_size(std::string_view text);
 /// `30`, `30s`, `500ms`, `2 min`, `1h`. A bare number is seconds.
 SYMMEM_API Timeout parse_duration(std::string_view text);
 
+/// `1`, `on`, `true`, `yes` and their opposites.
+SYMMEM_API bool parse_switch(std::string_view text);
+
 SYMMEM_API std::int64_t parse_integer(std::string_view text, std::int64_t lowest,
                                       std::int64_t highest);
 

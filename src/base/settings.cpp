@@ -5,9 +5,10 @@
 #include <string_view>
 #include <utility>
 
+#include <symmem/text.hpp>
+
 #include "base/fail.hpp"
 #include "base/names.hpp"
-#include "base/parse.hpp"
 #include "base/text.hpp"
 
 namespace symmem {

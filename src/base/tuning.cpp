@@ -11,10 +11,10 @@
 #include <utility>
 
 #include <symmem/limits.hpp>
+#include <symmem/text.hpp>
 
 #include "base/fail.hpp"
 #include "base/names.hpp"
-#include "base/parse.hpp"
 #include "base/text.hpp"
 
 namespace symmem {

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include <symmem/text.hpp>
+
 #include "base/concat.hpp"
-#include "base/parse.hpp"
 #include "base/settings.hpp"
 
 namespace symmem::bootstrap {

@@ -120,7 +120,8 @@ KernelId select_forced(const KernelTable& table, const Target& target, const Que
 bool can_run(const Target& target, KernelId kernel, const Sizes& sizes) {
   if (!is_ll(kernel)) return true;
   if (kernel == KernelId::one_shot_ll) return ll_fits(target.ranks, sizes.piece, sizes.rows, false);
-  const auto slices = Partition::balanced(padded_bytes(sizes.piece, sizes.rows), target.ranks);
+  const auto slices =
+      Partition::balanced(device::padded_bytes(sizes.piece, sizes.rows), target.ranks);
   return ll_fits(target.ranks, slices.longest, 1, true);
 }
 

@@ -11,6 +11,7 @@
 
 #include <symmem/options.hpp>
 
+#include "base/common_floats.hpp"
 #include "plan/kernel_id.hpp"
 #include "plan/signature.hpp"
 #include "plan/target.hpp"
@@ -102,8 +103,7 @@ inline KernelId select_kernel(const KernelTable& table, const Target& target, co
 bool can_run(const Target& target, KernelId kernel, const Sizes& sizes);
 
 constexpr bool switch_can_reduce(DataType type, ReduceOp op) {
-  return op == ReduceOp::sum &&
-         (type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16);
+  return op == ReduceOp::sum && is_common_float(type);
 }
 
 /// As `Group::kernels` gives them.
@@ -116,6 +116,14 @@ inline bool wants_two_shot(const Target& target, const Query& query) {
   if (query.algorithm != Algorithm::automatic) return query.algorithm == Algorithm::two_shot;
   const bool norm = query.operation == Operation::all_reduce_rms_norm;
   return query.sizes.piece > (norm ? target.thresholds.one_shot_norm : target.thresholds.one_shot);
+}
+
+/// Whether a sum that would be `two_shot_bulk` is left to the switch. Of n bytes on W ranks, that
+/// kernel takes 2n(W - 1)/W over each GPU's links, and the switch n + n/W in as many crossings,
+/// which is less from 4 ranks on.
+inline bool gains_by_multicast(const Target& target, const Query& query) {
+  return target.multicast && target.ranks >= 4 && query.algorithm == Algorithm::automatic &&
+         switch_can_reduce(query.type, query.op);
 }
 
 /// The LL kernel while it has room and the thresholds favour it, and otherwise the bulk one.

@@ -14,9 +14,4 @@ constexpr bool ll_fits(int ranks, std::size_t slice_bytes, std::size_t rows, boo
          device::most_packet_items(ranks, kWidestWord, two_shot ? 2 : 1);
 }
 
-/// The length of rows that each begin a new run of packets.
-constexpr std::size_t padded_bytes(std::size_t row_bytes, std::size_t rows) {
-  return rows == 1 ? row_bytes : round_up(row_bytes, device::run_bytes(4)) * rows;
-}
-
 }  // namespace symmem::plan

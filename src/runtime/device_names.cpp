@@ -6,10 +6,10 @@
 #include <string>
 
 #include <symmem/device.hpp>
+#include <symmem/text.hpp>
 
 #include "backend/device.hpp"
 #include "base/fail.hpp"
-#include "base/parse.hpp"
 #include "base/text.hpp"
 #include "bootstrap/launcher.hpp"
 

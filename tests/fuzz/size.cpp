@@ -5,8 +5,9 @@
 #include <cstdlib>
 #include <string>
 
+#include <symmem/text.hpp>
+
 #include "base/checked.hpp"
-#include "base/parse.hpp"
 
 namespace {
 

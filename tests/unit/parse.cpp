@@ -1,4 +1,4 @@
-#include "base/parse.hpp"
+#include <symmem/text.hpp>
 
 #include <gtest/gtest.h>
 

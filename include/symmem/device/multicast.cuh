@@ -72,8 +72,11 @@ struct MulticastBarrier : SessionBarrier {
     return arrived;
   }
 
- private:
-  using SessionBarrier::arrive_and_wait;  // It would skip the fence.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): that would skip the fence.
+  [[nodiscard]] __device__ bool arrive_and_wait(std::memory_order order) {
+    arrive(order);
+    return wait(order);
+  }
 };
 
 /// How a block's outboxes hold a tile of every piece, each in a cell of whole cache lines.

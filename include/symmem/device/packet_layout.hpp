@@ -24,6 +24,12 @@ SYMMEM_HOST_DEVICE constexpr std::size_t packet_items(std::size_t bytes, unsigne
   return divide_up(bytes, run_bytes(word_bytes)) * arch::kWarpSize;
 }
 
+/// The length of rows that each begin a new run.
+SYMMEM_HOST_DEVICE constexpr std::size_t padded_bytes(std::size_t row_bytes, std::size_t rows,
+                                                      unsigned word_bytes = 4) {
+  return rows == 1 ? row_bytes : round_up(row_bytes, run_bytes(word_bytes)) * rows;
+}
+
 /// The most items that a call can send each of `ranks`, in each of its `phases`.
 SYMMEM_HOST_DEVICE constexpr std::size_t most_packet_items(int ranks, unsigned word_bytes,
                                                            unsigned phases = 1) {

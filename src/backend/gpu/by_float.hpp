@@ -4,7 +4,7 @@
 
 namespace symmem::gpu {
 
-/// A value for each of fp32, fp16 and bf16.
+/// A value for each type that `is_common_float`.
 template <class Value>
 class ByFloat {
  public:
@@ -12,10 +12,6 @@ class ByFloat {
   template <class Make>
   explicit ByFloat(Make make)
       : float32_(make(float{})), float16_(make(Float16{})), bfloat16_(make(BFloat16{})) {}
-
-  static bool has(DataType type) {
-    return type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16;
-  }
 
   const Value& operator[](DataType type) const {
     if (type == DataType::float32) return float32_;

@@ -25,13 +25,6 @@ constexpr plan::KernelRow kRows[] = {
      .islands = {one_shot_packed}},
 };
 
-/// Of n bytes on W ranks, a bulk all-reduce takes 2n(W - 1)/W over each GPU's links, and the switch
-/// n + n/W in as many crossings. That is less from 4 ranks on. A reduce-scatter would take more.
-bool gains_by_multicast(const plan::Target& target, const plan::Query& query) {
-  return target.multicast && target.ranks >= 4 && query.operation == plan::Operation::all_reduce &&
-         query.algorithm == Algorithm::automatic && plan::switch_can_reduce(query.type, query.op);
-}
-
 plan::KernelId choose(const plan::Target& target, const plan::Query& query) {
   const bool scatters = query.operation == plan::Operation::reduce_scatter;
   const bool two_shot = !scatters && wants_two_shot(target, query);
@@ -45,7 +38,9 @@ plan::KernelId choose(const plan::Target& target, const plan::Query& query) {
   if (query.algorithm == Algorithm::multicast) return multicast;
   if (two_shot) {
     const plan::KernelId kernel = two_shot_on_gpu(target, query.sizes);
-    return kernel == two_shot_bulk && gains_by_multicast(target, query) ? multicast : kernel;
+    const bool spreads = query.operation == plan::Operation::all_reduce;
+    return kernel == two_shot_bulk && spreads && gains_by_multicast(target, query) ? multicast
+                                                                                   : kernel;
   }
   return one_shot_on_gpu(target, query.sizes, scatters ? plan::Piece::share : plan::Piece::whole);
 }

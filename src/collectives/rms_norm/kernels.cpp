@@ -1,9 +1,10 @@
 // The kernels of the fused norm, and the choice among them.
 #include <optional>
 
+#include <symmem/device/packet_layout.hpp>
+
 #include "collectives/list.hpp"
 #include "plan/kernel_table.hpp"
-#include "plan/ll_capacity.hpp"
 
 namespace symmem::rms_norm {
 namespace {
@@ -26,7 +27,7 @@ constexpr std::size_t kMostPacketBytes = 288 * kKiB;
 std::optional<plan::KernelId> choose_packets(const plan::Target& target, const plan::Query& query) {
   const plan::Query sum{plan::Operation::all_reduce,
                         query.algorithm,
-                        {plan::padded_bytes(query.sizes.piece, query.sizes.rows)}};
+                        {device::padded_bytes(query.sizes.piece, query.sizes.rows)}};
   if (sum.sizes.piece > kMostPacketBytes) return {};
   const plan::KernelId kernel = wants_two_shot(target, sum)
                                     ? two_shot_on_gpu(target, sum.sizes)

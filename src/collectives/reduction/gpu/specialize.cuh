@@ -9,6 +9,7 @@
 #include <symmem/device/reduction.cuh>
 
 #include "backend/gpu/by_float.hpp"
+#include "base/common_floats.hpp"
 #include "collectives/reduction/gpu/protocols.hpp"
 
 namespace symmem::reduction {
@@ -50,7 +51,7 @@ Protocol specialize_reduction(const gpu::Launcher& launcher) {
   return [=, narrow = Instance<Narrow, kMost>::load(launcher),
           wide = Instance<Wide, kMost>::load(launcher)](const backend::Collective& call,
                                                         const plan::Reduction& plan) {
-    if (gpu::ByFloat<Protocol>::has(plan.type)) {
+    if (is_common_float(plan.type)) {
       const bool adds = plan.op == ReduceOp::sum || plan.op == ReduceOp::avg;
       (adds ? sums : others)[plan.type](call, plan);
     } else {
