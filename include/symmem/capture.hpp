@@ -38,6 +38,11 @@ class SYMMEM_API CaptureScope {
   /// `aborted`. If the peers do not leave their scopes within five seconds, the group fails.
   ~CaptureScope();
 
+  /// Local. Promises that virtual memory (`cuMemMap`) within this range stays mapped as it is, for
+  /// as long as a graph of this scope may use it. Other virtual memory of the program's is staged,
+  /// since peers could not tell if it were mapped anew.
+  void add_heap(const void* data, std::size_t bytes);
+
   /// A set-up call, so it is collective. It waits for the device, since a replay may be queued, and
   /// so no capture may be under way there, but other threads may replay the graphs. If it
   /// throws, they may stay staged, or the group has failed.

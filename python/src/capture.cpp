@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,11 @@ class Scope {
     });
   }
 
+  void add_heap(std::uintptr_t address, std::size_t size) {
+    if (!open_) reject("this capture scope is not open");
+    open_->add_heap(reinterpret_cast<const void*>(address), size);
+  }
+
   [[nodiscard]] std::size_t shared() const { return report_.shared; }
   [[nodiscard]] std::size_t staged() const { return report_.staged; }
 
@@ -56,6 +62,9 @@ void bind_capture(nb::module_& module, nb::class_<Membership>& group) {
              return nb::borrow(self.h);
            })
       .def("__exit__", &Scope::exit, "exception_type"_a.none(), "exception"_a)
+      .def("add_heap", &Scope::add_heap, "address"_a, "size"_a,
+           "Promises that virtual memory in this range stays mapped as it is while the graphs may "
+           "use it, so that it can be shared.")
       .def_prop_ro("shared", &Scope::shared,
                    "Once it has ended: the ordinary operands that peers use in place.")
       .def_prop_ro("staged", &Scope::staged, "Those that go through staging instead.")

@@ -21,14 +21,15 @@ class CapturedOperands {
  public:
   virtual ~CapturedOperands() = default;
 
-  /// Ordinary memory that peers could safely use in place. Its `offset`, which means nothing
-  /// outside a buffer, holds its size until `record` sees it. `as_ordinary` thus withdraws it.
-  static Operand candidate(std::byte* data, std::size_t bytes) { return {data, 0, bytes}; }
-
   /// Local. Takes all the operands of a call whose kernel negotiates them, in the same order on
-  /// every rank. If a graph is capturing the call, each candidate becomes an operand that `share`
-  /// can make symmetric. Otherwise it becomes a plain ordinary one.
-  virtual void record(const Call& call, std::span<Operand> operands) = 0;
+  /// every rank. `offered` has the bytes of each that peers could safely use in place, or 0. If a
+  /// graph is capturing the call, the ordinary ones among those become operands that `share` can
+  /// make symmetric.
+  virtual void record(const Call& call, std::span<Operand> operands,
+                      std::span<const std::size_t> offered) = 0;
+
+  /// Local. As `CaptureScope::add_heap`.
+  virtual void add_heap(const void* data, std::size_t bytes) = 0;
 
   /// Collective. Fails `health` if it leaves the ranks at odds over an operand.
   virtual CaptureReport share(bootstrap::Team& team, bootstrap::Health& health,

@@ -2,11 +2,14 @@
 #include <symmem/capture.hpp>
 
 #include <chrono>
+#include <cstdint>
 #include <future>
+#include <limits>
 #include <thread>
 #include <utility>
 
 #include "backend/captured_operands.hpp"
+#include "base/checked.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "os/exit.hpp"
@@ -87,6 +90,14 @@ CaptureScope::~CaptureScope() {
     runtime::Group::of(*group_).abandon_capture_scope();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a forked child, or a fault.
   }
+}
+
+void CaptureScope::add_heap(const void* data, std::size_t bytes) {
+  if (!group_) fail(ErrorCode::invalid_argument, "this capture scope has ended already");
+  require(bytes <= std::numeric_limits<std::uintptr_t>::max() - address_of(data), "a heap of ",
+          bytes, " bytes runs past the end of the address space");
+  backend::CapturedOperands* operands = runtime::Group::of(*group_).captured_operands();
+  if (operands != nullptr) operands->add_heap(data, bytes);
 }
 
 CaptureReport CaptureScope::end() {

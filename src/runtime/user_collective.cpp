@@ -98,6 +98,7 @@ class UserOperands {
       const std::size_t index = count_++;
       const Region& region = regions_.at(index) = Region::checked(span, kNames.at(index));
       operands_.at(index) = locate(builder, region, pins_.at(index));
+      offered_.at(index) = region.bytes;
       for (std::size_t other = 0; other < index; ++other) {
         if (written || spans[other].written) separate(other, index);
       }
@@ -107,6 +108,7 @@ class UserOperands {
   /// The default one if there is none.
   [[nodiscard]] const Region& first() const { return regions_.front(); }
   [[nodiscard]] std::span<Operand> all() { return {operands_.data(), count_}; }
+  [[nodiscard]] std::span<const std::size_t> offered() const { return {offered_.data(), count_}; }
 
  private:
   static constexpr std::array<std::string_view, kMaxSpans> kNames{
@@ -119,8 +121,7 @@ class UserOperands {
     Location location = builder.group.locate(region.data, region.bytes);
     pin = std::move(location.pin);
     if (location.operand.buffer != 0) return location.operand;
-    static_cast<void>(builder.address(region));
-    return builder.ordinary(region);
+    return {builder.address(region)};
   }
 
   /// If the two overlap, a peer that used one in place would race with this rank's use of the
@@ -132,13 +133,16 @@ class UserOperands {
     const std::size_t extent = larger(a.end(), b.end()) - smaller(a.begin(), b.begin());
     require(extent == larger(a.bytes, b.bytes), b.name, " partly overlaps ", a.name,
             ": to work in place, the smaller must lie within the larger");
-    operands_.at(earlier) = as_ordinary(operands_.at(earlier));
-    operands_.at(later) = as_ordinary(operands_.at(later));
+    for (const std::size_t index : {earlier, later}) {
+      operands_.at(index) = as_ordinary(operands_.at(index));
+      offered_.at(index) = 0;
+    }
   }
 
   std::size_t count_ = 0;
   std::array<Region, kMaxSpans> regions_;
   std::array<Operand, kMaxSpans> operands_;
+  std::array<std::size_t, kMaxSpans> offered_{};  // The bytes that peers may use in place.
   std::array<std::shared_ptr<const Buffer>, kMaxSpans> pins_;
 };
 
@@ -196,7 +200,7 @@ void AnyCollective::launch(const LaunchOptions& options, std::span<const SpanArg
         signature.detail = plan::UserDetail{number, grid.blocks, grid.threads}.pack();
 
         require(static_cast<bool>(make_arguments), "make_arguments is empty");
-        builder.record(operands.all());
+        builder.record(operands.all(), operands.offered());
         GroupHandle& arguments = make_arguments(operands.all());
         builder.submit();
         builder.group.note_user_collective(number);

@@ -296,13 +296,14 @@ class CapturedSum {
   static constexpr std::size_t kBytes = 3 * kMiB;
 
   /// Collective.
-  CapturedSum(Rank& rank, void* memory)
+  CapturedSum(Rank& rank, void* memory, bool stays_mapped = true)
       : rank_(rank), input_(static_cast<std::uint32_t*>(memory)), output_(input_ + kCount) {
     CaptureScope scope(group_);
     graph_.emplace(rank, rank.stream(), [&] {
       group_.all_reduce({input_, kCount, DataType::uint32}, {output_, kCount, DataType::uint32},
                         {.stream = rank.stream(), .kernel = "two_shot_bulk"});
     });
+    if (stays_mapped) scope.add_heap(memory, 2 * kBytes);
     report = scope.end();
   }
 
@@ -371,13 +372,15 @@ RANK_TEST(CudaCapture, StagesWhatOneRankCannotShare) {
 
 RANK_TEST(CudaCapture, SurvivesAnEnginesSleep) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
-  Heap heap(rank.device(), {1, 6 * kMiB, 6 * kMiB});
-  CapturedSum sum(rank, heap.data());
-  EXPECT_NE(sum.report.reason.find("sleep mode"), std::string::npos) << sum.report.reason;
-  sum.replay_is_staged();
-  heap.unmap();
-  heap.map();
-  sum.replay_is_staged();
+  for (const std::size_t reserved : {6 * kMiB, 64 * kMiB}) {
+    Heap heap(rank.device(), {1, 6 * kMiB, reserved});
+    CapturedSum sum(rank, heap.data(), /*stays_mapped=*/false);
+    EXPECT_NE(sum.report.reason.find("sleep mode"), std::string::npos) << sum.report.reason;
+    sum.replay_is_staged();
+    heap.unmap();
+    heap.map();
+    sum.replay_is_staged();
+  }
 }
 
 RANK_TEST(CudaCapture, GivesMemoryBackWithItsGraphs) {

@@ -68,11 +68,36 @@ TEST(CaptureScope, SharesWhatABulkKernelCouldUseInPlace) {
       EXPECT_EQ(report.staged, 0U) << report.reason;
       return report.shared;
     };
-    EXPECT_EQ(shared(rank.input, rank.output, "one_shot_bulk"), 2U);
+    EXPECT_EQ(shared(rank.input, rank.output, "one_shot_bulk"), 1U) << "no peer writes to it";
     EXPECT_EQ(shared(rank.input, rank.input, "two_shot_bulk"), 2U);
-    EXPECT_EQ(shared(rank.input, rank.input, "one_shot_bulk"), 1U) << "it overwrites its input";
+    EXPECT_EQ(shared(rank.input, rank.input, "one_shot_bulk"), 0U) << "it overwrites its input";
     EXPECT_EQ(shared(buffer.local<float>(), rank.output, "two_shot_bulk"), 1U);
     EXPECT_EQ(shared(rank.input, rank.output, "one_shot_ll"), 0U);
+  });
+}
+
+TEST(CaptureScope, MapsNoOutputThatPeersLeaveAlone) {
+  on_two_ranks([](Rank& rank) {
+    const CaptureReport report = rank.report_of([&] {
+      rank.group.reduce_scatter(rank.input, rank.output.subspan(0, kCount / 2),
+                                {.stream = rank.stream, .kernel = "one_shot_bulk"});
+      rank.group.reduce(rank.input, rank.output, 0,
+                        {.stream = rank.stream, .kernel = "two_shot_bulk"});
+    });
+    EXPECT_EQ(report.shared, 2U);
+    EXPECT_EQ(report.staged, 0U);
+  });
+}
+
+TEST(CaptureScope, RefusesAHeapThatWrapsOrComesTooLate) {
+  on_two_ranks([](Rank& rank) {
+    CaptureScope scope(rank.group);
+    const auto add = [&](std::size_t bytes) {
+      return error_of([&] { scope.add_heap(rank.input.data(), bytes); });
+    };
+    EXPECT_TRUE(is_error(add(~std::size_t{0}), ErrorCode::invalid_argument, {"address space"}));
+    scope.end();
+    EXPECT_TRUE(is_error(add(1), ErrorCode::invalid_argument, {"ended already"}));
   });
 }
 
@@ -85,7 +110,7 @@ TEST(CaptureScope, NumbersOperandsAlikeOnARootAndElsewhere) {
       rank.group.all_to_all(rank.input, rank.input, options);  // Always staged.
     });
     EXPECT_EQ(report.shared, 3U);
-    EXPECT_EQ(report.staged, rank.group.rank() == 0 ? 1U : 0U);
+    EXPECT_EQ(report.staged, 0U);
   });
 }
 

@@ -52,8 +52,13 @@ class Recorder {
     return allocation->data;
   }
 
-  /// `chunks` allocations side by side, at the start of a reservation for `room` of them.
+  /// `map_unpromised`, as a heap that every scope is told of.
   std::byte* map_chunks(std::size_t chunks, std::size_t room, bool fabric = false) {
+    return heaps_.emplace_back(map_unpromised(chunks, room, fabric), room * kChunk).data();
+  }
+
+  /// `chunks` allocations side by side, at the start of a reservation for `room` of them.
+  std::byte* map_unpromised(std::size_t chunks, std::size_t room, bool fabric = false) {
     const auto scope = member_.gpu.enter();
     const CUdeviceptr base = memory_.reserve(room * kChunk, kChunk);
     for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
@@ -70,14 +75,15 @@ class Recorder {
 
   /// The operand that a call's kernel gets.
   Operand call(std::byte* data, std::size_t bytes, std::uint32_t tag = 0) {
-    Operand operand = backend::CapturedOperands::candidate(data, bytes);
-    operands().record({{.tag = tag}, stream(), {}}, {&operand, 1});
+    Operand operand{data};
+    operands().record({{.tag = tag}, stream(), {}}, {&operand, 1}, {&bytes, 1});
     EXPECT_EQ(operand.data, data);
     EXPECT_EQ(operand.offset, 0U);
     return operand;
   }
 
   CaptureReport share() {
+    for (const auto heap : heaps_) operands().add_heap(heap.data(), heap.size());
     GroupHandle group{};
     group.internal.state = &workspace().state;
     return operands().share(member_.team, health, group);
@@ -126,6 +132,7 @@ class Recorder {
   std::shared_ptr<backend::Allocation> workspace_ =
       member_.gpu.allocate(offsetof(detail::Workspace, cursors), MemoryKind::managed, {});
   gpu::DriverResources memory_;
+  std::vector<std::span<std::byte>> heaps_;
   std::unique_ptr<backend::Mapper> mapper_ = member_.make_mapper();
   std::shared_ptr<backend::Stream> stream_ = member_.gpu.create_stream();
 };
@@ -193,11 +200,12 @@ TEST(CapturedOperands, ThatOneRankCannotShareAreStagedOnAll) {
   Cluster(process_per_gpu(2)).run([](Member& member) {
     Recorder recorder(member);
     std::byte* good = recorder.allocate(kBytes);
-    const std::array<std::pair<std::byte*, std::string_view>, 5> unshareable{{
+    const std::array<std::pair<std::byte*, std::string_view>, 6> unshareable{{
         {recorder.allocate(kBytes, MemoryKind::pinned_host), "page-locked"},
         {recorder.allocate(kBytes, MemoryKind::device, {.stream = recorder.stream()}), "pool"},
         {recorder.allocate(kBytes, MemoryKind::managed), "managed"},
-        {recorder.map_chunks(1, 1), "sleep mode"},
+        {recorder.map_unpromised(1, 1), "sleep mode"},
+        {recorder.map_unpromised(2, 4), "sleep mode"},
         {recorder.map_chunks(1, 4) + kChunk / 2, "not GPU memory"},  // It ends in a hole.
     }};
     for (const auto& [bad, reason] : unshareable) {

@@ -21,6 +21,8 @@ def test_a_scope_is_open_once_at_a_time_and_needs_its_group(alone: symmem.Group)
     scope = alone.capture()
     with scope, raises("invalid_argument", "open already"):
         scope.__enter__()
+    with raises("invalid_argument", "not open"):
+        scope.add_heap(1 << 30, 1 << 20)
     alone.close()
     with raises("invalid_argument", "closed"):
         scope.__enter__()

@@ -345,7 +345,7 @@ def test_captured_tensors_are_used_in_place(expandable):
 
     assert is_expandable(results[0][0]) == expandable
     assert (report.staged, report.reason) == (0, None)
-    assert report.shared >= 3 * len(shapes)
+    assert report.shared >= 2 * len(shapes)
     for index in range(len(shapes)):
         check_replay(index, key=2)
     reducer.check()

@@ -90,6 +90,11 @@ std::int64_t enter_capture(std::int64_t communicator) {
   return CaptureScopes::all().add(std::make_shared<CaptureScope>(ordered->group()));
 }
 
+void add_capture_heap(std::int64_t scope, std::int64_t address, std::int64_t size) {
+  CaptureScopes::all().at(scope)->add_heap(reinterpret_cast<const void*>(address),
+                                           static_cast<std::size_t>(size));
+}
+
 std::tuple<std::int64_t, std::int64_t, std::string> end_capture(std::int64_t scope) {
   auto [shared, staged, reason] = CaptureScopes::all().at(scope)->end();
   return {shared, staged, std::move(reason)};
@@ -224,6 +229,8 @@ TORCH_LIBRARY_FRAGMENT(symmem, library) {
   library.def("_last_kernel(int communicator) -> str", kernel<last_kernel>());
   library.def("_close_communicator(int communicator) -> ()", kernel<close_communicator>());
   library.def("_enter_capture(int communicator) -> int", kernel<enter_capture>());
+  library.def("_add_capture_heap(int scope, int address, int size) -> ()",
+              kernel<add_capture_heap>());
   library.def("_end_capture(int scope) -> ((int, int, str))", kernel<end_capture>());
   library.def("_drop_capture(int scope) -> ()", kernel<drop_capture>());
 

@@ -76,7 +76,7 @@ Algorithm perform(Group& group, AnyConstSpan input, AnySpan output, const Counts
     builder.elements(0, in.type);
     builder.choose(kKernels, options, {});
 
-    builder.call.input = builder.locate(in);
+    builder.offer_input(in);
     builder.call.output = runtime::as_ordinary(builder.locate(out));  // No peer touches it.
     builder.submit<Form>().run(builder.call, checked);
   });

@@ -39,8 +39,8 @@ Algorithm Group::all_gather(AnyConstSpan input, AnySpan output, const AllGatherO
     const plan::KernelId kernel =
         builder.choose(exchange::kKernels, options, {shares.partition().longest});
 
-    builder.call.input = builder.locate(in);
-    builder.call.output = builder.locate(out);
+    builder.offer_input(in);
+    builder.offer_output(out);
     if (kernel == plan::KernelId::multicast) {
       builder.require_multicast(builder.call.output, out, shares.partition());
     }
@@ -56,7 +56,8 @@ Algorithm Group::broadcast(AnySpan data, int root, const CopyOptions& options) {
     builder.elements(region.count, region.type);
     const plan::KernelId kernel = builder.choose(exchange::kKernels, options, {region.bytes});
 
-    builder.call.input = builder.call.output = builder.locate(region);
+    builder.offer_input(region);
+    builder.offer_output(region);
     const plan::Ranks all = builder.everyone();
     // In shared memory a two-shot is a reduction with one source.
     if (algorithm_of(kernel) == Algorithm::one_shot || kernel == plan::KernelId::two_shot_sliced) {
@@ -80,7 +81,7 @@ Algorithm Group::gather(AnyConstSpan input, AnySpan output, int root, const Copy
     if (builder.rank == root) {
       builder.call.output = locate_whole(builder, Region::checked(output, "output"), in);
     }
-    builder.call.input = builder.locate(in);
+    builder.offer_input(in);
     builder.submit<exchange::Form>().run(
         builder.call, {builder.everyone(), receiver, 0, Partition::equal(in.bytes, builder.size)});
   });
@@ -96,7 +97,7 @@ Algorithm Group::scatter(AnyConstSpan input, AnySpan output, int root, const Cop
     if (builder.rank == root) {
       builder.call.input = locate_whole(builder, Region::checked(input, "input"), out);
     }
-    builder.call.output = builder.locate(out);
+    builder.offer_output(out);
     builder.submit<exchange::Form>().run(
         builder.call, {sender, builder.everyone(), out.bytes, Partition::whole(out.bytes)});
   });
@@ -115,8 +116,8 @@ Algorithm Group::all_to_all(AnyConstSpan input, AnySpan output, const CopyOption
     if (in_place(out, in)) {
       call.input = call.output = runtime::as_ordinary(builder.locate(in));
     } else {
-      call.input = builder.locate(in);
-      call.output = builder.locate(out);
+      builder.offer_input(in);
+      builder.offer_output(out);
     }
     const plan::Ranks all = builder.everyone();
     builder.submit<exchange::Form>().run(call,

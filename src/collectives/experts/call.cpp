@@ -5,6 +5,7 @@
 #include <symmem/limits.hpp>
 #include <symmem/router.hpp>
 
+#include "base/common_floats.hpp"
 #include "base/fail.hpp"
 #include "base/quantization.hpp"
 #include "collectives/barrier/form.hpp"
@@ -65,12 +66,15 @@ void admit(CallBuilder& builder, RouteState& state) {
 
 void submit(CallBuilder& builder, Router& router, const Transfer& transfer, Part part) {
   backend::Collective& call = builder.call;
-  call.input = builder.locate(transfer.input);
-  call.output = builder.locate(transfer.output);
   const auto* dispatch = std::get_if<Dispatch>(&transfer.plan);
   // No kernel touches a peer's tokens, so a capture scope need not map them.
-  Operand& tokens = dispatch != nullptr ? call.input : call.output;
-  if (tokens.buffer == 0) tokens = runtime::as_ordinary(tokens);
+  if (dispatch != nullptr) {
+    call.input = builder.locate(transfer.input);
+    builder.offer_output(transfer.output);
+  } else {
+    builder.offer_input(transfer.input);
+    call.output = builder.locate(transfer.output);
+  }
   admit(builder, *transfer.state);
   if (dispatch != nullptr) {
     router.transport->dispatch(call, transfer.route, *dispatch, part);
@@ -81,9 +85,8 @@ void submit(CallBuilder& builder, Router& router, const Transfer& transfer, Part
 }
 
 void require_computable(const Region& region) {
-  using enum DataType;
-  require(region.type == float32 || region.type == float16 || region.type == bfloat16, region.name,
-          " must be float32, float16 or bfloat16, not ", region.type);
+  require(is_common_float(region.type), region.name, " must be float32, float16 or bfloat16, not ",
+          region.type);
 }
 
 void require_matrix(const Region& region, std::size_t rows, std::size_t columns, DataType type) {

@@ -50,8 +50,15 @@ Algorithm Group::all_reduce(AnyConstSpan input, AnySpan output, const ReduceOpti
         algorithm_of(builder.choose(reduction::kKernels, options, {in.bytes}));
 
     backend::Collective& call = builder.call;
-    call.input = builder.locate(in);
-    call.output = overwrites ? call.input : builder.locate(out);
+    if (algorithm != Algorithm::one_shot) {
+      builder.offer_input(in);
+      builder.offer_output(out);
+    } else if (overwrites) {
+      call.input = call.output = runtime::as_ordinary(builder.locate(in));
+    } else {
+      builder.offer_input(in);
+      call.output = builder.locate(out);
+    }
     bool two_shot = algorithm == Algorithm::two_shot;
     if (algorithm == Algorithm::multicast) {
       require_switch_can_reduce(in.type, options.op);
@@ -59,8 +66,6 @@ Algorithm Group::all_reduce(AnyConstSpan input, AnySpan output, const ReduceOpti
       // Without staging, the switch is sure to reach the output only if that is the input.
       two_shot = overwrites || builder.stages_multicast();
       builder.digest(two_shot ? 1 : 0);
-    } else if (algorithm == Algorithm::one_shot && overwrites) {
-      call.input = runtime::as_ordinary(call.input);
     }
     reduce_to(builder, builder.everyone(), in.bytes, two_shot);
   });
@@ -76,7 +81,7 @@ Algorithm Group::reduce(AnyConstSpan input, AnySpan output, int root,
     const Algorithm algorithm =
         algorithm_of(builder.choose(reduction::kKernels, options, {in.bytes}));
 
-    builder.call.input = builder.locate(in);
+    builder.offer_input(in);
     if (builder.rank == root) {
       const Region out = Region::checked(output, "output");
       require_alike(in, out);
@@ -99,7 +104,7 @@ Algorithm Group::reduce_scatter(AnyConstSpan input, AnySpan output,
     const plan::KernelId kernel =
         builder.choose(reduction::kKernels, options, {shares.partition().longest, rows});
 
-    builder.call.input = builder.locate(in);
+    builder.offer_input(in);
     builder.call.output = builder.locate(out);
     if (kernel == plan::KernelId::multicast) {
       require_switch_can_reduce(in.type, options.op);

@@ -6,6 +6,7 @@
 #include <symmem/group.hpp>
 #include <symmem/limits.hpp>
 
+#include "base/common_floats.hpp"
 #include "base/fail.hpp"
 #include "collectives/rms_norm/form.hpp"
 #include "runtime/calls/builder.hpp"
@@ -45,8 +46,7 @@ void check_options(const RmsNormOptions& options) {
 
 void check_types(const Regions& regions, Quantization kind) {
   const DataType type = regions.input.type;
-  require(type == DataType::float32 || type == DataType::float16 || type == DataType::bfloat16,
-          "input must be float32, float16 or bfloat16, not ", type);
+  require(is_common_float(type), "input must be float32, float16 or bfloat16, not ", type);
   require_same_type(regions.input, regions.weight);
 
   const DataType result = regions.output.type;
@@ -142,11 +142,12 @@ void submit(CallBuilder& builder, const Region& input, const Region& output, boo
   const Algorithm algorithm = algorithm_of(builder.choose(
       rms_norm::kKernels, options, {norm.hidden * size_of(input.type), norm.tokens}));
 
-  call.input = builder.locate(input);
-  call.output = runtime::as_ordinary(builder.locate(output));  // No peer touches it.
   if (algorithm == Algorithm::one_shot && overwrites) {
-    call.input = runtime::as_ordinary(call.input);
+    call.input = runtime::as_ordinary(builder.locate(input));
+  } else {
+    builder.offer_input(input);
   }
+  call.output = runtime::as_ordinary(builder.locate(output));  // No peer touches it.
   builder.submit<rms_norm::Form>().run(call, norm);
 }
 

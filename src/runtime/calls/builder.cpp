@@ -56,16 +56,11 @@ Operand CallBuilder::look_up(const Region& region) const {
   const Operand operand = hold(region).operand;
   if (operand.buffer != 0) return operand;
   group.device().require_addressable(region.data, region.bytes, region.name, call.stream);
-  return ordinary(region);
-}
-
-Operand CallBuilder::ordinary(const Region& region) const {
-  if (is_recorded()) return backend::CapturedOperands::candidate(region.data, region.bytes);
   return {region.data};
 }
 
-void CallBuilder::record(std::span<Operand> operands) const {
-  if (is_recorded()) captured_->record(call, operands);
+void CallBuilder::record(std::span<Operand> operands, std::span<const std::size_t> offered) const {
+  if (is_recorded()) captured_->record(call, operands, offered);
 }
 
 bool CallBuilder::is_recorded() const {
@@ -77,7 +72,7 @@ bool CallBuilder::is_recorded() const {
 
 void CallBuilder::record_operands() {
   std::array operands{call.input, call.output};
-  record(operands);
+  record(operands, offered_);
   call.input = operands[0];
   call.output = operands[1];
 }

@@ -75,14 +75,24 @@ class CallBuilder {
     return is_staged(call.signature.kernel) ? Operand{region.data} : look_up(region);
   }
 
-  /// The same check for memory that peers will not touch.
+  /// These locate an operand of `call` that peers may use in place, so that a capture scope maps
+  /// it.
+  void offer_input(const Region& region) {
+    call.input = locate(region);
+    offered_[0] = region.bytes;
+  }
+  void offer_output(const Region& region) {
+    const bool is_input = region.data == call.input.data && region.bytes == offered_[0];
+    call.output = is_input ? call.input : locate(region);
+    offered_[1] = region.bytes;
+  }
+
+  /// The check of `locate`, for memory that peers will not touch.
   [[nodiscard]] std::byte* address(const Region& region) const;
 
-  /// For a region that lies in no buffer. In a capture scope, `record` must see the result.
-  [[nodiscard]] Operand ordinary(const Region& region) const;
-
-  /// Hands a call's operands to the capture scope, if one is open. `submit` does so for a form's.
-  void record(std::span<Operand> operands) const;
+  /// Hands a call's operands to the capture scope, if one is open, with the bytes of each that are
+  /// offered to peers. `submit` does so for a form's.
+  void record(std::span<Operand> operands, std::span<const std::size_t> offered) const;
 
   /// Looks `region` up, and keeps its buffer until the call is queued. For two operands at most.
   [[nodiscard]] Location hold(const Region& region) const;
@@ -147,6 +157,7 @@ class CallBuilder {
 
   backend::CapturedOperands* const captured_ = group.captured_operands();
   bool submitted_ = false;
+  std::array<std::size_t, 2> offered_{};  // Bytes of the input and of the output.
   mutable std::array<std::shared_ptr<const Buffer>, 2> held_;
 };
 

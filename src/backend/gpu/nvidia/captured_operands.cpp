@@ -85,6 +85,7 @@ struct Scope {
   Summary summary;
   std::vector<Page> pages = {};
   std::vector<Captured> operands = {};  // In the order of their numbers.
+  std::vector<SharedRanges::Extent> heaps = {};
   CaptureReport report = {};
 
   void stage(std::string_view reason) {
@@ -96,7 +97,7 @@ struct Scope {
 class Sharing {
  public:
   Sharing(Gpu& gpu, const SharingMode& mode, bootstrap::Team& team, Scope& scope)
-      : gpu_(gpu), team_(team), scope_(scope), ranges_(gpu, mode) {}
+      : gpu_(gpu), team_(team), scope_(scope), ranges_(gpu, mode, scope.heaps) {}
 
   void offer() {
     team_.agree(kEnd, [&] { await_replays(); });
@@ -235,21 +236,26 @@ class CapturedOperands final : public backend::CapturedOperands {
  public:
   CapturedOperands(Gpu& gpu, const SharingMode& mode) : gpu_(gpu), mode_(mode), graphs_(gpu) {}
 
-  void record(const backend::Call& call, std::span<Operand> operands) override {
-    const bool captured = gpu_.is_capturing(call.stream);
+  void record(const backend::Call& call, std::span<Operand> operands,
+              std::span<const std::size_t> offered) override {
+    if (!gpu_.is_capturing(call.stream)) return;
     const std::scoped_lock lock(mutex_);
-    if (captured) scope_.summary.add(call.signature);
+    scope_.summary.add(call.signature);
     for (std::size_t index = 0; index < operands.size(); ++index) {
       Operand& operand = operands[index];
-      if (operand.buffer != 0) continue;
-      const std::size_t bytes = std::exchange(operand.offset, 0);
-      if (bytes == 0 || !captured) continue;
+      const std::size_t bytes = offered[index];
+      if (operand.buffer != 0 || bytes == 0) continue;
       try {
         operand = take_row(scope_.summary.buffer(index), operand.data, bytes, call.stream);
       } catch (const Error& error) {
         scope_.stage(error.what());
       }
     }
+  }
+
+  void add_heap(const void* data, std::size_t bytes) override {
+    const std::scoped_lock lock(mutex_);
+    scope_.heaps.push_back({device_pointer(data), device_pointer(data) + bytes});
   }
 
   CaptureReport share(bootstrap::Team& team, bootstrap::Health& health,

@@ -44,10 +44,6 @@ PointerAttributes inspect(const Driver& driver, const void* address) {
   return pointer;
 }
 
-std::size_t reserved_bytes(const Driver& driver, const void* address) {
-  return query(driver, address, CU_POINTER_ATTRIBUTE_RANGE_SIZE)[0];
-}
-
 void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_view what,
                               StreamView stream) {
   if (bytes == 0) return;

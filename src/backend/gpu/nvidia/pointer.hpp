@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include "backend/gpu/nvidia/driver.hpp"
 
 namespace symmem::gpu {
@@ -24,8 +22,5 @@ struct PointerAttributes {
 
 /// Needs a current context. Legal during a capture.
 PointerAttributes inspect(const Driver& driver, const void* address);
-
-/// The size of the address reservation in which `address` is mapped. Needs a current context.
-std::size_t reserved_bytes(const Driver& driver, const void* address);
 
 }  // namespace symmem::gpu

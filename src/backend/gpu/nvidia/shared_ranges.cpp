@@ -5,7 +5,6 @@
 
 #include <symmem/arithmetic.hpp>
 #include "backend/gpu/nvidia/mapping.hpp"
-#include "backend/gpu/nvidia/pointer.hpp"
 #include "base/fail.hpp"
 #include "bootstrap/gather_lists.hpp"
 
@@ -25,29 +24,34 @@ std::vector<Extent> merge(std::vector<Extent> extents) {
   return merged;
 }
 
-/// An engine's sleep mode unmaps memory, and later maps other memory at the same address, while its
-/// graphs live on. Peers would keep the old memory alive and go on reading it, and CUDA tells
-/// nobody. Those allocators reserve addresses for each allocation on its own, whereas a heap that
-/// grows, such as PyTorch's expandable segments, maps many in one reservation.
-void require_lasting(Gpu& gpu, const SharedAllocation& allocation) {
-  if (allocation.path == Path::legacy_ipc) return;
-  if (reserved_bytes(gpu.driver(), byte_pointer(allocation.address)) > allocation.size) return;
-  require(gpu.process().allocations().find(allocation.address) != nullptr,
-          "it is virtual memory with an address reservation of its own, which a sleep mode could "
-          "map anew");
+/// An engine's sleep mode unmaps virtual memory, and later maps other memory at the same address,
+/// while its graphs live on. Peers would keep the old memory alive and go on using it, and CUDA
+/// tells nobody. So unless it is symmem's own, only its owner's word makes it safe to share.
+bool is_lasting(Gpu& gpu, const SharedAllocation& allocation) {
+  return allocation.path == Path::legacy_ipc ||
+         gpu.process().allocations().find(allocation.address) != nullptr;
 }
 
 }  // namespace
 
 Extent SharedRanges::cover(const std::byte* data, std::size_t bytes) {
-  const SharedAllocation& first = allocation_at(device_pointer(data));
+  const Extent range{device_pointer(data), device_pointer(data) + bytes};
+  const SharedAllocation& first = allocation_at(range.begin);
   Extent extent{first.address, first.address + first.size};
-  while (extent.end < device_pointer(data) + bytes) {
+  bool lasts = is_lasting(gpu_, first);
+  while (extent.end < range.end) {
     const SharedAllocation& next = allocation_at(extent.end);
     require(first.path != Path::legacy_ipc && next.path != Path::legacy_ipc,
             "it spans allocations, and one is from cudaMalloc");
+    lasts = lasts && is_lasting(gpu_, next);
     extent.end += next.size;
   }
+  const auto holds = [&](Extent heap) {
+    return heap.begin <= range.begin && range.end <= heap.end;
+  };
+  require(lasts || std::ranges::any_of(heaps_, holds),
+          "it is virtual memory, which a sleep mode could map anew; if yours stays mapped, give it "
+          "to the scope's add_heap");
   return extent;
 }
 
@@ -57,7 +61,6 @@ const SharedAllocation& SharedRanges::allocation_at(CUdeviceptr address) {
 
   const auto scope = gpu_.enter();
   const SharedAllocation found = find_allocation(gpu_, handles_, mode_, byte_pointer(address), 1);
-  require_lasting(gpu_, found);
   return allocations_[found.address + found.size] = found;
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,7 +30,9 @@ class SharedRanges {
     std::shared_ptr<void> owner;  // Keeps the mapping.
   };
 
-  SharedRanges(Gpu& gpu, const SharingMode& mode) : gpu_(gpu), mode_(mode), handles_(gpu) {}
+  /// `heaps` are where the program has promised to leave virtual memory mapped.
+  SharedRanges(Gpu& gpu, const SharingMode& mode, std::span<const Extent> heaps)
+      : gpu_(gpu), mode_(mode), heaps_(heaps), handles_(gpu) {}
 
   /// Local. The allocations that hold a range. Throws, with the reason, if they cannot be shared.
   Extent cover(const std::byte* data, std::size_t bytes);
@@ -62,6 +65,7 @@ class SharedRanges {
 
   Gpu& gpu_;
   const SharingMode& mode_;
+  std::span<const Extent> heaps_;
   DriverResources handles_;                              // Of `allocations_`.
   std::map<CUdeviceptr, SharedAllocation> allocations_;  // This rank's, by where they end.
   std::string export_failure_;
