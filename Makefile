@@ -38,9 +38,9 @@ test-python: $(VENV)/ready
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python
 	ctest --preset $(PRESET) -L python
 
-test-torch: $(VENV)/torch
+test-torch: $(VENV)/torch build/vllm/ready
 	cmake --preset $(PRESET) -DSYMMEM_PYTHON=ON $(USE_VENV)
-	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python
+	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python symmem_nccl_for_torch
 	ctest --preset $(PRESET) -L torch
 
 sanitize:
@@ -82,4 +82,9 @@ $(VENV)/ready: scripts/requirements.txt
 # pip takes minutes to unpack PyTorch.
 $(VENV)/torch: scripts/requirements-torch.txt $(VENV)/ready
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --requirement $<
+	touch $@
+
+# Outside the environment, so that only the tests that ask for vLLM find it.
+build/vllm/ready: scripts/requirements-vllm.txt $(VENV)/ready
+	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --no-deps --target $(@D) -r $<
 	touch $@

@@ -80,9 +80,7 @@ class CallArguments {
   }
 
   /// A collective of no elements runs too. Peers could otherwise match it with this rank's next.
-  void add_collective(Work work) const {
-    batch_.add_collective(communicator_, stream_, std::move(work));
-  }
+  void add_work(Work work) const { batch_.add_work(communicator_, stream_, std::move(work)); }
 
   void add_message(const auto& message) const {
     require_rank(message.peer, "peer");

@@ -16,7 +16,7 @@ void Batch::add_set_up(const Shared& communicator, Step step) {
   lane_of(communicator).set_up.push_back(std::move(step));
 }
 
-void Batch::add_collective(const Shared& communicator, cudaStream_t stream, Work work) {
+void Batch::add_work(const Shared& communicator, cudaStream_t stream, Work work) {
   lane_on(communicator, stream).launches.push_back(std::move(work));
 }
 

@@ -22,7 +22,8 @@ class Batch {
   /// A step that waits for other ranks. Each communicator's steps get a thread, since one thread
   /// may be driving those ranks too.
   void add_set_up(const Shared& communicator, Step step);
-  void add_collective(const Shared& communicator, cudaStream_t stream, Work work);
+  /// A collective or a one-sided call. These keep their order.
+  void add_work(const Shared& communicator, cudaStream_t stream, Work work);
   void add_message(const Shared& communicator, cudaStream_t stream, const Send& send);
   void add_message(const Shared& communicator, cudaStream_t stream, const Recv& receive);
   void add_closing(Step step) { closings_.push_back(std::move(step)); }

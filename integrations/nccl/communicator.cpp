@@ -20,7 +20,8 @@ bool holds_until_abort() {
 
 }  // namespace
 
-Communicator::Communicator(const Identity& self) : identity_(self), timeline_(self.device) {
+Communicator::Communicator(const Identity& self)
+    : identity_(self), timeline_(self.device, self.config.orders_graphs) {
   platform::prepare(self.device);
 }
 
@@ -42,6 +43,11 @@ void Communicator::join_in_background(MakeGroup make_group) {
 }
 
 void Communicator::require_open() const {
+  require_joined();
+  require(!revoked_, "the communicator has been revoked");
+}
+
+void Communicator::require_joined() const {
   const State state = state_;
   if (state == State::failed_to_join) std::rethrow_exception(join_error_);
   require(state == State::ready,
@@ -54,13 +60,22 @@ bool Communicator::in_progress() const {
   const State state = state_;
   if (state == State::joining) return true;
   if (state == State::failed_to_join) std::rethrow_exception(join_error_);
+  if (revoked_) return !timeline_.finished();
   const bool finalizing = closed_ && !timeline_.finished();  // Read first: a fault ends the work.
   if (const std::optional<Error> fault = resources_->group.status()) throw Error(*fault);
   return finalizing;
 }
 
+void Communicator::require_present(const std::set<int>& excluded) const {
+  for (int rank = 0; rank < identity_.size; ++rank) {
+    if (excluded.contains(rank) || !resources_->group.has_left(rank)) continue;
+    throw Error(ErrorCode::peer_lost,
+                "rank " + std::to_string(rank) + " of the parent has died or left, but is needed");
+  }
+}
+
 std::optional<Error> Communicator::lasting_hold() {
-  if (state_ != State::ready || !holds_until_abort()) return std::nullopt;
+  if (state_ != State::ready || revoked_ || !holds_until_abort()) return std::nullopt;
   std::optional<Error> fault = resources_->group.status();
   if (!fault || !has_unfinished_calls()) return std::nullopt;
   Timeout never{};
@@ -98,6 +113,20 @@ void Communicator::set_up(const std::function<void(Group&)>& call) {
   call(resources_->group);
 }
 
+Group Communicator::regroup(Device device) {
+  const Id id = claim_child_id("regroup");
+  try {
+    return Group::from_job(device, identity_.rank, identity_.size, id.job(),
+                           identity_.config.options, [this] {
+                             require_present();
+                             return closed_.load();
+                           });
+  } catch (...) {
+    give_back(id);
+    throw;
+  }
+}
+
 Id Communicator::claim_child_id(const std::string& kind) {
   const std::scoped_lock lock(children_mutex_);
   for (int number = 0;; ++number) {
@@ -109,6 +138,17 @@ Id Communicator::claim_child_id(const std::string& kind) {
 void Communicator::give_back(const Id& child) {
   const std::scoped_lock lock(children_mutex_);
   children_.erase(child.lineage);
+}
+
+Id Communicator::next_child_id(const std::string& kind) {
+  const Id id = claim_child_id(kind);
+  give_back(id);
+  return id;
+}
+
+void Communicator::revoke() {
+  revoked_ = true;
+  interrupt();
 }
 
 void Communicator::close() {

@@ -16,9 +16,11 @@
 #include <nccl.h>
 #include <symmem/group.hpp>
 
+#include "configuration.hpp"
 #include "handles.hpp"
 #include "id.hpp"
 #include "timeline.hpp"
+#include "window.hpp"
 
 namespace symmem::nccl {
 
@@ -47,7 +49,7 @@ class Communicator {
     Device device;
     int rank;
     int size;
-    bool blocking;
+    Configuration config;
   };
 
   explicit Communicator(const Identity& self);
@@ -62,16 +64,20 @@ class Communicator {
 
   /// Throws unless the communicator is ready for calls.
   void require_open() const;
+  /// The same, but it may have been revoked.
+  void require_joined() const;
 
-  /// Whether it is still joining or finalising. Throws its fault, if it has one.
+  /// Whether it is still joining or ending. Throws its fault, unless it has been revoked.
   [[nodiscard]] bool in_progress() const;
 
-  [[nodiscard]] bool is_closed() const { return closed_; }
+  [[nodiscard]] bool is_revoked() const { return revoked_; }
+  [[nodiscard]] bool is_ending() const { return closed_ || revoked_; }
   [[nodiscard]] bool has_unfinished_calls() const { return !timeline_.finished(); }
 
   // These two need a communicator that has been ready.
   [[nodiscard]] bool has_failed() const { return resources_->group.status().has_value(); }
-  [[nodiscard]] bool has_left(int rank) const { return resources_->group.has_left(rank); }
+  /// Throws if a rank that is not `excluded` has died or left.
+  void require_present(const std::set<int>& excluded = {}) const;
 
   /// The fault, if it has held a stream for a second since this function first saw it. A program
   /// that handles the fault has aborted by then.
@@ -88,13 +94,22 @@ class Communicator {
   /// Makes a set-up call that `abort` can interrupt.
   void set_up(const std::function<void(Group&)>& call);
 
+  /// Collective. Another group of the same ranks, on `device`. It forms even if this one has
+  /// failed.
+  [[nodiscard]] Group regroup(Device device);
+
   /// The id of this rank's next child communicator of `kind`. Ranks that have made as many get the
   /// same id. A failed attempt must `give_back` its id, since other ranks may not have made it.
   [[nodiscard]] Id claim_child_id(const std::string& kind);
   void give_back(const Id& child);
+  /// The id that the next claim will get.
+  [[nodiscard]] Id next_child_id(const std::string& kind);
 
   /// Refuses further calls, and stops joining.
   void close();
+
+  /// Ends the unfinished calls, and refuses all further ones but those that make a child.
+  void revoke();
 
   /// Fails the group if this rank has unfinished calls, so that they end, and releases their hold.
   void interrupt();
@@ -103,7 +118,7 @@ class Communicator {
   [[nodiscard]] bool in_use() const noexcept;
 
   Handles<ncclRedOp_t, PreMulSum> reductions{"the reduction is not one of this communicator's"};
-  Handles<ncclWindow_t, Buffer> windows{"the window is not one of this communicator's"};
+  Handles<ncclWindow_t, Window> windows{"the window is not one of this communicator's"};
   Handles<void*, const void*> registrations{"the handle is not one of this communicator's"};
 
  private:
@@ -114,6 +129,7 @@ class Communicator {
   std::optional<Resources> resources_;
   std::exception_ptr join_error_;
   std::atomic<bool> closed_ = false;
+  std::atomic<bool> revoked_ = false;
   std::stop_source stop_;
 
   std::mutex call_mutex_;  // Held by a call that may block on peers or on the device.

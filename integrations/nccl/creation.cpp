@@ -1,7 +1,6 @@
 // The calls that make communicators.
-#include <algorithm>
-#include <cstring>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -16,33 +15,6 @@
 namespace symmem::nccl {
 namespace {
 
-struct Configuration {
-  GroupOptions options;
-  bool blocking;
-};
-
-/// `given` may come from an older or a newer header, and be shorter or longer.
-Configuration read_config(const ncclConfig_t* given, bool blocking_by_default = true) {
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  if (given != nullptr) {
-    require(given->magic == config.magic, "the config must start as NCCL_CONFIG_INITIALIZER");
-    std::memcpy(&config, given, std::min(given->size, sizeof config));
-  }
-  const auto is_set = [](int field) { return field != NCCL_CONFIG_UNDEF_INT; };
-  require(!is_set(config.blocking) || config.blocking == 0 || config.blocking == 1,
-          "config.blocking is ", config.blocking, ", but must be 0 or 1");
-  require(!is_set(config.maxCTAs) || config.maxCTAs > 0, "config.maxCTAs is ", config.maxCTAs,
-          ", but must be positive");
-
-  constexpr int kMostBlocks = 64;  // Where NCCL caps it too.
-  Configuration result{{.name = config.commName != nullptr ? config.commName : "nccl"},
-                       is_set(config.blocking) ? config.blocking == 1 : blocking_by_default};
-  if (is_set(config.maxCTAs)) result.options.max_blocks = std::min(config.maxCTAs, kMostBlocks);
-  // Watchdog threads poll for errors, while another thread may be about to read the result.
-  if (variable("SYMMEM_DRAIN").empty()) result.options.drain = Drain::on_abort;
-  return result;
-}
-
 /// What ties the set-up of a communicator to the one that it comes from.
 struct ParentLink {
   std::function<void()> check = [] {};  ///< Throws if a rank can no longer come.
@@ -51,7 +23,7 @@ struct ParentLink {
 
 /// Adds a rank that meets its peers. As in NCCL, it has its handle before it is ready.
 void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& self,
-              const GroupOptions& options, const ParentLink& link = {}) {
+              const ParentLink& link = {}) {
   batch.on_cancel(link.undo);
   require(self.size >= 1 && self.size <= kMaxGpuRanks, "a communicator has from 1 to ",
           kMaxGpuRanks, " ranks, not ", self.size);
@@ -65,19 +37,20 @@ void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& se
     handle = nullptr;
     communicators().take(issued);
   };
-  const auto make_group = [self, options, link](const std::stop_token& stop) {
+  const auto make_group = [self, link](const std::stop_token& stop) {
     try {
-      return Group::from_job(self.device, self.rank, self.size, self.id.job(), options, [&] {
-        link.check();
-        return stop.stop_requested();
-      });
+      return Group::from_job(self.device, self.rank, self.size, self.id.job(), self.config.options,
+                             [&] {
+                               link.check();
+                               return stop.stop_requested();
+                             });
     } catch (...) {
       link.undo();
       throw;
     }
   };
   batch.on_cancel(withdraw);
-  if (!self.blocking) {
+  if (!self.config.blocking) {
     batch.note_in_progress();
     batch.add_set_up(communicator, [=] { communicator->join_in_background(make_group); });
     return;
@@ -93,15 +66,16 @@ void add_rank(Batch& batch, ncclComm_t& handle, const Communicator::Identity& se
 }
 
 /// The link keeps the parent alive, so peers do not see a rank leave it while that joins the child.
-ParentLink shrunk_from(const Shared& parent, const std::set<int>& excluded, const Id& child) {
-  const auto check = [=] {
-    for (int rank = 0; rank < parent->identity().size; ++rank) {
-      if (excluded.contains(rank) || !parent->has_left(rank)) continue;
-      throw Error(ErrorCode::peer_lost, "rank " + std::to_string(rank) +
-                                            " of the parent has died or left, but is not excluded");
-    }
-  };
-  return {check, [=] { parent->give_back(child); }};
+ParentLink link_to(const Shared& parent, const Id& child, const std::set<int>& excluded = {}) {
+  return {[=] { parent->require_present(excluded); }, [=] { parent->give_back(child); }};
+}
+
+/// Collective. Splits the parent's group or, since revoking may have failed that, a new one.
+Group split(Communicator& parent, int color, int key) {
+  if (parent.is_revoked()) return parent.regroup(parent.identity().device).split(color, key);
+  std::optional<Group> part;
+  parent.set_up([&](Group& whole) { part = whole.split(color, key); });
+  return *part;
 }
 
 ncclResult_t init_rank(const char* function, ncclComm_t* comm, int size, const ncclUniqueId* id,
@@ -109,10 +83,10 @@ ncclResult_t init_rank(const char* function, ncclComm_t* comm, int size, const n
   return batched(function, [&](Batch& batch) {
     out(comm, "the communicator") = nullptr;
     require(id != nullptr, "there is no id");
-    const auto [options, blocking] = read_config(config);
+    const Configuration own = Configuration::read(config);
     const Id common = Id::unpack(*id);
     const Device device = platform::device(platform::current_ordinal());
-    add_rank(batch, *comm, {common, device, rank, size, blocking}, options);
+    add_rank(batch, *comm, {common, device, rank, size, own});
   });
 }
 
@@ -125,7 +99,10 @@ using namespace symmem::nccl;
 extern "C" {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  return guarded(__func__, [&] { out(id, "the id") = Id::random().pack(); });
+  return guarded(__func__, [&] {
+    const std::string_view address = variable("NCCL_COMM_ID");
+    out(id, "the id") = (address.empty() ? Id::random() : Id::from_address(address)).pack();
+  });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank) {
@@ -150,7 +127,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
     const Id id = Id::random();
     for (int rank = 0; rank < size; ++rank) {
       const Device device = platform::device(devices != nullptr ? devices[rank] : rank);
-      add_rank(batch, comms[rank], {id, device, rank, size, true}, read_config(nullptr).options);
+      add_rank(batch, comms[rank], {id, device, rank, size, Configuration::read(nullptr)});
     }
   });
 }
@@ -158,19 +135,18 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child,
                            ncclConfig_t* config) {
   return batched(__func__, [&](Batch& batch) {
-    const Shared parent = open_communicator(comm);
+    const Shared parent = parent_communicator(comm);
     out(child, "the new communicator") = nullptr;
-    const bool blocking = read_config(config, parent->identity().blocking).blocking;
+    Configuration own = Configuration::read(config, &parent->identity().config);
+    own.options = parent->identity().config.options;  // The group inherits them.
     batch.add_set_up(parent, [=] {
       const Id id = parent->claim_child_id("split").child(std::to_string(color));
-      parent->set_up([&](Group& whole) {
-        Group part = whole.split(color, key);
-        if (color == NCCL_SPLIT_NOCOLOR) return;
-        const Shared communicator = std::make_shared<Communicator>(
-            Communicator::Identity{id, part.device(), part.rank(), part.size(), blocking});
-        communicator->join([&](const std::stop_token&) { return part; });
-        *child = communicators().add(communicator);
-      });
+      Group part = split(*parent, color, key);
+      if (color == NCCL_SPLIT_NOCOLOR) return;
+      const Shared communicator = std::make_shared<Communicator>(
+          Communicator::Identity{id, part.device(), part.rank(), part.size(), own});
+      communicator->join([&](const std::stop_token&) { return part; });
+      *child = communicators().add(communicator);
     });
   });
 }
@@ -179,14 +155,14 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int excluded_count, ncclComm_t* child,
                             ncclConfig_t* config, int flags) {
   return batched(__func__, [&](Batch& batch) {
-    const Shared parent = open_communicator(comm);
+    const Shared parent = parent_communicator(comm);
     const Communicator::Identity& old = parent->identity();
     out(child, "the new communicator") = nullptr;
     require(excluded != nullptr && excluded_count > 0, "no rank is excluded");
     require(flags == NCCL_SHRINK_DEFAULT || flags == NCCL_SHRINK_ABORT, "unknown flags ", flags);
-    const auto [options, blocking] = read_config(config, old.blocking);
 
-    Communicator::Identity self{{}, old.device, old.rank, old.size, blocking};
+    Communicator::Identity self = old;
+    self.config = Configuration::read(config, &old.config);
     std::string kind = "without";
     const std::set<int> absent(excluded, excluded + excluded_count);
     for (const int rank : absent) {
@@ -198,7 +174,34 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int excluded_count, 
     }
     if (flags == NCCL_SHRINK_ABORT || parent->has_failed()) parent->interrupt();
     self.id = parent->claim_child_id(kind);
-    add_rank(batch, *child, self, options, shrunk_from(parent, absent, self.id));
+    add_rank(batch, *child, self, link_to(parent, self.id, absent));
+  });
+}
+
+// The parent's ranks can each derive this id, so only the new ranks need to be given it.
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
+  return guarded(__func__, [&] {
+    out(id, "the id") = parent_communicator(comm)->next_child_id("grow").pack();
+  });
+}
+
+ncclResult_t ncclCommGrow(ncclComm_t comm, int size, const ncclUniqueId* id, int rank,
+                          ncclComm_t* child, ncclConfig_t* config) {
+  if (comm == nullptr) return init_rank(__func__, child, size, id, rank, config);
+  return batched(__func__, [&](Batch& batch) {
+    const Shared parent = parent_communicator(comm);
+    const Communicator::Identity& old = parent->identity();
+    out(child, "the new communicator") = nullptr;
+    require(rank == -1, "a rank of the parent keeps its number, so it must pass -1, not ", rank);
+    require(size > old.size, "a communicator of ", old.size, " ranks cannot grow to ", size);
+    require(id == nullptr || Id::unpack(*id) == parent->next_child_id("grow"),
+            "the id is not from this communicator's ncclCommGetUniqueId, or has been used");
+
+    Communicator::Identity self = old;
+    self.size = size;
+    self.config = Configuration::read(config, &old.config);
+    self.id = parent->claim_child_id("grow");
+    add_rank(batch, *child, self, link_to(parent, self.id));
   });
 }
 

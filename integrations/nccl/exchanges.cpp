@@ -10,7 +10,7 @@ ncclResult_t broadcast(const char* function, const void* input, void* output, st
     const CallArguments call(batch, comm, count, type, stream);
     const AnySpan data = call.bytes(output, "the output");
     const AnyConstSpan source = call.is_root(root) ? call.bytes(input, "the input") : data;
-    call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
+    call.add_work([=, tag = call.tag()](Resources& on, StreamView queue) {
       on.group.device().copy(data.data, source.data, data.count, queue);  // None if in place.
       on.group.broadcast(data, root, {.stream = queue, .tag = tag});
     });
@@ -41,7 +41,7 @@ ncclResult_t ncclAllGather(const void* input, void* output, std::size_t count, n
     const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.bytes(input, "the input");
     const AnySpan to = call.bytes(output, "the output", call.size());
-    call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
+    call.add_work([=, tag = call.tag()](Resources& on, StreamView queue) {
       on.group.all_gather(from, to, {.stream = queue, .tag = tag});
     });
   });
@@ -53,7 +53,7 @@ ncclResult_t ncclAlltoAll(const void* input, void* output, std::size_t count, nc
     const CallArguments call(batch, comm, count, type, stream);
     const AnyConstSpan from = call.bytes(input, "the input", call.size());
     const AnySpan to = call.bytes(output, "the output", call.size());
-    call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
+    call.add_work([=, tag = call.tag()](Resources& on, StreamView queue) {
       on.group.all_to_all(from, to, {.stream = queue, .tag = tag});
     });
   });
@@ -66,7 +66,7 @@ ncclResult_t ncclGather(const void* input, void* output, std::size_t count, nccl
     const AnyConstSpan from = call.bytes(input, "the input");
     const AnySpan to =
         call.is_root(root) ? call.bytes(output, "the output", call.size()) : AnySpan();
-    call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
+    call.add_work([=, tag = call.tag()](Resources& on, StreamView queue) {
       on.group.gather(from, to, root, {.stream = queue, .tag = tag});
     });
   });
@@ -79,7 +79,7 @@ ncclResult_t ncclScatter(const void* input, void* output, std::size_t count, ncc
     const AnyConstSpan from =
         call.is_root(root) ? call.bytes(input, "the input", call.size()) : AnyConstSpan();
     const AnySpan to = call.bytes(output, "the output");
-    call.add_collective([=, tag = call.tag()](Resources& on, StreamView queue) {
+    call.add_work([=, tag = call.tag()](Resources& on, StreamView queue) {
       on.group.scatter(from, to, root, {.stream = queue, .tag = tag});
     });
   });

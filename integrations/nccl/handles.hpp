@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <ranges>
 #include <type_traits>
 #include <utility>
@@ -31,6 +32,13 @@ class Handles {
   Value get(Handle handle) const {
     const std::scoped_lock lock(mutex_);
     return find(handle)->second;
+  }
+
+  [[nodiscard]] std::optional<Value> try_get(Handle handle) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = values_.find(handle);
+    if (found == values_.end()) return std::nullopt;
+    return found->second;
   }
 
   [[nodiscard]] std::vector<Value> all() const {

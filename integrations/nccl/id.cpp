@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <bit>
+#include <charconv>
 #include <random>
 
 #include <symmem/device.hpp>
@@ -34,6 +35,19 @@ Id Id::random() {
   std::random_device source;
   std::uniform_int_distribution<std::uint64_t> draw;
   return {{draw(source), draw(source)}, 0};
+}
+
+// The address only names the ranks. Nothing looks it up or listens on it.
+Id Id::from_address(std::string_view address) {
+  const std::size_t colon = address.rfind(':');
+  const char* end = address.data() + address.size();
+  std::uint16_t port = 0;
+  const auto reads_port = [&] {
+    return std::from_chars(&address[colon] + 1, end, port) == std::from_chars_result{end, {}};
+  };
+  require(colon != std::string_view::npos && colon != 0 && reads_port(), "NCCL_COMM_ID is '",
+          address, "', but must be host:port");
+  return {{std::hash<std::string_view>()(address.substr(0, colon)), port}, 0};
 }
 
 Id Id::unpack(const ncclUniqueId& id) {

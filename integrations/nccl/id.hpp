@@ -11,10 +11,13 @@ namespace symmem::nccl {
 
 /// Names a set of ranks.
 struct Id {
-  std::array<std::uint64_t, 2> token;  // Random.
+  std::array<std::uint64_t, 2> token;  // Random, or made of an address.
   std::uint64_t lineage;               // Tells the children of a communicator apart.
 
   static Id random();
+
+  /// The same in all processes that give the same `NCCL_COMM_ID`, which is `host:port`.
+  static Id from_address(std::string_view address);
 
   /// Throws unless `ncclGetUniqueId` made `id`, and on this machine.
   static Id unpack(const ncclUniqueId& id);

@@ -1,4 +1,4 @@
-// The calls that ask about communicators, and that end them.
+// The calls that end communicators, and the one that asks how they fare.
 #include <chrono>
 #include <exception>
 #include <optional>
@@ -22,7 +22,7 @@ void outwait_destroyed_graphs(const Communicator& communicator) {
 /// calls may be queued behind that hold, and CUDA cannot say whether they are.
 bool in_progress(const Communicator& communicator) {
   if (!communicator.in_progress()) return false;
-  if (!communicator.is_closed()) return true;
+  if (!communicator.is_ending()) return true;
   for (const Shared& other : communicators().all()) {
     if (const std::optional<Error> fault = other->lasting_hold()) {
       fail(ncclRemoteError, "its calls may be queued behind those of another communicator, ",
@@ -32,7 +32,8 @@ bool in_progress(const Communicator& communicator) {
   return true;
 }
 
-/// Waits for a closed communicator's calls. If they fail it throws, and their hold stays.
+/// Waits for the calls of a communicator that is ending. If they fail it throws, and their hold
+/// stays.
 void await_calls(const Communicator& communicator) {
   while (communicator.has_unfinished_calls() && in_progress(communicator)) {
     drive_networks();
@@ -43,7 +44,7 @@ void await_calls(const Communicator& communicator) {
 void finalize(Communicator& communicator) {
   communicator.require_open();
   communicator.close();
-  if (!communicator.identity().blocking) return;
+  if (!communicator.identity().config.blocking) return;
   await_calls(communicator);
   std::ignore = communicator.in_progress();
 }
@@ -66,10 +67,6 @@ void destroy(ncclComm_t handle) {
   if (fault) std::rethrow_exception(fault);
 }
 
-ncclResult_t unsupported(const char* function, const char* feature) {
-  return guarded(function, [&] { fail(ncclInvalidUsage, "symmem does not offer ", feature); });
-}
-
 }  // namespace
 }  // namespace symmem::nccl
 
@@ -77,26 +74,6 @@ using namespace symmem;
 using namespace symmem::nccl;
 
 extern "C" {
-
-ncclResult_t ncclGetVersion(int* version) {
-  return guarded(__func__, [&] { out(version, "the version") = NCCL_VERSION_CODE; });
-}
-
-ncclResult_t ncclCommCount(ncclComm_t comm, int* size) {
-  return guarded(__func__,
-                 [&] { out(size, "the count") = communicators().get(comm)->identity().size; });
-}
-
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
-  return guarded(__func__,
-                 [&] { out(rank, "the rank") = communicators().get(comm)->identity().rank; });
-}
-
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
-  return guarded(__func__, [&] {
-    out(device, "the device") = communicators().get(comm)->identity().device.ordinal();
-  });
-}
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return guarded(__func__, [&] {
@@ -114,7 +91,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return batched(__func__, [&](Batch& batch) {
     const Shared communicator = open_communicator(comm);
-    if (!communicator->identity().blocking) batch.note_in_progress();
+    if (!communicator->identity().config.blocking) batch.note_in_progress();
     batch.add_closing([=] { finalize(*communicator); });
   });
 }
@@ -138,24 +115,18 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   });
 }
 
-void ncclResetDebugInit() {}
-
-// Programs built for NCCL 2.28 name these, and would not load without them.
-// NOLINTBEGIN(readability-identifier-naming)
-
-SYMMEM_API ncclResult_t ncclCommRevoke(ncclComm_t /*comm*/, int /*flags*/) {
-  return unsupported(__func__, "revoking; use ncclCommShrink with NCCL_SHRINK_ABORT");
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags) {
+  if (comm == nullptr) return ncclSuccess;
+  return batched(__func__, [&](Batch& batch) {
+    const Shared communicator = open_communicator(comm);
+    require(flags == NCCL_REVOKE_DEFAULT, "unknown flags ", flags);
+    communicator->revoke();
+    if (communicator->identity().config.blocking) {
+      batch.add_closing([=] { await_calls(*communicator); });
+    } else {
+      batch.note_in_progress();
+    }
+  });
 }
-
-SYMMEM_API ncclResult_t ncclDevCommCreate(ncclComm_t /*comm*/, const void* /*requirements*/,
-                                          void* /*device_comm*/) {
-  return unsupported(__func__, "NCCL's device API; its own is <symmem/device/kernel.cuh>");
-}
-
-SYMMEM_API ncclResult_t ncclDevCommDestroy(ncclComm_t /*comm*/, const void* /*device_comm*/) {
-  return unsupported(__func__, "NCCL's device API; its own is <symmem/device/kernel.cuh>");
-}
-
-// NOLINTEND(readability-identifier-naming)
 
 }  // extern "C"

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <optional>
 
-#include "batch.hpp"
 #include "per_process.hpp"
+#include "registry.hpp"
 #include "result.hpp"
 
 namespace symmem::nccl {
@@ -55,28 +55,6 @@ ncclResult_t ncclMemFree(void* data) {
     entry = {};
     release_unused();
     device.synchronize();  // Hands what was dropped back to the driver.
-  });
-}
-
-ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, std::size_t bytes,
-                                    ncclWindow_t* window, int flags) {
-  return batched(__func__, [&](Batch& batch) {
-    const Shared communicator = open_communicator(comm);
-    out(window, "the window") = nullptr;
-    require((flags & ~NCCL_WIN_COLL_SYMMETRIC) == 0, "unknown flags ", flags);
-    batch.add_set_up(communicator, [=] {
-      communicator->set_up([&](Group& group) {
-        // Multicast reductions would not give the same bits, and a switch has few slots.
-        *window = communicator->windows.add(group.rendezvous(data, bytes, {.multicast = false}));
-      });
-    });
-  });
-}
-
-ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
-  return guarded(__func__, [&] {
-    const Shared communicator = communicators().get(comm);
-    if (window != nullptr) communicator->windows.take(window);
   });
 }
 

@@ -95,7 +95,7 @@ ncclResult_t ncclAllReduce(const void* input, void* output, std::size_t count, n
     const AnySpan to = call.elements(output, "the output");
     const Reduction reduction = reduction_of(call, op);
     if (reduction.factor) CallArguments::require_in_place_or_apart(from, to);
-    call.add_collective([=](Resources& on, StreamView queue) {
+    call.add_work([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, 1, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {
                     on.group.all_reduce(in, result,
@@ -113,7 +113,7 @@ ncclResult_t ncclReduce(const void* input, void* output, std::size_t count, nccl
     const AnySpan to = call.is_root(root) ? call.elements(output, "the output") : AnySpan();
     const Reduction reduction = reduction_of(call, op);
     if (reduction.factor) CallArguments::require_in_place_or_apart(from, to);
-    call.add_collective([=](Resources& on, StreamView queue) {
+    call.add_work([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, 1, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {
                     on.group.reduce(in, result, root,
@@ -134,7 +134,7 @@ ncclResult_t ncclReduceScatter(const void* input, void* output, std::size_t coun
     const Reduction reduction = reduction_of(call, op);
     const std::size_t own_part = call.communicator().identity().rank * count * size_of(call.type());
     if (reduction.factor) CallArguments::require_in_place_or_apart(from, to, own_part);
-    call.add_collective([=](Resources& on, StreamView queue) {
+    call.add_work([=](Resources& on, StreamView queue) {
       reduce_rows(on, from, rows, to, reduction.factor, queue,
                   [&](AnyConstSpan in, AnySpan result, std::uint32_t tag) {
                     on.group.reduce_scatter(in, result,

@@ -30,6 +30,12 @@ Shared open_communicator(ncclComm_t handle) {
   return communicator;
 }
 
+Shared parent_communicator(ncclComm_t handle) {
+  Shared communicator = communicators().get(handle);
+  communicator->require_joined();
+  return communicator;
+}
+
 void release(Shared communicator) {
   {
     const std::scoped_lock lock(registry().mutex);

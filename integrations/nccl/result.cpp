@@ -70,6 +70,8 @@ extern "C" {
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_error.data(); }
 
+void ncclResetDebugInit() {}
+
 // Many programs print nothing else, so these say where the rest is.
 const char* ncclGetErrorString(ncclResult_t result) {
   switch (result) {
@@ -82,6 +84,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
     case ncclInvalidUsage: return "a call is misused or unsupported (NCCL_DEBUG=WARN says more)";
     case ncclRemoteError: return "a rank is lost, late or has aborted (NCCL_DEBUG=WARN says more)";
     case ncclInProgress: return "still in progress";
+    case ncclTimeout: return "a wait has timed out";
     default: return "not a result of NCCL's";
   }
 }

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "environment.hpp"
 #include "result.hpp"
 
 namespace symmem::nccl {
 
-Timeline::Timeline(Device device)
+Timeline::Timeline(Device device, bool orders_graphs)
     : device_(device),
+      orders_graphs_(orders_graphs),
       end_(platform::make_marker(device)),
       junction_(platform::make_marker(device)) {}
 
@@ -60,7 +60,7 @@ Timeline::Chain& Timeline::open_chain(cudaStream_t stream, std::uint64_t capture
 
   const auto share = std::make_shared<std::shared_ptr<void>>(graphs_);
   platform::give_to_graph(device_, stream, share);
-  chain->splice = variable("NCCL_GRAPH_MIXING_SUPPORT") == "0" ? nullptr : end_->splice(stream);
+  chain->splice = orders_graphs_ ? end_->splice(stream) : nullptr;
   chain->capture = capture;
   chain->last_stream = stream;
   chain->graph = share;

@@ -15,7 +15,8 @@ namespace symmem::nccl {
 /// own, which takes its turn whenever the graph is launched.
 class Timeline {
  public:
-  explicit Timeline(Device device);
+  /// Without `orders_graphs` a chain takes no turn: the program orders its launches.
+  Timeline(Device device, bool orders_graphs);
 
   /// Queues `work` on the first of `streams`, as if on all of them.
   void append(const Group& group, std::span<const cudaStream_t> streams,
@@ -43,6 +44,7 @@ class Timeline {
   Chain* follow(cudaStream_t stream, std::uint64_t capture);
 
   Device device_;
+  bool orders_graphs_;
   std::unique_ptr<platform::Marker> end_;
   std::unique_ptr<platform::Marker> junction_;
   std::vector<Chain> chains_;

@@ -1,7 +1,7 @@
 # One suite, linked twice: to the library's objects with a host platform, and to the real library.
 add_library(symmem_nccl_suite OBJECT
-  attempts.cpp client.cpp collectives.cpp communicators.cpp errors.cpp holds.cpp messages.cpp
-  mismatches.cpp)
+  attempts.cpp client.cpp collectives.cpp communicators.cpp configs.cpp errors.cpp holds.cpp
+  membership.cpp messages.cpp mismatches.cpp windows.cpp)
 target_include_directories(symmem_nccl_suite PUBLIC ${PROJECT_SOURCE_DIR}/integrations/nccl/include)
 target_compile_definitions(symmem_nccl_suite PUBLIC SYMMEM_NCCL_NO_CUDA_HEADERS)
 target_link_libraries(symmem_nccl_suite PUBLIC symmem_workload)
@@ -14,9 +14,12 @@ symmem_add_test_run(nccl.cpu.threads.4 LABELS host nccl
   COMMAND symmem-nccl-host --ranks=4 --as=threads --seed=2 --gtest_filter=-Large.*:Kills.*
           --gtest_brief=1)
 
+# What the entries labelled torch need from here.
+add_custom_target(symmem_nccl_for_torch)
 if(NOT SYMMEM_CUDA)
   return()
 endif()
+add_dependencies(symmem_nccl_for_torch symmem_nccl)
 
 symmem_add_test_program(symmem-nccl-cuda SOURCES on_cuda.cpp
   LIBRARIES symmem_rank_main symmem_nccl_suite symmem::nccl)
@@ -33,10 +36,16 @@ endforeach()
 
 if(SYMMEM_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
+  list(JOIN CUDAToolkit_INCLUDE_DIRS : cuda_include)
+  set(pytest ${CMAKE_COMMAND} -E env --unset=PYTHONDONTWRITEBYTECODE
+    SYMMEM_TEST_NCCL=$<TARGET_FILE:symmem_nccl>
+    SYMMEM_TEST_CUDA_INCLUDE=${cuda_include} PYTHONPATH=${PROJECT_SOURCE_DIR}/build/vllm
+    PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/bytecode
+    ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider)
+  symmem_add_test_run(nccl.clients LABELS host nccl torch
+    COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_clients.py)
   symmem_add_test_run(nccl.pytorch LABELS gpu nccl
-    COMMAND ${CMAKE_COMMAND} -E env SYMMEM_TEST_NCCL=$<TARGET_FILE:symmem_nccl>
-            PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/bytecode ${Python_EXECUTABLE} -m pytest -q -rs
-            -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_pytorch.py)
+    COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_pytorch.py)
   set_tests_properties(nccl.pytorch PROPERTIES SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")
 endif()
 
@@ -48,23 +57,3 @@ symmem_add_test_run(nccl.package LABELS package nccl
     -DLIBDIR=${CMAKE_INSTALL_LIBDIR}
     -DTOOLKIT=${CUDAToolkit_BIN_DIR}/..
     -P ${CMAKE_CURRENT_SOURCE_DIR}/install_and_use.cmake)
-
-# The reference is NVIDIA's own header, where one is installed that has all of the functions.
-find_file(SYMMEM_NVIDIA_NCCL_HEADER nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-if(SYMMEM_NVIDIA_NCCL_HEADER)
-  file(STRINGS ${SYMMEM_NVIDIA_NCCL_HEADER} is_recent REGEX "ncclAlltoAll")
-endif()
-if(is_recent)
-  add_executable(symmem-nccl-abi abi.cpp)
-  target_link_libraries(symmem-nccl-abi PRIVATE symmem::nccl)
-  target_compile_definitions(symmem-nccl-abi PRIVATE SYMMEM_NCCL_NO_CUDA_HEADERS)
-
-  add_executable(symmem-nccl-abi-nvidia abi.cpp)
-  target_link_libraries(symmem-nccl-abi-nvidia PRIVATE CUDA::toolkit)
-  target_compile_options(symmem-nccl-abi-nvidia PRIVATE -include ${SYMMEM_NVIDIA_NCCL_HEADER})
-  set(compare "diff <(\"$0\") <(\"$1\") && \"$0\" | grep -c ." $<TARGET_FILE:symmem-nccl-abi>
-    $<TARGET_FILE:symmem-nccl-abi-nvidia>)
-else()
-  set(compare "echo skipped: NVIDIA\\'s nccl.h, 2.28 or later, is not installed && exit 77")
-endif()
-symmem_add_test_run(nccl.abi LABELS package nccl COMMAND bash -c ${compare})

@@ -77,15 +77,20 @@ void Array::expect(const Tape& tape, std::size_t count, std::size_t index, std::
   tape.copy(first, count, &expected_[index * size_of(type_)]);
 }
 
-void Array::check(Site site) const {
-  const auto found = std::make_unique_for_overwrite<std::byte[]>(expected_.size());
-  rank_.device().copy(found.get(), data_, expected_.size(), rank_.stream());
+std::vector<std::byte> Array::download() const {
+  std::vector<std::byte> found(expected_.size());
+  rank_.device().copy(found.data(), data_, found.size(), rank_.stream());
   rank_.stream().synchronize();
-  if (std::memcmp(found.get(), expected_.data(), expected_.size()) == 0) return;
+  return found;
+}
+
+void Array::check(Site site) const {
+  const std::vector<std::byte> found = download();
+  if (std::memcmp(found.data(), expected_.data(), expected_.size()) == 0) return;
 
   const auto is_nan = [&](Bits bits) { return is_float(type_) && std::isnan(decode(type_, bits)); };
   for (std::size_t index = 0; index < expected_.size() / size_of(type_); ++index) {
-    const Bits got = load(found.get(), type_, index);
+    const Bits got = load(found.data(), type_, index);
     const Bits wanted = load(expected_.data(), type_, index);
     if (got == wanted || (is_nan(got) && is_nan(wanted))) continue;
     ADD_FAILURE_AT(site.file_name(), site.line()) << to_string(type_) << " element " << index

@@ -54,6 +54,9 @@ class Array {
   /// The same, but only to what `check` expects.
   void expect(const Tape& tape, std::size_t count, std::size_t index = 0, std::size_t first = 0);
 
+  /// All of it, and the poison behind it.
+  [[nodiscard]] std::vector<std::byte> download() const;
+
   /// Compares all of it with what was written or expected last.
   void check(Site site = Site::current()) const;
 

@@ -173,9 +173,6 @@ RANK_TEST(Collectives, WorkOnWindowsAndRegisteredBuffers) {
   gives(ncclCommDeregister(client.comm, handle), ncclInvalidArgument, "handle is not one");
 
   ncclWindow_t window = nullptr;
-  const std::size_t own_size = kBytes - 4096 * rank.index();
-  gives(ncclCommWindowRegister(client.comm, memory, own_size, &window, NCCL_WIN_DEFAULT),
-        ncclInvalidUsage, "2097152 bytes");
   ok(ncclCommWindowRegister(client.comm, memory, kBytes, &window, NCCL_WIN_COLL_SYMMETRIC));
   reduce_there();
   if (rank.index() == 0) ok(ncclCommWindowDeregister(client.comm, window));

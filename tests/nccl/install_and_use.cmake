@@ -6,8 +6,8 @@ macro(run)
 endmacro()
 
 function(expect_symmem program)
-  run(${program})
-  if(NOT output MATCHES "header 22700, library 22700, .*config.blocking is 7")
+  run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${SCRATCH}/decoy ${program})
+  if(NOT output MATCHES "header 22700, library 22903, .*config.blocking is 7")
     message(FATAL_ERROR "${program} does not use symmem's header and library")
   endif()
 endfunction()
@@ -25,13 +25,17 @@ if(exposed)
   message(FATAL_ERROR "These would hide NVIDIA's files: ${exposed}")
 endif()
 
+# It stands for NVIDIA's library in a folder of LD_LIBRARY_PATH.
+file(MAKE_DIRECTORY ${SCRATCH}/decoy)
+run(cc -shared -x c /dev/null -o ${SCRATCH}/decoy/libnccl.so.2)
+
 run(${CMAKE_COMMAND} -S ${source} -B ${SCRATCH}/consumer -G ${GENERATOR}
   -DCMAKE_PREFIX_PATH=${prefix} -DCUDAToolkit_ROOT=${TOOLKIT})
 run(${CMAKE_COMMAND} --build ${SCRATCH}/consumer)
 expect_symmem(${SCRATCH}/consumer/consumer)
 
 run(cc ${source}/consumer.c -o ${SCRATCH}/by_hand -I${home}/include -I${TOOLKIT}/include
-  -L${home}/lib -Wl,-rpath,${home}/lib -lnccl)
+  -L${home}/lib -Wl,--disable-new-dtags,-rpath,${home}/lib -lnccl)
 expect_symmem(${SCRATCH}/by_hand)
 
 run(${CMAKE_COMMAND} -E env NCCL_DEBUG=warn ${SCRATCH}/by_hand ERROR_VARIABLE warned)

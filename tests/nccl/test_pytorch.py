@@ -1,7 +1,6 @@
 """PyTorch's own NCCL back end, on the preloaded library. Each rank runs this file."""
 
 import copy
-import ctypes
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 dist = pytest.importorskip("torch.distributed")
+nccl = pytest.importorskip("torch.cuda.nccl")
 
 SIZE = 2
 DEVICE = "cuda:0"
@@ -138,9 +138,7 @@ def test_a_sum_with_a_dead_peer_is_never_read(tmp_path: Path) -> None:
 
 
 def main(body: str, rank: int, store: str) -> None:
-    version = ctypes.c_int()
-    ctypes.CDLL(None).ncclGetVersion(ctypes.byref(version))
-    assert version.value == 22700, "the library is not preloaded"
+    assert nccl.unique_id().startswith(b"symmem"), "the library is not preloaded"
     torch.cuda.set_device(DEVICE)
     dist.init_process_group(
         "nccl",

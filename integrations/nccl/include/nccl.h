@@ -1,5 +1,5 @@
-/* The C API of NCCL 2.27 as symmem offers it, for ranks on one machine. Names, values and layouts
- * are those of NVIDIA's library, so a program may be compiled against either header. symmem's
+/* NCCL's host API as symmem offers it, for ranks on one machine. Names, values and layouts are
+ * those of NVIDIA's library, so a program may be compiled against either header. symmem's
  * docs/nccl.md lists the differences in behaviour. */
 
 /* NOLINTBEGIN: this is C, and the names are given. */
@@ -7,11 +7,14 @@
 #define NCCL_H_
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* NCCL programs count on getting these. Define the macro to compile with no CUDA toolkit. */
 #ifdef SYMMEM_NCCL_NO_CUDA_HEADERS
 typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
 #else
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -23,6 +26,7 @@ typedef struct CUstream_st* cudaStream_t;
 
 #define SYMMEM_NCCL 1
 
+/* Less than ncclGetVersion gives: from 2.28 on, programs include <nccl_device.h> too. */
 #define NCCL_MAJOR 2
 #define NCCL_MINOR 27
 #define NCCL_PATCH 0
@@ -32,6 +36,9 @@ typedef struct CUstream_st* cudaStream_t;
 /* Up to 2.8 a code has four digits. */
 #define NCCL_VERSION(major, minor, patch) \
   ((major) * ((major) > 2 || (minor) > 8 ? 10000 : 1000) + (minor) * 100 + (patch))
+
+/* Marks a struct that has been initialised. */
+#define NCCL_API_MAGIC 0xCAFEBEEF
 
 #ifdef __cplusplus
 extern "C" {
@@ -49,7 +56,8 @@ typedef enum {
   ncclInvalidUsage = 5, /* Also ranks that disagree, and what this library lacks. */
   ncclRemoteError = 6,  /* A peer is lost or late, or the communicator was aborted. */
   ncclInProgress = 7,
-  ncclNumResults = 8
+  ncclTimeout = 8, /* Never given: a late peer is ncclRemoteError. */
+  ncclNumResults = 9
 } ncclResult_t;
 
 typedef struct ncclComm* ncclComm_t;
@@ -69,8 +77,8 @@ typedef struct {
   char internal[NCCL_UNIQUE_ID_BYTES];
 } ncclUniqueId;
 
-/* Start from NCCL_CONFIG_INITIALIZER. Only the three fields with a comment have an effect. */
-typedef struct ncclConfig_v22700 {
+/* Start from NCCL_CONFIG_INITIALIZER. Only the fields with a comment have an effect. */
+typedef struct ncclConfig_v23100 {
   size_t size;
   unsigned int magic;
   unsigned int version;
@@ -86,25 +94,39 @@ typedef struct ncclConfig_v22700 {
   int CTAPolicy;
   int shrinkShare;
   int nvlsCTAs;
+  int nChannelsPerNetPeer;
+  int nvlinkCentricSched;
+  int graphUsageMode; /* 0 or 1: the program orders graph launches against other calls itself. */
+  int numRmaCtx;
+  int maxP2pPeers;
+  int graphStreamOrdering;
+  int launchOrderImplicit;
+  int numRmaSig;
+  int rmaEagerInit;
+  int hostCftMode;
+  int nvlsHostMode;
 } ncclConfig_t;
 
 #define NCCL_CONFIG_UNDEF_INT INT_MIN
 #define NCCL_CONFIG_UNDEF_PTR NULL
 #define NCCL_CTA_POLICY_DEFAULT 0
 #define NCCL_CTA_POLICY_EFFICIENCY 1
+#define NCCL_CTA_POLICY_ZERO 2
 
 /* clang-format off */
 #define NCCL_CONFIG_INITIALIZER                                                       \
-  {sizeof(ncclConfig_t), 0xCAFEBEEF, NCCL_VERSION_CODE,                               \
+  {sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE,                           \
    INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, NULL,                  \
-   INT_MIN, INT_MIN, INT_MIN, INT_MIN}
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,            \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN}
 /* clang-format on */
 
 #define NCCL_SPLIT_NOCOLOR (-1)
 #define NCCL_SHRINK_DEFAULT 0
 #define NCCL_SHRINK_ABORT 1
 
-/* One process makes an id and hands it to all ranks. It opens nothing, and names this machine. */
+/* One process makes an id and hands it to all ranks. It opens nothing, and names this machine.
+ * Processes with the same NCCL_COMM_ID get the same id. */
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
 
 /* The rank uses the current CUDA device. */
@@ -125,6 +147,14 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int excluded_count, ncclComm_t* child,
                             ncclConfig_t* config, int flags);
 
+/* The id for the next ncclCommGrow of `comm`. It is local. */
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id);
+
+/* The ranks of `comm` keep their numbers. They pass -1 for `rank`, and need no id. A new rank
+ * passes a null `comm`, the id and its number. */
+ncclResult_t ncclCommGrow(ncclComm_t comm, int size, const ncclUniqueId* id, int rank,
+                          ncclComm_t* child, ncclConfig_t* config);
+
 /* Ending communicators. These are local. */
 
 /* Waits for the communicator's queued calls, and refuses further ones. */
@@ -137,6 +167,12 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm);
 /* Releases it without waiting, from any thread. Unfinished calls end, and fail it on all ranks. */
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 
+#define NCCL_REVOKE_DEFAULT 0
+
+/* Ends unfinished calls as aborting does, but keeps the handle: to split, shrink, grow or destroy.
+ */
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
+
 /* Questions. */
 
 ncclResult_t ncclCommCount(const ncclComm_t comm, int* size);
@@ -146,20 +182,79 @@ ncclResult_t ncclCommCuDevice(const ncclComm_t comm, int* device);
 /* Never blocks. A call that has failed holds its stream until ncclCommAbort. */
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state);
 
+/* Start from NCCL_COMM_PROPERTIES_INITIALIZER. The fields without a comment come back as 0. */
+typedef struct ncclCommProperties {
+  size_t size;          /* Kept. */
+  unsigned int magic;   /* Kept. */
+  unsigned int version; /* Kept. */
+  int rank;             /* As ncclCommUserRank. */
+  int nRanks;           /* As ncclCommCount. */
+  int cudaDev;          /* As ncclCommCuDevice. */
+  int nvmlDev;          /* -1: symmem does not use NVML. */
+  bool deviceApiSupport;
+  bool multimemSupport;
+  int ginType;
+  int nLsaTeams;       /* 1. */
+  bool hostRmaSupport; /* True. */
+  int railedGinType;
+  uint64_t commHash; /* The same on all ranks. */
+  int ginMinStride;
+  int ginConnectionType;
+  bool ginSupport[64];
+  size_t devCommRuntimeVersionSize;
+  bool cftSupport;
+  bool cftMulticastSupport;
+  bool cftCountedSupport;
+} ncclCommProperties_t;
+
+/* clang-format off */
+#define NCCL_COMM_PROPERTIES_INITIALIZER                                              \
+  {sizeof(ncclCommProperties_t), NCCL_API_MAGIC, NCCL_VERSION_CODE,                   \
+   0, 0, 0, 0, false, false, 0, 0, false, 0, 0, 0, 0, {false}, 0, false, false, false}
+/* clang-format on */
+
+ncclResult_t ncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* properties);
+
+/* Every `stride`-th rank of a communicator. A bad handle gives a team of none, or the rank -1. */
+typedef struct ncclTeam {
+  int nRanks;
+  int rank;
+  int stride;
+} ncclTeam_t;
+
+ncclTeam_t ncclTeamWorld(ncclComm_t comm);
+ncclTeam_t ncclTeamLsa(ncclComm_t comm);  /* The ranks that share memory with this one: all. */
+ncclTeam_t ncclTeamRail(ncclComm_t comm); /* This rank alone. */
+int ncclTeamRankToWorld(ncclComm_t comm, ncclTeam_t team, int rank);
+int ncclTeamRankToLsa(ncclComm_t comm, ncclTeam_t team, int rank);
+
 /* Memory. Collectives take any memory, and use that of a window with no copy. */
 
-typedef struct ncclWindow* ncclWindow_t;
+/* A handle, which no kernel can read through. */
+typedef struct ncclWindow_vidmem* ncclWindow_t;
 #define NCCL_WIN_DEFAULT 0
 #define NCCL_WIN_COLL_SYMMETRIC 1
+#define NCCL_WIN_STRICT_ORDERING 2
+#define NCCL_WIN_REQUIRED_ALIGNMENT 4096 /* symmem takes any. */
 
 /* On the current device. Like cudaFree, freeing waits for that device. */
 ncclResult_t ncclMemAlloc(void** data, size_t bytes);
 ncclResult_t ncclMemFree(void* data);
 
-/* Collective, with the same size on all ranks. Deregistering is local. */
+/* Collective. Sizes may differ from rank to rank. Deregistering is local. */
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, size_t bytes, ncclWindow_t* window,
                                     int flags);
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
+
+/* The `data` that this rank registered. */
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void** data);
+
+/* Where this rank's kernels find a place in `peer`'s window. */
+ncclResult_t ncclGetPeerDevicePointer(ncclWindow_t window, size_t offset, int peer, void** address);
+ncclResult_t ncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int peer, void** address);
+
+/* Gives null: windows have no multicast address. */
+ncclResult_t ncclGetLsaMultimemDevicePointer(ncclWindow_t window, size_t offset, void** address);
 
 /* Local, so it maps nothing and makes no call faster. */
 ncclResult_t ncclCommRegister(const ncclComm_t comm, void* data, size_t bytes, void** handle);
@@ -227,14 +322,61 @@ ncclResult_t ncclBroadcast(const void* input, void* output, size_t count, ncclDa
                            int root, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclBcast(void* data, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
                        cudaStream_t stream);
-
-/* These three come from NCCL 2.28. */
 ncclResult_t ncclAlltoAll(const void* input, void* output, size_t count, ncclDataType_t type,
                           ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclGather(const void* input, void* output, size_t count, ncclDataType_t type,
                         int root, ncclComm_t comm, cudaStream_t stream);
 ncclResult_t ncclScatter(const void* input, void* output, size_t count, ncclDataType_t type,
                          int root, ncclComm_t comm, cudaStream_t stream);
+
+/* Start from NCCL_COLLCONFIG_INITIALIZER. The fields without a comment are ignored. */
+typedef struct ncclCollConfig_v23200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  struct ncclConfigExt* ext;
+  int minCTAs;
+  int maxCTAs;
+  int nvlsCTAs;
+  int cgaClusterSize;
+  const char* algSelection; /* Refused unless it is empty, */
+  int forceAlgSelection;    /* or this is 0. */
+  int CTAPolicy;
+  uint64_t userProfilerTag;
+  cudaEvent_t launchCompletionEvent; /* Refused unless it is null. */
+} ncclCollConfig_t;
+
+/* clang-format off */
+#define NCCL_COLLCONFIG_INITIALIZER                                                   \
+  {sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE,                       \
+   NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL}
+/* clang-format on */
+
+/* The same collectives. `config` may be null. */
+ncclResult_t ncclAllReduceConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                                 ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t* config);
+ncclResult_t ncclReduceConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                              ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t* config);
+ncclResult_t ncclReduceScatterConfig(const void* input, void* output, size_t count,
+                                     ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
+                                     cudaStream_t stream, const ncclCollConfig_t* config);
+ncclResult_t ncclAllGatherConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                                 ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t* config);
+ncclResult_t ncclBroadcastConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                                 int root, ncclComm_t comm, cudaStream_t stream,
+                                 const ncclCollConfig_t* config);
+ncclResult_t ncclAlltoAllConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                                ncclComm_t comm, cudaStream_t stream,
+                                const ncclCollConfig_t* config);
+ncclResult_t ncclGatherConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                              int root, ncclComm_t comm, cudaStream_t stream,
+                              const ncclCollConfig_t* config);
+ncclResult_t ncclScatterConfig(const void* input, void* output, size_t count, ncclDataType_t type,
+                               int root, ncclComm_t comm, cudaStream_t stream,
+                               const ncclCollConfig_t* config);
 
 /* Messages match in order, and must agree in count and type. Those of one group make progress
  * together. */
@@ -244,13 +386,51 @@ ncclResult_t ncclSend(const void* data, size_t count, ncclDataType_t type, int p
 ncclResult_t ncclRecv(void* data, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream);
 
+/* One-sided calls. Signals are counted for each sender, `signal` and `context`, of which there are
+ * 16 each. `flags` must be 0. */
+
+/* Copies any memory to `offset` bytes into `peer`'s window, and then signals. */
+ncclResult_t ncclPutSignal(const void* data, size_t count, ncclDataType_t type, int peer,
+                           ncclWindow_t window, size_t offset, int signal, int context,
+                           unsigned int flags, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclSignal(int peer, int signal, int context, unsigned int flags, ncclComm_t comm,
+                        cudaStream_t stream);
+
+typedef struct {
+  int opCnt; /* How many signals to take. */
+  int peer;
+  int sigIdx;
+  int ctx;
+} ncclWaitSignalDesc_t;
+
+ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t* waits, ncclComm_t comm,
+                            cudaStream_t stream);
+
 /* Groups belong to a thread, and nest. Their calls start at the outermost end, or never if one of
  * them was refused. */
 
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
-/* Not offered. */
+/* Encryption. It applies to TCP sockets, of which symmem has none, so the config is only checked.
+ */
+
+typedef enum { NCCL_ENCRYPTION_MODE_NONE = 0, NCCL_ENCRYPTION_MODE_PSK = 1 } ncclEncryptionMode_t;
+
+typedef struct ncclEncryptionConfig_v23200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  int mode;
+  const char* psk;
+} ncclEncryptionConfig_t;
+
+#define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
+  {sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, 0, NULL}
+
+ncclResult_t ncclSetEncryption(const ncclEncryptionConfig_t* config);
+
+/* Not offered. The library also refuses the functions of NVIDIA's that this header leaves out. */
 
 typedef struct ncclSimInfo_v22200 {
   size_t size;
