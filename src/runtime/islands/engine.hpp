@@ -17,6 +17,10 @@ class Engine final : public backend::Engine {
   Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay, Calls calls);
 
   [[nodiscard]] const Resources& resources() const noexcept { return resources_; }
+  [[nodiscard]] const Relay& relay() const noexcept { return relay_; }
+
+  /// The number in the group of the collective that is running.
+  [[nodiscard]] std::uint64_t call_number() const noexcept { return calls_; }
 
   /// Runs `body` once all ranks are known to make this call. Whatever it throws fails the group.
   template <class Body>

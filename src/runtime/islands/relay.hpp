@@ -46,8 +46,10 @@ class Relay {
     }
   }
 
- private:
+  /// Fails both groups, and throws the first fault.
   [[noreturn]] void fail(const bootstrap::Fault& fault) const;
+
+ private:
   [[nodiscard]] bootstrap::Fault island_fault() const;
 
   const plan::IslandMap& map_;

@@ -69,6 +69,9 @@ class Lockstep {
   [[nodiscard]] int rank() const noexcept { return waiter_.rank(); }
   [[nodiscard]] int size() const noexcept { return waiter_.size(); }
 
+  /// The number in the group of the collective whose turn it is.
+  [[nodiscard]] std::uint64_t call_number() const { return calls_.load(std::memory_order_relaxed); }
+
   /// Ranks that visit their peers in this order do not all start with the same one.
   [[nodiscard]] int neighbour(int distance) const noexcept {
     return rank() + distance < size() ? rank() + distance : rank() + distance - size();

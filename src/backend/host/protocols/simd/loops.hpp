@@ -41,8 +41,28 @@ struct Token {
   quantization::Scales scales = {};  // From this token's row on.
 };
 
+/// From +0, adds each source times its weight in order, unfused and in fp32, and rounds once.
+struct WeightedSum {
+  const std::byte* const* sources;
+  const float* weights;
+  int count;
+  std::byte* destination;
+  std::size_t bytes;
+};
+
+/// Rounds one row to fp8, with the dynamic scales that the norm would give it.
+struct Fp8Row {
+  const std::byte* values;
+  std::byte* output;
+  std::byte* scales;
+  std::size_t length;
+  Quantization kind;
+};
+
 using FoldLoop = void (*)(const Fold&);
 using NormLoop = void (*)(const Token&);
+using WeightedSumLoop = void (*)(const WeightedSum&);
+using Fp8Loop = void (*)(const Fp8Row&);
 
 /// Every set gives the same bits. Call the loops under a `StandardFloatMode`.
 struct Loops {
@@ -60,10 +80,18 @@ struct Loops {
   [[nodiscard]] NormLoop quantizing_norm(DataType input) const {
     return quantizing_norms[static_cast<std::size_t>(input)];
   }
+  [[nodiscard]] WeightedSumLoop weighted_sum(DataType type) const {
+    return weighted_sums[static_cast<std::size_t>(type)];
+  }
+  [[nodiscard]] Fp8Loop to_fp8(DataType input) const {
+    return fp8_rows[static_cast<std::size_t>(input)];
+  }
 
   std::array<std::array<FoldLoop, kOps>, kTypes> folds = {};
   std::array<std::array<NormLoop, kTypes>, kTypes> norms = {};
   std::array<NormLoop, kTypes> quantizing_norms = {};
+  std::array<WeightedSumLoop, kTypes> weighted_sums = {};
+  std::array<Fp8Loop, kTypes> fp8_rows = {};
 
   /// Starts to take the first lines of a range that is about to be written from their last readers.
   void (*claim)(std::byte* data, std::size_t bytes) = nullptr;

@@ -1,5 +1,5 @@
-// The residual add and RMSNorm of one token, with dynamic scales. Each group's products of residual
-// and weight are computed twice: for their largest magnitude, and then to be scaled and rounded.
+// Dynamic scales, for one token of the norm or for a plain row. Each group's values are computed
+// twice: for their largest magnitude, and then to be scaled and rounded.
 #pragma once
 
 #include <cstddef>
@@ -13,14 +13,20 @@
 
 namespace symmem::host::simd {
 
-/// The products of a token that share a scale.
-template <class Isa, class T>
+/// A row to be quantized: `values`, each times its `weight` if the row has any.
+struct ScaledRow {
+  const std::byte* values;
+  const std::byte* weight;
+  std::byte* output;
+  std::size_t length;
+};
+
+/// The values of a row that share a scale.
+template <class Isa, class T, bool Weighted>
 class ScaleGroup {
  public:
-  ScaleGroup(const Token& token, std::size_t first, std::size_t most)
-      : token_(token),
-        first_(first),
-        count_(token.hidden - first < most ? token.hidden - first : most) {}
+  ScaleGroup(const ScaledRow& row, std::size_t first, std::size_t most)
+      : row_(row), first_(first), count_(row.length - first < most ? row.length - first : most) {}
 
   [[nodiscard]] quantization::Magnitude largest() const {
     Bits lanes = {};
@@ -37,7 +43,7 @@ class ScaleGroup {
   void store_fp8(float factor) const {
     using Output = Format<Isa, Float8E4M3>;
     for_each([&](Floats values, std::size_t column, auto extent) {
-      Memory<Isa, Output>::store(token_.output + column, Output::narrow(values * factor), extent);
+      Memory<Isa, Output>::store(row_.output + column, Output::narrow(values * factor), extent);
     });
   }
 
@@ -49,7 +55,7 @@ class ScaleGroup {
       const auto pairs = as<Vector<std::uint16_t, kLanes / 2>>(codes);
       const auto bytes =
           __builtin_convertvector(pairs | pairs >> 4, Vector<std::uint8_t, kLanes / 2>);
-      __builtin_memcpy(token_.output + column / 2, &bytes, sizeof(bytes));
+      __builtin_memcpy(row_.output + column / 2, &bytes, sizeof(bytes));
     });
   }
 
@@ -64,13 +70,13 @@ class ScaleGroup {
     using Access = Memory<Isa, Format<Isa, T>>;
     for_each_register<Isa>(count_, [&](std::size_t skipped, auto extent) {
       const std::size_t column = first_ + skipped;
-      const Floats weighted = Access::load(token_.residual_out + column * sizeof(T), extent) *
-                              Access::load(token_.weight + column * sizeof(T), extent);
-      visit(weighted, column, extent);
+      Floats values = Access::load(row_.values + column * sizeof(T), extent);
+      if constexpr (Weighted) values *= Access::load(row_.weight + column * sizeof(T), extent);
+      visit(values, column, extent);
     });
   }
 
-  const Token& token_;
+  ScaledRow row_;
   std::size_t first_;
   std::size_t count_;
 };
@@ -82,9 +88,10 @@ template <class Isa, class T>
   const float factor = add_and_measure<Isa, T>(token) / token.scale;
   const std::size_t length =
       quantization::group_length(scales.kind, static_cast<unsigned>(token.hidden));
+  const ScaledRow row{token.residual_out, token.weight, token.output, token.hidden};
 
   for (unsigned column = 0; column < scales.columns; ++column) {
-    const ScaleGroup<Isa, T> group(token, column * length, length);
+    const ScaleGroup<Isa, T, true> group(row, column * length, length);
     const quantization::Magnitude largest = quantization::times(group.largest(), factor);
     if (scales.kind == Quantization::nvfp4) {
       const quantization::Scale scale = quantization::fp4_scale(largest);
@@ -95,6 +102,19 @@ template <class Isa, class T>
       scales.fp8_row(0).store(column, scale);
       group.store_fp8(factor / scale.divisor);
     }
+  }
+}
+
+template <class Isa, class T>
+[[gnu::flatten]] void quantize_to_fp8(const Fp8Row& job) {
+  const ScaledRow row{job.values, nullptr, job.output, job.length};
+  const std::size_t length =
+      quantization::group_length(job.kind, static_cast<unsigned>(row.length));
+  for (std::size_t column = 0; column * length < row.length; ++column) {
+    const ScaleGroup<Isa, T, false> group(row, column * length, length);
+    const quantization::Scale scale = quantization::fp8_scale(job.kind, group.largest());
+    __builtin_memcpy(job.scales + column * sizeof(float), &scale.bits, sizeof(float));
+    group.store_fp8(1 / scale.divisor);
   }
 }
 

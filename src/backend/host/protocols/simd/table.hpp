@@ -9,6 +9,7 @@
 #include "backend/host/protocols/simd/loops.hpp"
 #include "backend/host/protocols/simd/normalize.hpp"
 #include "backend/host/protocols/simd/quantize.hpp"
+#include "backend/host/protocols/simd/weighted_sum.hpp"
 
 namespace symmem::host::simd {
 
@@ -32,12 +33,14 @@ consteval std::array<FoldLoop, Loops::kOps> folds_of() {
 }
 
 template <class Isa, class T>
-consteval void add_norms(Loops& loops) {
+consteval void add_row_loops(Loops& loops) {
   auto& row = loops.norms[kIndexOf<T>];
   row[kIndexOf<T>] = normalize<Isa, T, T>;
   row[kIndexOf<Float8E4M3>] = normalize<Isa, T, Float8E4M3>;
   row[kIndexOf<Float8E5M2>] = normalize<Isa, T, Float8E5M2>;
   loops.quantizing_norms[kIndexOf<T>] = normalize_and_quantize<Isa, T>;
+  loops.weighted_sums[kIndexOf<T>] = weighted_sum<Isa, T>;
+  loops.fp8_rows[kIndexOf<T>] = quantize_to_fp8<Isa, T>;
 }
 
 template <class Isa>
@@ -46,9 +49,9 @@ consteval Loops make_loops() {
 #define SYMMEM_ROW(name, Storage) loops.folds[kIndexOf<Storage>] = folds_of<Isa, Storage>();
   SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_ROW)
 #undef SYMMEM_ROW
-  add_norms<Isa, float>(loops);
-  add_norms<Isa, Float16>(loops);
-  add_norms<Isa, BFloat16>(loops);
+  add_row_loops<Isa, float>(loops);
+  add_row_loops<Isa, Float16>(loops);
+  add_row_loops<Isa, BFloat16>(loops);
   loops.claim = claim_start<Isa>;
   return loops;
 }
