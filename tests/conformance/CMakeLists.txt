@@ -1,12 +1,13 @@
 symmem_add_test_program(symmem-conformance
   SOURCES aliasing.cpp arguments.cpp arithmetic.cpp buffers.cpp collectives.cpp concurrency.cpp
-          conformance.cpp kernels.cpp large.cpp norm.cpp quantized_norm.cpp reference.cpp
-          sequences.cpp signals.cpp
+          conformance.cpp experts.cpp kernels.cpp large.cpp norm.cpp quantized_norm.cpp
+          reference.cpp sequences.cpp signals.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 # It looks into runtime::Group, whose type information the shared library hides.
 target_compile_options(symmem-conformance PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
 if(SYMMEM_CUDA)
-  target_sources(symmem-conformance PRIVATE capture.cpp graphs.cpp messages.cpp residency.cpp)
+  target_sources(symmem-conformance PRIVATE
+    capture.cpp expert_graphs.cpp graphs.cpp messages.cpp residency.cpp)
 endif()
 
 function(add_conformance device as ranks)
