@@ -10,6 +10,8 @@
  *
  * Each logical block sends once and receives once in each call, it finishes, and all kernels end.
  *
+ * Here a block draws and claims in one step. claims.pml has those steps apart.
+ *
  * NO_TAKE_OVER   leaves the blocks that have not started to themselves.
  * NO_RECALL      keeps the slots that the peer needs.
  * SKIPS_RUNNING  does not wait for a running block after a recall.
@@ -39,10 +41,11 @@ byte ended[RANKS];
 /* The scheduler's state, which one kernel leaves to the next. */
 byte started[RANKS];
 byte recalled[RANKS];
+byte shut[RANKS];
 byte claims[RANKS * BLOCKS];
-#define RUNNING 255
-#define DONE (2 * epoch)
-#define INTERRUPTED (2 * epoch + 1)
+#define RUNNING (4 * epoch)
+#define INTERRUPTED (4 * epoch + 1)
+#define DONE (4 * epoch + 2)
 #define is_recalled (recalled[rank] == epoch)
 
 /* How many times each logical block has done each half of its work. The peer polls `sent`. */
@@ -140,18 +143,17 @@ inline end_block() {
   takes_over = false
 }
 
-/* The leader's compare-and-swap that succeeds. */
 #define can_take(block) (claims[at(rank, block)] != RUNNING || !waits_for_running)
 inline take() {
+  shut[rank] = epoch;
   claim = claims[at(rank, block)];
-  claims[at(rank, block)] = (claim == RUNNING -> RUNNING : DONE);
   has_work = claim != RUNNING && claim != DONE
 }
 
 inline lead() {
   d_step { started[rank]++; announced[rank] = epoch; send_if(in_packets) };
   if
-  :: d_step { may_recall -> recalled[rank] = epoch };
+  :: d_step { may_recall -> recalled[rank] = epoch; shut[rank] = epoch };
      d_step { has_header -> takes_over = true; send_if(!in_packets) }
   :: d_step { has_header -> takes_over = misses_blocks; send_if(!in_packets) }
   fi;
@@ -180,22 +182,15 @@ inline lead() {
   od
 }
 
-inline check_in() {
-  d_step { stays_out = stays_out || is_recalled; started[rank]++ }
-}
-
-inline claim_own() {
-  d_step { claim = claims[_pid]; claims[_pid] = RUNNING; stays_out = stays_out || claim == DONE }
-}
-
 /* A recall can end a wait even as what it waits for arrives. */
 inline follow() {
-  if /* The accesses are in flight together, so either may land first. */
-  :: check_in(); claim_own()
-  :: claim_own(); check_in()
-  fi;
+  d_step {
+    started[rank]++;
+    stays_out = shut[rank] == epoch;
+    claims[_pid] = (stays_out -> claims[_pid] : RUNNING)
+  };
   if
-  :: d_step { stays_out -> claims[_pid] = claim; end_block() }
+  :: d_step { stays_out -> end_block() }
   :: d_step { !stays_out && !in_packets && is_recalled -> claims[_pid] = INTERRUPTED; end_block() }
   :: d_step { !stays_out && (in_packets || has_header) -> send_if(true) };
      if

@@ -106,7 +106,7 @@ class LastStage {
 namespace symmem::device {
 
 /// A whole kernel: `push(session, item, fetch(item))` for each item, and then `receive(session,
-/// item)`. Every fetch runs one step ahead: the first overlaps drawing the epoch. What `receive`
+/// item)`. Every fetch runs one step ahead: the first overlaps opening the session. What `receive`
 /// sends in a second phase, `receive_reply(session, item)` takes.
 ///
 /// Those two wait once, and return false if the wait does. They must not have written or sent
@@ -124,14 +124,13 @@ __device__ __forceinline__ void run_packets(const GroupHandle& group, Items item
                                             Push push, Receive receive,
                                             ReceiveReply receive_reply = {}, Finish finish = {}) {
   constexpr unsigned kReplying = 1U << 31;  // Marks `received` among the replies.
-  await_stream();
   const Threads threads = interleaved_grid(blockIdx.x);
   unsigned pushed = threads.index;
   unsigned received = threads.index;
   decltype(fetch(0U)) next{};
-  if (pushed < items.pushed) next = fetch(pushed);
-
-  Session session(group);
+  Session session(group, [&] {
+    if (pushed < items.pushed) next = fetch(pushed);
+  });
   if (!session) return;
   session.announce();
   const auto cursor = [&] {

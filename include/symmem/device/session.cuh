@@ -47,13 +47,17 @@ struct Header {
 class Session {
  public:
   /// Every thread of every block constructs it. Synchronises the block.
-  __device__ explicit Session(const GroupHandle& group) : group_(group) {
-    if (peer() == 0) {  // The last warp has the least data to fetch meanwhile.
-      const std::uint32_t scope = detail::workspace(group).ended_scope;
-      board().takes_over = false;
-      board().epoch = draw_epoch(group);
-      board().ended_scope = scope;
-    }
+  __device__ explicit Session(const GroupHandle& group) : Session(group, [] {}) {}
+
+  /// It draws the epoch while the kernel ahead may still run, and then does `await_stream`. What
+  /// `first_loads()` then fetches is in flight while it checks that earlier calls succeeded.
+  template <class Loads>
+  __device__ __forceinline__ Session(const GroupHandle& group, Loads first_loads) : group_(group) {
+    const bool draws = peer() == 0;  // The last warp has the least data to fetch meanwhile.
+    const std::uint64_t ticket = draws ? scheduler(group, 0).draw() : 0;
+    await_stream();
+    first_loads();
+    if (draws) open(group, ticket);
     __syncthreads();
     epoch_ = board().epoch;
     if (detail::calls_until_clearing(epoch_) == 0 && blockIdx.x == 0) [[unlikely]] {
@@ -271,7 +275,10 @@ class Session {
       if (blocks.is_recalled()) return detail::Patience::over();
     } else if (awaited == Awaited::header) {
       board().takes_over = true;
-      if (blocks.is_time_to_recall(group, waited_ns)) blocks.recall();
+      if (blocks.is_time_to_recall(group, waited_ns)) {
+        blocks.recall();
+        blocks.shut(group);
+      }
     }
     constexpr int kStride = detail::kHeaderWords * sizeof(Packet) / sizeof(std::uint64_t);
     const auto* headers =
@@ -294,6 +301,7 @@ class Session {
     Remainder remainder = Remainder::none;
     if (ok) {
       const bool needless = block == 0 && !blocks.is_recalled() && blocks.all_started();
+      if (!needless) blocks.shut(group);
       while (!needless && remainder == Remainder::none && ++block < gridDim.x)
         remainder = blocks.take(group, block);
       if (remainder == Remainder::none && !has_more) blocks.finish();
@@ -320,25 +328,29 @@ class Session {
     __syncthreads();
   }
 
-  /// 0 if this thread block has nothing to run.
-  __device__ static std::uint64_t draw_epoch(const GroupHandle& group) {
-    const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
+  /// Fills in the board. An epoch of 0 tells the block that it has nothing to run.
+  __device__ static void open(const GroupHandle& group, std::uint64_t ticket) {
     Scheduler blocks = scheduler(group, 0);
-    const auto [claim, overlaps, turned_away] = blocks.draw();
-    if (overlaps || turned_away || aborted_rank != 0) [[unlikely]] {
-      stay_out(group, blocks.epoch, claim, overlaps, aborted_rank);
-      return 0;
+    const std::uint64_t finished = blocks.load_finished();
+    const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
+    const std::uint32_t ended_scope = detail::workspace(group).ended_scope;
+    const bool admitted = blocks.enter(ticket);
+    board().epoch = blocks.epoch;
+    board().takes_over = false;
+    board().ended_scope = ended_scope;
+    if (const bool overlaps = blocks.overlaps(finished); !admitted || overlaps || aborted_rank != 0)
+        [[unlikely]] {
+      stay_out(group, overlaps, aborted_rank);
     }
-    return blocks.epoch;
   }
 
-  __device__ __noinline__ static void stay_out(const GroupHandle& group, std::uint64_t epoch,
-                                               std::uint64_t claim, bool overlaps,
+  __device__ __noinline__ static void stay_out(const GroupHandle& group, bool overlaps,
                                                std::uint32_t aborted_rank) {
+    board().epoch = 0;
     if (overlaps) {
       detail::report(group, Cause::overlap, group.rank);
     } else if (detail::carry_on(group, aborted_rank)) {
-      scheduler(group, epoch).leave(claim);
+      Scheduler::count_out(group.internal.state->collectives);
     }
   }
 
@@ -357,7 +369,6 @@ class Session {
 /// succeeded fails the group.
 template <class Work>
 __device__ __forceinline__ void run_collective(const GroupHandle& group, Work work) {
-  await_stream();
   Session call(group);
   if (!call) return;
 #pragma unroll 1

@@ -42,7 +42,9 @@ __global__ void fast_forward(const __grid_constant__ FastForward p) {
     Session session(p.group);
     if (!session) return;
     session.announce();
-    session.close(session.check_signature());
+    // Not `close`, which would let the next kernel start and draw an epoch.
+    if (!device::Block::all(session.check_signature())) return;
+    Session::close_elsewhere(p.group);
   }
 }
 

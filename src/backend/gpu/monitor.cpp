@@ -14,7 +14,7 @@ static_assert(sizeof(detail::GroupStatus) <= 4 * kKiB);
 backend::Incident to_incident(const detail::FaultRecord& record, int ranks) {
   backend::Incident incident{.cause = record.cause,
                              .signature = std::bit_cast<plan::Signature>(record.operation),
-                             .call = divide_up(record.started, detail::kCallWeight),
+                             .call = record.call,
                              .peer = record.peer,
                              .timeout = std::chrono::nanoseconds(record.timeout_ns),
                              .evidence = {record.evidence[0], record.evidence[1]}};

@@ -35,7 +35,10 @@ __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer
   record.peer = peer;
   record.operation[0] = group.internal.operation[0];
   record.operation[1] = group.internal.operation[1];
-  record.started = ptx::load_relaxed(&group.internal.state->collectives.started);
+  // The kernel behind a running call may have drawn its epoch already.
+  const Launches& calls = group.internal.state->collectives;
+  record.call = cause == Cause::overlap ? (ptx::load_relaxed(&calls.started) - 1) / kCallWeight + 1
+                                        : ptx::load_relaxed(&calls.finished) / kCallWeight + 1;
   record.timeout_ns = group.timeout_ns;
   record.evidence[0] = evidence.first;
   record.evidence[1] = evidence.second;

@@ -4,13 +4,18 @@
 // and block `b` of other ranks. Normally each thread block runs the logical block of its own index.
 // Block 0, which CUDA starts first, is the leader, and steps in when SMs are short:
 //
-//     take over  If some blocks have not started when the leader's own work is done, it runs their
-//                work too, in order. They find it done, and return.
+//     take over  If some blocks have not started when the leader's own work is done, it shuts them
+//                out and runs their work too, in order.
 //     recall     If the leader has waited long for a peer, the other blocks hand their work back
 //                and return. Their SMs may be what keeps that peer, or work that it needs, waiting.
 //
 // So a kernel that waits for a peer comes to hold one block, and once every rank's leader has
 // started, room for that one block is enough to finish.
+//
+// A block starts with one atomic, whose result gives the epoch and says whether it is shut out.
+// Under dependent launch that may come before the kernel ahead has ended, since all the blocks of
+// earlier kernels have made theirs by then. At most two kernels are under way, so claims come in
+// pairs, by the epoch's parity.
 #pragma once
 
 #include <cstdint>
@@ -27,54 +32,48 @@ enum class Remainder : unsigned { none, all, some };
 /// One kernel's view of its `Launches`. One thread of a block calls each member.
 struct Scheduler {
   Launches& launches;
-  std::uint64_t* claims;  // For each logical block: `kRunning`, or what an epoch left of it.
+  Claims* claims;  // For each logical block.
   std::uint64_t epoch = 0;
 
   [[nodiscard]] __device__ static bool leads() { return blockIdx.x == 0; }
 
-  /// What a block finds as it starts.
-  struct Entry {
-    std::uint64_t claim;
-    bool overlaps;     // An earlier kernel of the sequence is still running.
-    bool turned_away;  // The leader has taken this block's work, or will.
-  };
-
-  /// Draws the epoch, and claims this block's own work.
+  /// Draws the epoch, and claims this block's own work. False if the leader has shut it out, and
+  /// then it must `count_out` and return.
   ///
   /// The blocks of a kernel add weights that sum to `kCallWeight`, so they all compute the same
-  /// epoch, in whatever order they start. All four accesses are in flight together.
-  [[nodiscard]] __device__ Entry draw() {
-    const std::uint64_t ticket = atomicAdd(word(launches.started), weight());
-    const std::uint64_t claim = leads() ? kRunning : atomicExch(word(own_claim()), kRunning);
-    const std::uint64_t finished = load(launches.finished);
-    const std::uint64_t recalled = load(launches.recalled);
-    epoch = (ticket + weight() - 1) / kCallWeight + 1;
-    return {claim, epoch != finished / kCallWeight + 1, claim == done() || recalled == epoch};
+  /// epoch, in whatever order they start.
+  [[nodiscard]] __device__ bool draw() {
+    // `threadIdx.y` is 0. ptxas would share an atomic on a uniform address among the warp, with
+    // shuffles that wait for it before any later load is issued.
+    const std::uint64_t drawn =
+        atomicAdd(word(launches.started) + threadIdx.y, weight()) + weight();
+    epoch = (drawn - kBlockWeight) / kCallWeight + 1;
+    if ((drawn & kShut) != 0) [[unlikely]] {
+      if (drawn == all_drawn() + kShut) reopen();
+      return false;
+    }
+    if (!leads()) store(claim(blockIdx.x), running());
+    return true;
   }
 
-  /// Ends a block that was turned away.
-  __device__ void leave(std::uint64_t claim) const {
-    store(own_claim(), claim);
-    count_out(launches);
+  [[nodiscard]] __device__ static std::uint64_t load_finished(const Launches& launches) {
+    return load(launches.finished);
   }
 
-  /// Both in one. False if the block must return, which it also must if it `overlaps`.
-  [[nodiscard]] __device__ bool enter(bool& overlaps) {
-    const Entry entry = draw();
-    overlaps = entry.overlaps;
-    if (entry.turned_away && !overlaps) leave(entry.claim);
-    return !entry.turned_away && !overlaps;
+  /// Whether, by that count, an earlier kernel of the sequence is still running, or has failed.
+  [[nodiscard]] __device__ bool overlaps(std::uint64_t finished) const {
+    return epoch != finished / kCallWeight + 1;
   }
 
   /// Ends a block that has done all its work.
   __device__ void finish() const {
     count_out(launches);
-    if (!leads()) store(own_claim(), done());
+    if (!leads()) store(claim(blockIdx.x), done());
   }
 
   /// Ends a recalled block. Release order publishes where it stopped, to the acquire in `take`.
   __device__ void hand_back() const {
-    device::store_flag(&own_claim(), interrupted(), std::memory_order_release);
+    device::store_flag(&claim(blockIdx.x), interrupted(), std::memory_order_release);
     count_out(launches);
   }
 
@@ -86,8 +85,8 @@ struct Scheduler {
 
   [[nodiscard]] __device__ bool all_started() const {
     const auto* low_half = reinterpret_cast<const std::uint32_t*>(&launches.started);
-    return device::load_flag(low_half, std::memory_order_relaxed) ==
-           static_cast<std::uint32_t>(epoch * kCallWeight);
+    return device::has_reached(device::load_flag(low_half, std::memory_order_relaxed),
+                               static_cast<std::uint32_t>(all_drawn()));
   }
 
   /// Whether a leader that has waited so long for a peer should recall the other blocks. Working
@@ -104,31 +103,68 @@ struct Scheduler {
   __device__ void recall() const { store(launches.recalled, epoch); }
   [[nodiscard]] __device__ bool is_recalled() const { return load(launches.recalled) == epoch; }
 
-  /// For the leader: claims what is left of a logical block. After a recall, it first waits for a
-  /// block that is running it, which either ends or fails the group.
+  /// For the leader: turns away the blocks that have yet to start, and waits for the claims of the
+  /// others, which follow their draws at once. Of its threads, only the first to call does this.
+  __device__ void shut(const GroupHandle& group) const {
+    if (atomicExch(word(claim(0)), done()) == done()) return;
+    std::uint64_t drawn = load(launches.started);
+    while (drawn < all_drawn()) {
+      const std::uint64_t found = atomicCAS(word(launches.started), drawn, drawn | kShut);
+      if (found == drawn) break;
+      drawn = found;
+    }
+    const std::uint64_t late = (all_drawn() - smaller(drawn, all_drawn())) / kBlockWeight;
+    await(group, [&] {
+      unsigned unclaimed = 0;
+#pragma unroll 1
+      for (unsigned block = 1; block < gridDim.x; ++block)
+        unclaimed += load(claim(block)) < running() ? 1 : 0;
+      return unclaimed <= late;
+    });
+  }
+
+  /// For a leader that has `shut`: what is left of a logical block, which it asks once. After a
+  /// recall, it first waits for a block that is running it, which either ends or fails the group.
   [[nodiscard]] __device__ Remainder take(const GroupHandle& group, unsigned block) const {
     const bool recalled = is_recalled();
-    std::uint64_t claim = kRunning;
-    const auto settled = [&] {
-      claim = device::load_flag(claims + block, std::memory_order_acquire);
-      if (claim == kRunning) return !recalled;
-      return atomicCAS(word(claims[block]), claim, done()) == claim;
-    };
-    if (!spin_until(settled, [&](std::uint64_t) { return joins_failure(group); })) {
-      return Remainder::none;
-    }
-    if (claim == kRunning || claim == done()) return Remainder::none;
-    return claim == interrupted() ? Remainder::some : Remainder::all;
+    std::uint64_t state = 0;
+    await(group, [&] {
+      state = device::load_flag(&claim(block), std::memory_order_acquire);
+      return state != running() || !recalled;
+    });
+    if (state < running()) return Remainder::all;
+    return state == interrupted() ? Remainder::some : Remainder::none;
   }
 
  private:
-  static constexpr std::uint64_t kRunning = ~std::uint64_t{0};
+  /// Weights are even, which leaves the lowest bit of `started` for the leader to set.
+  static constexpr std::uint64_t kShut = 1;
+  static constexpr std::uint64_t kBlockWeight = 2;
+  static_assert(2 * kBlockWeight * kMaxBlocks <= kCallWeight, "two leaders never share an epoch");
 
-  [[nodiscard]] __device__ std::uint64_t done() const { return 2 * epoch; }
-  [[nodiscard]] __device__ std::uint64_t interrupted() const { return 2 * epoch + 1; }
-  [[nodiscard]] __device__ std::uint64_t& own_claim() const { return claims[blockIdx.x]; }
+  __device__ static std::uint64_t weight() {
+    return leads() ? kCallWeight - kBlockWeight * (gridDim.x - 1) : kBlockWeight;
+  }
+  [[nodiscard]] __device__ std::uint64_t all_drawn() const { return epoch * kCallWeight; }
 
-  __device__ static std::uint64_t weight() { return leads() ? kCallWeight - (gridDim.x - 1) : 1; }
+  // A claim that is less than these is an earlier kernel's.
+  [[nodiscard]] __device__ std::uint64_t running() const { return 4 * epoch; }
+  [[nodiscard]] __device__ std::uint64_t interrupted() const { return 4 * epoch + 1; }
+  [[nodiscard]] __device__ std::uint64_t done() const { return 4 * epoch + 2; }
+  [[nodiscard]] __device__ std::uint64_t& claim(unsigned block) const {
+    return claims[block][epoch % 2];
+  }
+
+  /// For the last block that is turned away. The fence puts this before the next kernel's draws.
+  __device__ void reopen() const {
+    atomicAnd(word(launches.started), ~kShut);
+    __threadfence();
+  }
+
+  template <class Condition>
+  __device__ static void await(const GroupHandle& group, Condition condition) {
+    spin_until(condition, [&](std::uint64_t) { return joins_failure(group); });
+  }
 
   __device__ static unsigned long long* word(std::uint64_t& counter) {
     return reinterpret_cast<unsigned long long*>(&counter);

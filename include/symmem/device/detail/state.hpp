@@ -11,12 +11,18 @@ namespace symmem::detail {
 /// The largest grid of a built-in kernel. Block `b` has barrier channel `kMaxChannels + b`.
 inline constexpr int kMaxBlocks = 256;
 
+/// The blocks of a kernel add weights that sum to this to its `Launches`.
+inline constexpr std::uint64_t kCallWeight = 1024;
+
 /// Counts a sequence of kernels that must not overlap, in fractions that their blocks add.
 struct Launches {
   std::uint64_t started;
   std::uint64_t finished;
   std::uint64_t recalled;  // The epoch of the last kernel whose leader recalled its blocks.
 };
+
+/// How far a block has got with its own work, in a kernel of an even epoch and of an odd one.
+using Claims = std::uint64_t[2];
 
 /// In each rank's device memory, mapped by all. Counters only grow, and 64 bits outlast any job.
 struct GroupState {
@@ -35,7 +41,7 @@ struct FaultRecord {
   Cause cause;
   int peer;
   std::uint64_t operation[2];
-  std::uint64_t started;
+  std::uint64_t call;
   std::uint64_t timeout_ns;
   std::uint64_t evidence[2];
   bool absent[kMaxGpuRanks];

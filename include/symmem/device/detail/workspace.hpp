@@ -28,17 +28,13 @@ inline constexpr unsigned kPacketSlots = kPeerSlots + kGridSlots;
 inline constexpr int kHeaderWords = 8;
 inline constexpr std::size_t kHeaderWordBytes = 16;
 
-/// The blocks of a kernel add weights that sum to this to its `Launches`.
-inline constexpr std::uint64_t kCallWeight = 1024;
-static_assert(kMaxBlocks <= kCallWeight);
-
 /// From this bit up, an operand's buffer number holds the number of its capture scope, or 0.
 inline constexpr int kScopeShift = 32;
 
 struct Workspace {
   GroupState state;
   std::byte* peers[kMaxGpuRanks];
-  alignas(128) std::uint64_t claims[kMaxBlocks];  // The `Scheduler`'s.
+  alignas(128) Claims claims[kMaxBlocks];  // The `Scheduler`'s.
   alignas(128) unsigned tickets;                  // The `DrawingGrid`'s.
   alignas(128) std::uint32_t ended_scope;  // The last capture scope to end. The host writes it.
 

@@ -47,27 +47,29 @@ __device__ __forceinline__ Lane lane_of_thread(const Batch<kCapacity>& batch, co
 }
 
 inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_lane, int peer,
-                                             Scheduler scheduler, Scheduler::Entry entry) {
-  if (entry.overlaps) detail::report(group, detail::Cause::overlap, peer);
-  if (any(entry.overlaps) || !device::nobody_gave_up(group)) return;
-  if (has_lane) scheduler.leave(entry.claim);
+                                             detail::Launches& launches, bool overlaps) {
+  if (overlaps) detail::report(group, detail::Cause::overlap, peer);
+  if (any(overlaps) || !device::nobody_gave_up(group)) return;
+  if (has_lane) Scheduler::count_out(launches);
 }
 
 /// All threads call it. False if the block must return: its lanes are in use, a rank has given up,
 /// or the leader has taken its stripe.
 [[nodiscard]] __device__ __forceinline__ bool enter(const GroupHandle& group, bool has_lane,
                                                     int peer, Scheduler& scheduler) {
-  Scheduler::Entry entry{};
-  std::uint32_t aborted_rank = 0;
+  bool admitted = true;
+  bool overlaps = false;
   if (threadIdx.x == 0) is_recalling() = 0;
   if (has_lane) {
-    aborted_rank = detail::load_aborted_rank(group);
-    entry = scheduler.draw();
+    const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
+    const std::uint64_t finished = Scheduler::load_finished(scheduler.launches);
+    admitted = scheduler.draw() && aborted_rank == 0;
+    overlaps = scheduler.overlaps(finished);
   }
-  if (device::Block::all(!entry.overlaps && !entry.turned_away && aborted_rank == 0)) [[likely]] {
+  if (device::Block::all(admitted && !overlaps)) [[likely]] {
     return true;
   }
-  stay_out(group, has_lane, peer, scheduler, entry);
+  stay_out(group, has_lane, peer, scheduler.launches, overlaps);
   return false;
 }
 
@@ -122,6 +124,7 @@ inline __device__ __noinline__ Leftovers take_leftovers(const GroupHandle& group
   __shared__ Leftovers left;
   if (threadIdx.x == 0) {
     left = {};
+    scheduler.shut(group);
     for (unsigned stripe = 1; stripe < gridDim.x; ++stripe) {
       const Remainder remainder = scheduler.take(group, stripe);
       if (remainder != Remainder::none) left.stripes |= Stripes{1} << stripe;
