@@ -58,7 +58,7 @@ class Burst {
     Word* column = own(as<Word>(data - shift));
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      detail::ptx::store_if(reaches(bytes, row) && (row > 0 || lane() != 0),
+      detail::ptx::store_if(reaches(bytes, row) && (row > 0 || Warp::lane() != 0),
                             column + row * Warp::kSize, shifted(row, shift));
     }
   }
@@ -75,13 +75,13 @@ class Burst {
     load_words(aligned, extent.tail(), /*skips_head=*/true);
 
     const Word placed = edge << 8 * (at % sizeof(Word));
-    const Word head = __reduce_or_sync(~0U, lane() < sizeof(Word) ? placed : 0);
-    const Word tail = __reduce_or_sync(~0U, lane() < sizeof(Word) ? 0 : placed);
-    Word word = lane() == 0 ? head : extent.is_tail(0) ? tail : words_[0];
+    const Word head = __reduce_or_sync(~0U, Warp::lane() < sizeof(Word) ? placed : 0);
+    const Word tail = __reduce_or_sync(~0U, Warp::lane() < sizeof(Word) ? 0 : placed);
+    Word word = Warp::lane() == 0 ? head : extent.is_tail(0) ? tail : words_[0];
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const Word below = row + 1 == kRows || extent.is_tail(row + 1) ? tail : words_[row + 1];
-      const Word next = __shfl_sync(~0U, lane() == 0 ? below : word, lane() + 1);
+      const Word next = __shfl_sync(~0U, Warp::lane() == 0 ? below : word, Warp::lane() + 1);
       words_[row] = __funnelshift_r(word, next, 8 * extent.begin);
       word = below;
     }
@@ -100,14 +100,15 @@ class Burst {
     for (int row = kRows; row >= 0; --row) {
       head = shifted(row, extent.begin);
       const bool whole = row < kRows && reaches(extent.tail(), row);
-      detail::ptx::store_if(whole && (row > 0 || lane() != 0), column + row * Warp::kSize, head);
+      detail::ptx::store_if(whole && (row > 0 || Warp::lane() != 0), column + row * Warp::kSize,
+                            head);
       if (!whole) tail = head;
     }
     head = __shfl_sync(~0U, head, 0);
     tail = __shfl_sync(~0U, tail, extent.end / sizeof(Word));
     const unsigned at = extent.edge();
     detail::ptx::store_if(extent.has_edge(), as<std::uint8_t>(data - extent.begin + at),
-                          (lane() < sizeof(Word) ? head : tail) >> 8 * (at % sizeof(Word)));
+                          (Warp::lane() < sizeof(Word) ? head : tail) >> 8 * (at % sizeof(Word)));
   }
 
   __device__ __forceinline__ void send(Slot* slots, unsigned bytes, std::uint32_t flag) const {
@@ -150,17 +151,15 @@ class Burst {
   static constexpr int kRows = kRuns * kRunRows;
   static constexpr int kRowBytes = Warp::kSize * sizeof(Word);
 
-  __device__ static unsigned lane() { return threadIdx.x % Warp::kSize; }
-
   /// This lane's place in a row. The compiler cannot see into it, so all rows share its register.
   template <class T>
   __device__ static T* own(T* row) {
-    return global(row + lane());
+    return global(row + Warp::lane());
   }
 
   /// Whether `bytes` reach past the start of this lane's word in `row`.
   __device__ static bool reaches(unsigned bytes, int row) {
-    return row * kRowBytes < static_cast<int>(bytes - lane() * sizeof(Word));
+    return row * kRowBytes < static_cast<int>(bytes - Warp::lane() * sizeof(Word));
   }
 
   __device__ static bool has_packet(int run, unsigned bytes) {
@@ -179,11 +178,11 @@ class Burst {
 
     [[nodiscard]] __device__ unsigned tail() const { return end - end % sizeof(Word); }
     [[nodiscard]] __device__ bool is_tail(int row) const {
-      return row * kRowBytes == static_cast<int>(tail() - lane() * sizeof(Word));
+      return row * kRowBytes == static_cast<int>(tail() - Warp::lane() * sizeof(Word));
     }
 
     [[nodiscard]] __device__ unsigned edge() const {
-      return lane() < sizeof(Word) ? lane() : tail() + lane() - sizeof(Word);
+      return Warp::lane() < sizeof(Word) ? Warp::lane() : tail() + Warp::lane() - sizeof(Word);
     }
     [[nodiscard]] __device__ bool has_edge() const { return edge() >= begin && edge() < end; }
   };
@@ -192,7 +191,8 @@ class Burst {
   [[nodiscard]] __device__ __forceinline__ Word shifted(int row, unsigned shift) const {
     const Word word = row < kRows ? words_[row] : 0;
     const Word above = row > 0 ? words_[row - 1] : 0;
-    const Word previous = __shfl_sync(~0U, lane() == Warp::kSize - 1 ? above : word, lane() - 1);
+    const Word previous =
+        __shfl_sync(~0U, Warp::lane() == Warp::kSize - 1 ? above : word, Warp::lane() - 1);
     return __funnelshift_l(previous, word, 8 * shift);
   }
 
@@ -201,7 +201,7 @@ class Burst {
     const Word* column = own(as<Word>(aligned));
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const bool wanted = reaches(bytes, row) && (!skips_head || row > 0 || lane() != 0);
+      const bool wanted = reaches(bytes, row) && (!skips_head || row > 0 || Warp::lane() != 0);
       words_[row] = detail::ptx::load_if(wanted, column + row * Warp::kSize);
     }
   }

@@ -177,15 +177,11 @@ class Mailbox {
   __device__ static Packet* slots(detail::Workspace& owner) { return as<Packet>(owner.packets); }
 
   __device__ __forceinline__ void send_if(bool wanted, int steps, const Data& data) const {
+    if (!is_valid()) return;
     // With constant steps, the first address takes no instruction.
     Packet* peer = Size::kUnrolled ? as<Packet>(group().internal.packets[steps - 1])
                                    : slots(detail::workspace(group(), rank_after(group(), steps)));
-    store_if(wanted, peer, data);
-  }
-
-  __device__ __forceinline__ void store_if(bool wanted, Packet* receiver, const Data& data) const {
-    if (!is_valid()) return;
-    Packet* slot = receiver + (slot_ + group().rank * kSenderSlots);
+    Packet* slot = peer + (slot_ + group().rank * kSenderSlots);
 #pragma unroll
     for (int part = 0; part < kPackets; ++part) {
       arch::store_if(wanted, slot + part * Warp::kSize,

@@ -35,6 +35,9 @@ struct Warp : Threads {
 
   __device__ Warp() : Threads{Block().index % kSize, kSize} {}
 
+  /// The same index, in a block of one dimension.
+  __device__ static unsigned lane() { return threadIdx.x % kSize; }
+
   __device__ static void sync() { __syncwarp(); }
   __device__ static bool all(bool value) {
     __syncwarp();  // A vote alone orders no memory.

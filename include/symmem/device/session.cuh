@@ -277,7 +277,7 @@ class Session {
       board().takes_over = true;
       if (blocks.is_time_to_recall(group, waited_ns)) {
         blocks.recall();
-        blocks.shut(group);
+        blocks.shut();
       }
     }
     constexpr int kStride = detail::kHeaderWords * sizeof(Packet) / sizeof(std::uint64_t);
@@ -301,7 +301,7 @@ class Session {
     Remainder remainder = Remainder::none;
     if (ok) {
       const bool needless = block == 0 && !blocks.is_recalled() && blocks.all_started();
-      if (!needless) blocks.shut(group);
+      if (!needless) blocks.settle_claims(group);
       while (!needless && remainder == Remainder::none && ++block < gridDim.x)
         remainder = blocks.take(group, block);
       if (remainder == Remainder::none && !has_more) blocks.finish();

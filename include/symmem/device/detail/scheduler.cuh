@@ -103,17 +103,24 @@ struct Scheduler {
   __device__ void recall() const { store(launches.recalled, epoch); }
   [[nodiscard]] __device__ bool is_recalled() const { return load(launches.recalled) == epoch; }
 
-  /// For the leader: turns away the blocks that have yet to start, and waits for the claims of the
-  /// others, which follow their draws at once. Of its threads, only the first to call does this.
-  __device__ void shut(const GroupHandle& group) const {
-    if (atomicExch(word(claim(0)), done()) == done()) return;
+  /// For the leader: turns away the blocks that have yet to start. Its own claim, which it needs
+  /// for nothing else, keeps the count at which that happened.
+  __device__ void shut() const {
     std::uint64_t drawn = load(launches.started);
-    while (drawn < all_drawn()) {
+#pragma unroll 1
+    while (drawn < all_drawn() && (drawn & kShut) == 0) {
       const std::uint64_t found = atomicCAS(word(launches.started), drawn, drawn | kShut);
-      if (found == drawn) break;
+      if (found == drawn) return store(claim(0), drawn);
       drawn = found;
     }
-    const std::uint64_t late = (all_drawn() - smaller(drawn, all_drawn())) / kBlockWeight;
+  }
+
+  /// For the leader: shuts, and waits for the claims of the blocks that started in time, which
+  /// follow their draws at once.
+  __device__ void settle_claims(const GroupHandle& group) const {
+    shut();
+    const std::uint64_t missing = all_drawn() - load(claim(0));
+    const std::uint64_t late = missing < kCallWeight ? missing / kBlockWeight : 0;
     await(group, [&] {
       unsigned unclaimed = 0;
 #pragma unroll 1
@@ -123,7 +130,7 @@ struct Scheduler {
     });
   }
 
-  /// For a leader that has `shut`: what is left of a logical block, which it asks once. After a
+  /// After `settle_claims`: what is left of a logical block, which it asks once. After a
   /// recall, it first waits for a block that is running it, which either ends or fails the group.
   [[nodiscard]] __device__ Remainder take(const GroupHandle& group, unsigned block) const {
     const bool recalled = is_recalled();

@@ -54,8 +54,6 @@ PacketPlan plan(const Parameters<kMost>& p, int ranks, unsigned blocks, unsigned
           .reciprocal = ~0U / (larger((blocks << team_bits) - 1, 1U) * kRunWords)};
 }
 
-__device__ inline unsigned lane() { return threadIdx.x % Warp::kSize; }
-
 /// A value for each rank, spread over the lanes of a warp. Those past the last rank are 0.
 template <class T, int kMost>
 struct ByRank {
@@ -85,7 +83,7 @@ struct ByRank {
 
  private:
   __device__ static int rank_at(int index) {
-    return static_cast<int>(index * Warp::kSize + lane());
+    return static_cast<int>(index * Warp::kSize + Warp::lane());
   }
 
   template <class Counts>
@@ -107,7 +105,7 @@ struct Piece {
 
   /// The byte of the edges that this lane moves, if it lies within the piece.
   [[nodiscard]] __device__ unsigned edge() const {
-    return lane() < kEdgeBytes ? lane() : bytes - 2 * kEdgeBytes + lane();
+    return Warp::lane() < kEdgeBytes ? Warp::lane() : bytes - 2 * kEdgeBytes + Warp::lane();
   }
 };
 
@@ -123,7 +121,7 @@ struct Sender {
   __device__ __forceinline__ bool move_edges(const Piece& piece) const {
     if (piece.edge() >= piece.bytes) return true;
     const arch::PacketWords byte{{static_cast<Word>(piece.data[piece.edge()])}};
-    arch::store_if(true, piece.slots + lane(), Slot::of(byte, session.packet_flag()));
+    arch::store_if(true, piece.slots + Warp::lane(), Slot::of(byte, session.packet_flag()));
     return true;
   }
 
@@ -145,7 +143,7 @@ struct Receiver {
     if (piece.edge() < piece.bytes) {
       Slot packet{};
       arrived = session.wait([&] {
-        packet = arch::load(piece.slots + lane());
+        packet = arch::load(piece.slots + Warp::lane());
         return packet.has_flag(session.packet_flag()) ? kNobody : peer;
       });
       if (arrived) piece.data[piece.edge()] = static_cast<std::byte>(packet.data()[0]);
@@ -279,7 +277,7 @@ class Attempt {
       std::byte* data = p_.input.data + outgoing.before(peer) * p_.element_bytes;
       const Piece piece{data, count * p_.element_bytes, -low_bits(data) % kWordBytes,
                         slots_to(peer)};
-      arch::store_if(member == 0 && lane() == 0, piece.slots + notice_slot(session_.block()),
+      arch::store_if(member == 0 && Warp::lane() == 0, piece.slots + notice_slot(session_.block()),
                      Slot::of({{is_short ? count : kLong, piece.head}}, session_.packet_flag()));
       return !is_short || move_chunks(p_.packets, Sender{session_}, piece, member);
     });

@@ -65,7 +65,7 @@ class Item {
     const auto line = [&](int index) { return warp_sum(squares_of<T>(values_[index])); };
     const float squares = run_sum(line(0), line(1), line(2));
     const Peaks peaks = kDynamic ? make_quantizer().own_peaks() : Peaks{};
-    GridMailbox(session).send_if(lane() == 0, item_ / Warp::kSize,
+    GridMailbox(session).send_if(Warp::lane() == 0, item_ / Warp::kSize,
                                  {__float_as_uint(squares), peaks.first, peaks.second});
     if (!kDynamic) weights_ = load_weights();
     store_item(first_row(p_.norm.residual_out), 0, place_.item, values_, row_start());
@@ -89,7 +89,7 @@ class Item {
 #pragma unroll 1
     do {
       Array<Words, 2> runs;
-      const unsigned run = first + lane();
+      const unsigned run = first + Warp::lane();
       if (!Warp::all(GridMailbox(session).receive<2>({run, run + Warp::kSize}, end, runs)))
         return false;
       squares = squares + __uint_as_float(runs[0][0]) + __uint_as_float(runs[1][0]);
@@ -113,7 +113,6 @@ class Item {
   using Results = Array<float, kLanesIn<T, Words>>;
   static constexpr unsigned kKept = 1U << 30;
 
-  __device__ static unsigned lane() { return threadIdx.x % Warp::kSize; }
   [[nodiscard]] __device__ unsigned row_start() const { return place_.row * p_.norm.row_bytes; }
 
   __device__ void move_to(unsigned item) {
@@ -149,7 +148,7 @@ class Item {
                                                    Results results) {
     constexpr int kWordElements = kLanesIn<T, Word>;
     std::byte* row = norm.output + place.row * norm.hidden;
-    const unsigned first_word = place.item / Warp::kSize * kRunLines * kLineWords + lane();
+    const unsigned first_word = place.item / Warp::kSize * kRunLines * kLineWords + Warp::lane();
 #pragma unroll
     for (int index = 0; index < kLanesIn<T, Words>; ++index) {
       const unsigned word = first_word + index / kWordElements * kLineWords;
@@ -169,14 +168,8 @@ class Item {
   Words weights_{};
 };
 
-/// Dynamic scales would spill from the registers of the largest blocks.
-template <int kMost, bool kDynamic>
-constexpr int kThreads = smaller(packet_threads<Word, kMost>(/*batches=*/1),
-                                 kDynamic ? 3 * arch::kMaxThreads / 2 : 2 * arch::kMaxThreads);
-
-template <class T, int kMost, bool kTwoShot, bool kDynamic>
-__global__ void __launch_bounds__(kThreads<kMost, kDynamic>, 1)
-    rms_norm_ll(const __grid_constant__ Parameters p) {
+template <class T, int kMost, bool kTwoShot, bool kDynamic, int kThreads>
+__global__ void __launch_bounds__(kThreads, 1) rms_norm_ll(const __grid_constant__ Parameters p) {
   using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   constexpr unsigned kPhases = kTwoShot ? 2 : 1;
   const auto rank = static_cast<unsigned>(p.group.rank);
@@ -251,18 +244,35 @@ Parameters parameters_for(const backend::Collective& call, const Norm& operands,
 }
 
 using Launch = gpu::Protocol<Parameters>;
+using LaunchIn = std::function<void(gpu::Grid, const backend::Collective&, const Parameters&)>;
 
+template <int kMost, bool kDynamic, int kThreads>
+LaunchIn load_kernels(const gpu::Launcher& launcher) {
+  const auto load = [&]<bool kTwoShot>(std::bool_constant<kTwoShot>) {
+    return gpu::ByFloat<gpu::Kernel>([&]<class T>(T) {
+      return launcher.load_dependent(&rms_norm_ll<T, kMost, kTwoShot, kDynamic, kThreads>);
+    });
+  };
+  return [=, one_shots = load(std::false_type()), two_shots = load(std::true_type())](
+             gpu::Grid grid, const backend::Collective& call, const Parameters& p) {
+    const auto& kernels = call.signature.algorithm() == Algorithm::two_shot ? two_shots : one_shots;
+    launcher.launch(kernels[call.signature.type], {grid.blocks, smaller(grid.threads, kThreads)},
+                    call, p);
+  };
+}
+
+/// The largest blocks leave a thread so few registers that it spills, so smaller ones have
+/// instances of their own. Dynamic scales would spill more, and have one size between the two.
 template <int kMost, bool kDynamic>
 Launch load_instances(const gpu::Launcher& launcher) {
-  const gpu::ByFloat<gpu::Kernel> one_shots(
-      [&]<class T>(T) { return launcher.load_dependent(&rms_norm_ll<T, kMost, false, kDynamic>); });
-  const gpu::ByFloat<gpu::Kernel> two_shots(
-      [&]<class T>(T) { return launcher.load_dependent(&rms_norm_ll<T, kMost, true, kDynamic>); });
-  return [=](const backend::Collective& call, const Parameters& p) {
-    const auto& kernels = call.signature.algorithm() == Algorithm::two_shot ? two_shots : one_shots;
-    gpu::Grid grid = launcher.spread(p.items, kThreads<kMost, false>);
-    grid.threads = smaller(grid.threads, kThreads<kMost, kDynamic>);
-    launcher.launch(kernels[call.signature.type], grid, call, p);
+  constexpr int kWanted = packet_threads<Word, kMost>(/*batches=*/1);
+  constexpr int kLarge = kDynamic ? smaller(kWanted, 3 * arch::kMaxThreads / 2) : kWanted;
+  constexpr int kSmall = kDynamic ? kLarge : arch::kMaxThreads;
+  return [=, small = load_kernels<kMost, kDynamic, kSmall>(launcher),
+          large = load_kernels<kMost, kDynamic, kLarge>(launcher)](const backend::Collective& call,
+                                                                   const Parameters& p) {
+    const gpu::Grid grid = launcher.spread(p.items, kWanted);
+    (grid.threads <= launcher.largest.threads ? small : large)(grid, call, p);
   };
 }
 

@@ -63,8 +63,6 @@ class RunQuantizer {
   using Line = Products<T, Word>;
   static constexpr unsigned kLineElements = kLineBytes / sizeof(T);
 
-  __device__ static unsigned lane() { return threadIdx.x % device::Warp::kSize; }
-
   [[nodiscard]] __device__ bool per_token() const {
     return norm_.scales.kind == Quantization::fp8_per_token;
   }
@@ -77,7 +75,7 @@ class RunQuantizer {
 
   [[nodiscard]] __device__ unsigned hidden() const { return static_cast<unsigned>(norm_.hidden); }
   [[nodiscard]] __device__ unsigned column(unsigned line) const {
-    return (first_line_ + line) * kLineElements + lane() * Line::kCount;
+    return (first_line_ + line) * kLineElements + device::Warp::lane() * Line::kCount;
   }
 
   __device__ __forceinline__ void store_fp8(float factor) const {
@@ -111,7 +109,7 @@ class RunQuantizer {
     using quantization::kFp4Group;
     // The first three lanes of a group each find its scale in one of the lines.
     constexpr unsigned kGroupLanes = kFp4Group / Line::kCount;
-    const unsigned my_line = lane() % kGroupLanes;
+    const unsigned my_line = device::Warp::lane() % kGroupLanes;
     Magnitude largest = 0;
 #pragma unroll
     for (unsigned line = 0; line < kRunLines; ++line) {

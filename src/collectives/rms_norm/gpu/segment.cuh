@@ -136,32 +136,20 @@ class Segment {
 
   __device__ __forceinline__ void emit_fp8_groups(const Vectors& values, const Vectors& weights,
                                                   float factor) const {
-    constexpr unsigned kGroupBytes = quantization::kFp8Group * sizeof(T);
-    const auto scales = norm_.scales.fp8_row(row_);
-#pragma unroll
-    for (unsigned step = 0; step < kSegmentVectors; ++step) {
-      const Lanes lanes(values[step], weights[step]);
-      const Magnitude largest = lanes.template largest_in_group<quantization::kFp8Group>();
-      const quantization::Scale scale =
-          quantization::fp8_scale(norm_.scales.kind, quantization::times(largest, factor));
-      store_codes(step, lanes.template to_fp8<Float8s>(factor, scale.divisor));
-      if (column_ % kGroupBytes == 0 && has(step)) scales.store(column(step) / kGroupBytes, scale);
-    }
+    emit_groups<quantization::kFp8Group>(
+        values, weights, factor, norm_.scales.fp8_row(row_),
+        [&](auto peak) { return quantization::fp8_scale(norm_.scales.kind, peak); },
+        [&](const Lanes& lanes, float by) { return lanes.template to_fp8<Float8s>(factor, by); });
   }
 
   __device__ __forceinline__ void emit_fp4(const Vectors& values, const Vectors& weights,
                                            float factor) const {
-    constexpr unsigned kGroupBytes = quantization::kFp4Group * sizeof(T);
-    const auto scales = norm_.scales.fp4_row(row_);
-#pragma unroll
-    for (unsigned step = 0; step < kSegmentVectors; ++step) {
-      const Lanes lanes(values[step], weights[step]);
-      const Magnitude largest = lanes.template largest_in_group<quantization::kFp4Group>();
-      const quantization::Scale scale =
-          quantization::fp4_scale(quantization::times(largest, factor));
-      store_codes(step, static_cast<Float4s>(lanes.to_fp4(factor, scale.divisor)));
-      if (column_ % kGroupBytes == 0 && has(step)) scales.store(column(step) / kGroupBytes, scale);
-    }
+    emit_groups<quantization::kFp4Group>(
+        values, weights, factor, norm_.scales.fp4_row(row_),
+        [](auto peak) { return quantization::fp4_scale(peak); },
+        [&](const Lanes& lanes, float by) {
+          return static_cast<Float4s>(lanes.to_fp4(factor, by));
+        });
   }
 
  private:
@@ -174,6 +162,22 @@ class Segment {
     return column_ + step * kStepBytes;
   }
   [[nodiscard]] __device__ bool has(unsigned step) const { return column(step) < norm_.row_bytes; }
+
+  /// Each `kGroup` elements get the scale `scale_of(their peak)`, and `encode(lanes, its divisor)`.
+  template <unsigned kGroup, class Scales, class ScaleOf, class Encode>
+  __device__ __forceinline__ void emit_groups(const Vectors& values, const Vectors& weights,
+                                              float factor, Scales scales, ScaleOf scale_of,
+                                              Encode encode) const {
+    constexpr unsigned kGroupBytes = kGroup * sizeof(T);
+#pragma unroll
+    for (unsigned step = 0; step < kSegmentVectors; ++step) {
+      const Lanes lanes(values[step], weights[step]);
+      const quantization::Scale scale =
+          scale_of(quantization::times(lanes.template largest_in_group<kGroup>(), factor));
+      store_codes(step, encode(lanes, scale.divisor));
+      if (column_ % kGroupBytes == 0 && has(step)) scales.store(column(step) / kGroupBytes, scale);
+    }
+  }
 
   __device__ Vector load(const std::byte* row, unsigned step) const {
     if constexpr (kWhole) {

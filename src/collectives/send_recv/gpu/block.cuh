@@ -124,7 +124,7 @@ inline __device__ __noinline__ Leftovers take_leftovers(const GroupHandle& group
   __shared__ Leftovers left;
   if (threadIdx.x == 0) {
     left = {};
-    scheduler.shut(group);
+    scheduler.settle_claims(group);
     for (unsigned stripe = 1; stripe < gridDim.x; ++stripe) {
       const Remainder remainder = scheduler.take(group, stripe);
       if (remainder != Remainder::none) left.stripes |= Stripes{1} << stripe;
