@@ -196,8 +196,8 @@ RANK_TEST(CudaCapture, StagesUntilEveryRankHasEndedTheScope) {
   scope.end();
 
   if (rank.index() == 1) {
-    rank.device().fill(workspace_of(bench.group()) + offsetof(detail::Workspace, ended_scope), 0,
-                       sizeof(detail::Workspace::ended_scope), rank.stream());
+    rank.device().fill(workspace_of(bench.group()) + offsetof(detail::GroupState, ended_scope), 0,
+                       sizeof(detail::GroupState::ended_scope), rank.stream());
   }
   EXPECT_TRUE(uses_staging(rank, bench.group(), [&] { check_replay(bench, cases, graph); }));
 }

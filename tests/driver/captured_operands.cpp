@@ -42,7 +42,7 @@ class RecordedHealth final : public bootstrap::Health {
 class Recorder {
  public:
   explicit Recorder(Member& member) : member_(member), memory_(member.gpu) {
-    workspace().ended_scope = 0;
+    workspace().state.ended_scope = 0;
   }
 
   std::byte* allocate(std::size_t bytes, MemoryKind kind = MemoryKind::device,
@@ -93,7 +93,7 @@ class Recorder {
   void leave() { mapper_.reset(); }
 
   /// The word in which kernels learn of a scope's end.
-  [[nodiscard]] const std::uint32_t& ended_scope() const { return workspace().ended_scope; }
+  [[nodiscard]] const std::uint32_t& ended_scope() const { return workspace().state.ended_scope; }
 
   /// Collective. Whether the kernels would use the operand in place. They must agree, and each must
   /// then see what the others store in theirs.

@@ -79,7 +79,7 @@ RANK_TEST(DependentLaunch, NoCollectiveBeginsBeforeTheKernelAheadEnds) {
   EXPECT_EQ(early_starts, 0U);
 }
 
-RANK_TEST(DependentLaunch, ACallBehindAKernelThatFailsSendsNoHeader) {
+RANK_TEST(DependentLaunch, ACallThatStartedBehindAKernelThatFailsDoesNotRun) {
   Group group = rank.make_group({.drain = Drain::at_once}, {{"SYMMEM_DEPENDENT_LAUNCH", "on"}});
   if (group.size() == 1) GTEST_SKIP() << "a rank on its own sends no packets";
   const Buffer buffer = group.allocate(kKiB);

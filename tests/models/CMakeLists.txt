@@ -60,7 +60,7 @@ check_model(claims INTACT ${sound})
 check_model(claims TRUSTS_CLAIMS ${wrong})
 check_model(claims NEVER_REOPENS ${wrong})
 check_model(claims SHUTS_BLINDLY ${wrong})
-check_model(claims ONE_CLAIM ${wrong})
+check_model(claims CLAIMS_EARLY ${wrong})
 
 check_model(messages INTACT ${sound})
 check_model(messages IGNORES_ROOM ${wrong})

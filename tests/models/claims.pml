@@ -1,6 +1,6 @@
 /* How the blocks of one rank's kernels draw their epochs and claim their work, under dependent
  * launch. A kernel's blocks start once each block of the kernel ahead has released it or ended, and
- * draw at once. They work only when that kernel has ended. A leader may shut out the late blocks at
+ * draw at once. They claim and work only when that kernel has ended. A leader may shut out the late blocks at
  * any time, even after its release, and then runs the work that nobody has claimed.
  *
  * Every block draws its own kernel's epoch, and all work is done exactly once.
@@ -8,7 +8,7 @@
  * TRUSTS_CLAIMS  does not wait for the claims of blocks that have drawn.
  * NEVER_REOPENS  leaves the next kernel shut out.
  * SHUTS_BLINDLY  sets the bit although all its blocks have drawn.
- * ONE_CLAIM      has the same claim for both parities.
+ * CLAIMS_EARLY   claims before the kernel ahead has ended.
  */
 
 #define KERNELS 3
@@ -25,12 +25,13 @@
 #define RUNNING (4 * epoch)
 #define DONE (4 * epoch + 2)
 
-#ifdef ONE_CLAIM
-#define claim(block) claims[block]
+#ifdef CLAIMS_EARLY
+#define may_claim true
 #else
-#define claim(block) claims[2 * (block) + epoch % 2]
+#define may_claim may_work
 #endif
-#define is_unclaimed(block) (claim(block) < RUNNING)
+
+#define is_unclaimed(block) (claims[block] < RUNNING)
 
 #ifdef TRUSTS_CLAIMS
 #define claims_are_in true
@@ -51,7 +52,7 @@
 #endif
 
 byte started;
-byte claims[2 * BLOCKS];
+byte claims[BLOCKS];
 
 /* What CUDA knows, by the number of the kernel that waits for it. */
 byte released[KERNELS + 1];
@@ -73,11 +74,21 @@ inline take(block) {
   fi
 }
 
-inline take_over() {
+inline shut() {
   d_step {
-    late = (started < all_drawn -> (all_drawn - started) / BLOCK_WEIGHT : 0);
+    claims[0] = (started < all_drawn && !(started & SHUT) -> started : claims[0]);
     started = started | (misses_blocks -> SHUT : 0)
-  };
+  }
+}
+
+/* A recall has already shut, and the late blocks may have reopened since. */
+inline take_over() {
+  if
+  :: shut()
+  :: skip
+  fi;
+  shut();
+  late = (all_drawn - claims[0] < CALL_WEIGHT -> (all_drawn - claims[0]) / BLOCK_WEIGHT : 0);
   claims_are_in;
   take(1);
   take(2)
@@ -93,8 +104,8 @@ active [KERNELS * BLOCKS] proctype thread_block() {
   };
   if
   :: drawn & SHUT ->
-     started = (is_last_late -> started & ~SHUT : started);
-     d_step { may_work -> released[epoch]++ }
+     d_step { may_work -> started = (is_last_late -> started & ~SHUT : started) };
+     released[epoch]++
   :: !(drawn & SHUT) && own == 0 ->
      d_step { may_work -> work(0); released[epoch]++ };
      if
@@ -102,9 +113,9 @@ active [KERNELS * BLOCKS] proctype thread_block() {
      :: take_over()
      fi
   :: !(drawn & SHUT) && own != 0 ->
-     claim(own) = RUNNING;
+     d_step { may_claim -> claims[own] = RUNNING };
      d_step { may_work -> work(own); released[epoch]++ };
-     claim(own) = DONE
+     claims[own] = DONE
   fi;
   d_step {
     ended[epoch]++;

@@ -333,7 +333,7 @@ class Session {
     Scheduler blocks = scheduler(group, 0);
     const std::uint64_t finished = blocks.load_finished();
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
-    const std::uint32_t ended_scope = detail::workspace(group).ended_scope;
+    const std::uint32_t ended_scope = group.internal.state->ended_scope;
     const bool admitted = blocks.enter(ticket);
     board().epoch = blocks.epoch;
     board().takes_over = false;

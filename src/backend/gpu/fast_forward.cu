@@ -39,6 +39,7 @@ __global__ void fast_forward(const __grid_constant__ FastForward p) {
     next += skipped;
     if (next == end) return;
 
+    device::Block::sync();
     Session session(p.group);
     if (!session) return;
     session.announce();

@@ -33,8 +33,8 @@ struct Launcher {
     return context->load(reinterpret_cast<const void*>(kernel));
   }
 
-  /// For a kernel that calls `await_stream` before it touches global memory. Code for GPUs before
-  /// sm_90 cannot, even where it runs on a later one.
+  /// For a kernel that opens a `Session`, or calls `await_stream`, before it touches global memory.
+  /// Code for GPUs before sm_90 cannot, even where it runs on a later one.
   template <class Parameters>
   [[nodiscard]] Kernel load_dependent(void (*function)(Parameters)) const {
     Kernel kernel = load(function);

@@ -13,9 +13,8 @@
 // started, room for that one block is enough to finish.
 //
 // A block starts with one atomic, whose result gives the epoch and says whether it is shut out.
-// Under dependent launch that may come before the kernel ahead has ended, since all the blocks of
-// earlier kernels have made theirs by then. At most two kernels are under way, so claims come in
-// pairs, by the epoch's parity.
+// Under dependent launch that may come before the kernel ahead has ended, since every block of an
+// earlier kernel has drawn before it lets the next start.
 #pragma once
 
 #include <cstdint>
@@ -32,33 +31,35 @@ enum class Remainder : unsigned { none, all, some };
 /// One kernel's view of its `Launches`. One thread of a block calls each member.
 struct Scheduler {
   Launches& launches;
-  Claims* claims;  // For each logical block.
+  std::uint64_t* claims;  // For each logical block: how far its own block has got.
   std::uint64_t epoch = 0;
 
   [[nodiscard]] __device__ static bool leads() { return blockIdx.x == 0; }
 
-  /// Draws the epoch, and claims this block's own work. False if the leader has shut it out, and
+  /// Counts this block in, and gives its ticket. Only this may come before `await_stream`.
+  [[nodiscard]] __device__ std::uint64_t draw() const {
+    // `threadIdx.y` is 0. ptxas would share an atomic on a uniform address among the warp, with
+    // shuffles that wait for it before any later load is issued.
+    return atomicAdd(word(launches.started) + threadIdx.y, weight());
+  }
+
+  /// Sets the epoch, and claims this block's own work. False if the leader has shut it out, and
   /// then it must `count_out` and return.
   ///
   /// The blocks of a kernel add weights that sum to `kCallWeight`, so they all compute the same
   /// epoch, in whatever order they start.
-  [[nodiscard]] __device__ bool draw() {
-    // `threadIdx.y` is 0. ptxas would share an atomic on a uniform address among the warp, with
-    // shuffles that wait for it before any later load is issued.
-    const std::uint64_t drawn =
-        atomicAdd(word(launches.started) + threadIdx.y, weight()) + weight();
-    epoch = (drawn - kBlockWeight) / kCallWeight + 1;
-    if ((drawn & kShut) != 0) [[unlikely]] {
-      if (drawn == all_drawn() + kShut) reopen();
+  [[nodiscard]] __device__ bool enter(std::uint64_t ticket) {
+    epoch = (ticket + weight() - kBlockWeight) / kCallWeight + 1;
+    if ((ticket & kShut) != 0) [[unlikely]] {
+      if (ticket + weight() == all_drawn() + kShut) reopen();
+      if (ticket % kCallWeight == kShut) epoch = 0;  // Another kernel's bit, so the two overlap.
       return false;
     }
-    if (!leads()) store(claim(blockIdx.x), running());
+    if (!leads()) store(claims[blockIdx.x], running());
     return true;
   }
 
-  [[nodiscard]] __device__ static std::uint64_t load_finished(const Launches& launches) {
-    return load(launches.finished);
-  }
+  [[nodiscard]] __device__ std::uint64_t load_finished() const { return load(launches.finished); }
 
   /// Whether, by that count, an earlier kernel of the sequence is still running, or has failed.
   [[nodiscard]] __device__ bool overlaps(std::uint64_t finished) const {
@@ -68,12 +69,12 @@ struct Scheduler {
   /// Ends a block that has done all its work.
   __device__ void finish() const {
     count_out(launches);
-    if (!leads()) store(claim(blockIdx.x), done());
+    if (!leads()) store(claims[blockIdx.x], done());
   }
 
   /// Ends a recalled block. Release order publishes where it stopped, to the acquire in `take`.
   __device__ void hand_back() const {
-    device::store_flag(&claim(blockIdx.x), interrupted(), std::memory_order_release);
+    device::store_flag(&claims[blockIdx.x], interrupted(), std::memory_order_release);
     count_out(launches);
   }
 
@@ -110,7 +111,7 @@ struct Scheduler {
 #pragma unroll 1
     while (drawn < all_drawn() && (drawn & kShut) == 0) {
       const std::uint64_t found = atomicCAS(word(launches.started), drawn, drawn | kShut);
-      if (found == drawn) return store(claim(0), drawn);
+      if (found == drawn) return store(claims[0], drawn);
       drawn = found;
     }
   }
@@ -119,13 +120,13 @@ struct Scheduler {
   /// follow their draws at once.
   __device__ void settle_claims(const GroupHandle& group) const {
     shut();
-    const std::uint64_t missing = all_drawn() - load(claim(0));
+    const std::uint64_t missing = all_drawn() - load(claims[0]);
     const std::uint64_t late = missing < kCallWeight ? missing / kBlockWeight : 0;
     await(group, [&] {
       unsigned unclaimed = 0;
 #pragma unroll 1
       for (unsigned block = 1; block < gridDim.x; ++block)
-        unclaimed += load(claim(block)) < running() ? 1 : 0;
+        unclaimed += load(claims[block]) < running() ? 1 : 0;
       return unclaimed <= late;
     });
   }
@@ -136,7 +137,7 @@ struct Scheduler {
     const bool recalled = is_recalled();
     std::uint64_t state = 0;
     await(group, [&] {
-      state = device::load_flag(&claim(block), std::memory_order_acquire);
+      state = device::load_flag(&claims[block], std::memory_order_acquire);
       return state != running() || !recalled;
     });
     if (state < running()) return Remainder::all;
@@ -158,9 +159,6 @@ struct Scheduler {
   [[nodiscard]] __device__ std::uint64_t running() const { return 4 * epoch; }
   [[nodiscard]] __device__ std::uint64_t interrupted() const { return 4 * epoch + 1; }
   [[nodiscard]] __device__ std::uint64_t done() const { return 4 * epoch + 2; }
-  [[nodiscard]] __device__ std::uint64_t& claim(unsigned block) const {
-    return claims[block][epoch % 2];
-  }
 
   /// For the last block that is turned away. The fence puts this before the next kernel's draws.
   __device__ void reopen() const {

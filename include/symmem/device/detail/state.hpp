@@ -21,13 +21,11 @@ struct Launches {
   std::uint64_t recalled;  // The epoch of the last kernel whose leader recalled its blocks.
 };
 
-/// How far a block has got with its own work, in a kernel of an even epoch and of an odd one.
-using Claims = std::uint64_t[2];
-
 /// In each rank's device memory, mapped by all. Counters only grow, and 64 bits outlast any job.
 struct GroupState {
   alignas(128) Launches collectives;
   std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up. That rank stores it to all.
+  std::uint32_t ended_scope;   // The last capture scope to end. The host writes it.
   alignas(128) std::uint32_t failed;  // The thread that sets it writes the `FaultRecord`.
 
   // By channel, then by the rank that writes the counter.

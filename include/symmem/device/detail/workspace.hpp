@@ -34,9 +34,8 @@ inline constexpr int kScopeShift = 32;
 struct Workspace {
   GroupState state;
   std::byte* peers[kMaxGpuRanks];
-  alignas(128) Claims claims[kMaxBlocks];  // The `Scheduler`'s.
+  alignas(128) std::uint64_t claims[kMaxBlocks];  // The `Scheduler`'s.
   alignas(128) unsigned tickets;                  // The `DrawingGrid`'s.
-  alignas(128) std::uint32_t ended_scope;  // The last capture scope to end. The host writes it.
 
   // Headers and packets have a set for each parity of the epoch. They never hold anything but
   // packets, so no user data can pass for a flag.

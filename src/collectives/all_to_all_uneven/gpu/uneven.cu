@@ -129,13 +129,12 @@ __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Sess
   return false;
 }
 
-/// As `run_collective`, but the first load of the counts overlaps drawing the epoch.
+/// As `run_collective`, but the first load of the counts overlaps opening the session.
 template <int kMost>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
     exchange_uneven(const __grid_constant__ Parameters<kMost> p) {
-  await_stream();
-  SendCounts<kMost> sent = load_send_counts(p);
-  Session session(p.group);
+  SendCounts<kMost> sent;
+  Session session(p.group, [&] { sent = load_send_counts(p); });
   if (!session) return;
 #pragma unroll 1
   while (session.close(run_block(p, session, sent))) sent = load_send_counts(p);

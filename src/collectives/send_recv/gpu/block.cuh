@@ -62,8 +62,8 @@ inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_
   if (threadIdx.x == 0) is_recalling() = 0;
   if (has_lane) {
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
-    const std::uint64_t finished = Scheduler::load_finished(scheduler.launches);
-    admitted = scheduler.draw() && aborted_rank == 0;
+    const std::uint64_t finished = scheduler.load_finished();
+    admitted = scheduler.enter(scheduler.draw()) && aborted_rank == 0;
     overlaps = scheduler.overlaps(finished);
   }
   if (device::Block::all(admitted && !overlaps)) [[likely]] {

@@ -83,7 +83,7 @@ struct alignas(32) Progress {
 /// The `Scheduler`'s state for the kernels that use one direction with one peer.
 struct alignas(128) LaneLaunches {
   detail::Launches launches;
-  detail::Claims claims[kMaxStripes];
+  std::uint64_t claims[kMaxStripes];
 };
 
 struct MessageState {
