@@ -27,7 +27,7 @@ constexpr std::array kTable{
     Row{Topology::host, 2, {2 * kKiB, 2 * kKiB, 4 * kKiB, 0}},
     Row{Topology::host, 8, {1 * kKiB, 1 * kKiB, 2 * kKiB, 0}},
     Row{Topology::host, kAny, {512, 512, 1 * kKiB, 0}},
-    Row{Topology::shared_gpu, 2, {512 * kKiB, kUnlimited, 512 * kKiB, 1088 * kKiB}},
+    Row{Topology::shared_gpu, 2, {384 * kKiB, kUnlimited, 512 * kKiB, 1088 * kKiB}},
     Row{Topology::shared_gpu, 3, {256 * kKiB, 1 * kMiB, 512 * kKiB, 1088 * kKiB}},
     Row{Topology::shared_gpu, 4, {192 * kKiB, 1 * kMiB, 512 * kKiB, 1088 * kKiB}},
     Row{Topology::shared_gpu, 7, {128 * kKiB, 256 * kKiB, 128 * kKiB, 576 * kKiB}},
