@@ -1,6 +1,6 @@
 symmem_add_test_program(symmem-faults
-  SOURCES absence.cpp control.cpp departures.cpp faults.cpp kills.cpp mistakes.cpp order.cpp
-    signatures.cpp writers.cpp
+  SOURCES absence.cpp control.cpp departures.cpp experts.cpp faults.cpp kills.cpp mistakes.cpp
+    order.cpp signatures.cpp writers.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 
 set(run symmem-faults --gtest_brief=1)
