@@ -102,16 +102,20 @@ def test_bad_arguments_to_local_calls_only_throw(device):
         "-1 is not a rank": lambda: handle.wait_signal(-1),
         "no channel 768": lambda: handle.barrier(channel=768),
         "no channel -1": lambda: handle.barrier(channel=-1),
-        "do not fit": lambda: ops.memset32_(words, 2, 0, 3),
-        "must not be negative": lambda: ops.stream_write_value32_(words, -1, 0),
-        "to 4294967295": lambda: ops.stream_write_value32_(words, 0, 1 << 32),
-        "uint32": lambda: ops.memset32_(square, 0, 0, 1),
         "cannot multiply": lambda: ops._async_input_mm(square, square[:3], words, 0),
         "3 equal chunks": lambda: ops._async_input_mm(square, square, words[:3], 0),
         "a_chunk_pivot": lambda: ops._async_input_mm(square, square, words, 4),
         "not on 'tpu'": lambda: world("tpu"),
     }.items():
         with pytest.raises(ValueError, match=cause):
+            call()
+    for cause, call in {
+        "exceeded the numel": lambda: ops.memset32_(words, 2, 0, 3),
+        "or equal to 0, not -1": lambda: ops.stream_write_value32_(words, -1, 0),
+        "not 4294967296": lambda: ops.stream_write_value32_(words, 0, 1 << 32),
+        "uint32 tensor": lambda: ops.memset32_(square, 0, 0, 1),
+    }.items():
+        with pytest.raises(RuntimeError, match=cause):
             call()
     handle.barrier()
     assert words.tolist() == [1] * 4

@@ -19,23 +19,26 @@
 namespace symmem::pytorch::symmetric {
 namespace {
 
+// These three raise `RuntimeError`, in the terms that callers of PyTorch's own ops match.
+
 std::uint32_t* words_of(const Tensor& tensor, const char* name) {
-  require(tensor.dim() == 1 && tensor.is_contiguous() && tensor.scalar_type() == c10::kUInt32, name,
-          " must be a flat, contiguous uint32 tensor");
+  TORCH_CHECK(tensor.dim() == 1 && tensor.is_contiguous() && tensor.scalar_type() == c10::kUInt32,
+              name, " must be a flat, contiguous uint32 tensor");
   return static_cast<std::uint32_t*>(tensor.data_ptr());
 }
 
 std::uint32_t* words_at(const Tensor& input, std::int64_t offset, std::int64_t count) {
   std::uint32_t* words = words_of(input, "input");
-  require(offset >= 0, "offset must not be negative, and is ", offset);
-  require(count > 0, "count must be positive, and is ", count);
-  require(count <= input.numel() - offset, count, " words at offset ", offset,
-          " do not fit in the input's ", input.numel());
+  TORCH_CHECK(offset >= 0, "offset must be greater than or equal to 0, not ", offset);
+  TORCH_CHECK(count > 0, "count must be a positive integer, not ", count);
+  TORCH_CHECK(count <= input.numel() - offset, "offset + count, ", offset, " + ", count,
+              ", exceeded the numel of the input, ", input.numel());
   return words + offset;
 }
 
 std::uint32_t to_word(std::int64_t value) {
-  require(std::in_range<std::uint32_t>(value), "val must be from 0 to 4294967295, not ", value);
+  TORCH_CHECK(std::in_range<std::uint32_t>(value),
+              "val must be in the range of a word (uint32_t), not ", value);
   return static_cast<std::uint32_t>(value);
 }
 
