@@ -77,6 +77,15 @@ def test_either_side_may_leave_its_equal_splits_out(device):
     assert_same(output, case.expected)
 
 
+def test_some_ranks_may_leave_all_splits_out():
+    """Rank 0 exchanges equal shares, and cannot know that the others do not."""
+    case = Exchange([[2, 2, 2], [2, 0, 5], [2, 7, 1]], (3,))
+    output = poisoned(case.expected, "cpu")
+    splits = (case.received, case.sent) if dist.get_rank() else ()
+    dist.all_to_all_single(output, case.input, *splits)
+    assert_same(output, case.expected)
+
+
 def test_input_and_output_may_overlap(device):
     case = Exchange(random_rows(random.Random(3), 100_000))
     for exchange, start in itertools.product([exchange_single, exchange_views], [0, 1001]):

@@ -59,7 +59,7 @@ def test_ranks_that_disagree(device, odd, shown):
 
 
 MISTAKES = {
-    "must be dense": lambda t, g: dist.all_reduce(t.to_sparse(), group=g),
+    "must be dense": lambda t, g: dist.all_reduce(t.to_sparse(), dist.ReduceOp.MAX, g),
     "no average": lambda t, g: dist.all_reduce(t.bool(), dist.ReduceOp.AVG, g),
     "bit_and": lambda t, g: dist.all_reduce(t, dist.ReduceOp.BAND, g),
     "list has 1 tensors": lambda t, g: dist.all_gather([t], t, g),

@@ -14,8 +14,10 @@ import test_all_to_all as all_to_all
 import test_backend_faults as faults
 import test_batches as batches
 import test_collectives as collectives
+import test_control as control
 import test_deadlines as deadlines
 import test_groups as groups
+import test_like_gloo as like_gloo
 import test_messages as messages
 import test_overlap as overlap
 import test_training as training
@@ -56,6 +58,14 @@ def test_as_on_one_machine(device, test):
 @on_two_machines
 def test_random_splits(device):
     all_to_all.test_random_splits(device, all_to_all.exchange_single)
+
+
+@on_two_machines
+def test_calls_that_only_the_cpu_has():
+    messages.test_receives_from_any_source_keep_each_senders_order()
+    messages.test_receive_from_any_source_outlives_all_peers_but_the_last()
+    like_gloo.test_sparse_sum(2, (3,), torch.float32)
+    control.test_monitored_barrier_names_the_late_rank()
 
 
 @on_two_machines

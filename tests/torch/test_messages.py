@@ -1,5 +1,7 @@
 """send and recv."""
 
+import time
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -106,12 +108,52 @@ def test_receive_ends_while_an_earlier_one_is_open():
     assert (late.item(), early.item()) == (1, 2)
 
 
+def test_receives_from_any_source_keep_each_senders_order():
+    rank, size, rounds = dist.get_rank(), dist.get_world_size(), 40
+    if rank != 0:
+        for index in range(rounds):
+            dist.send(sample(100 * rank + index, (50_000,)), 0, tag=3)
+        dist.send(torch.tensor([rank]), 0, tag=4)
+        return
+    seen = [0] * size
+    for _ in range(rounds * (size - 1) // 2):
+        outputs = [poisoned(torch.empty(50_000), "cpu", layout) for layout in LAYOUTS[1:3]]
+        work = dist.irecv(outputs[0], tag=3)
+        second = dist.recv(outputs[1], tag=3)
+        work.wait()
+        for source, output in zip([work._source_rank(), second], outputs, strict=True):
+            assert_same(output, sample(100 * source + seen[source], (50_000,)))
+            seen[source] += 1
+    for source in range(1, size):
+        output = torch.tensor([-1])
+        dist.recv(output, source, tag=4)
+        assert output.item() == source
+
+
+def test_receive_from_any_source_outlives_all_peers_but_the_last():
+    group, rank, tensor = dist.new_group(), dist.get_rank(), torch.zeros(1)
+    dist.barrier()
+    if rank == 1:
+        dist.destroy_process_group(group)
+    dist.barrier()
+    if rank == 2:
+        time.sleep(0.3)
+        dist.send(torch.ones(1), 0, group)
+    if rank == 0:
+        assert (dist.recv(tensor, group=group), tensor.item()) == (2, 1)
+        with pytest.raises(dist.DistBackendError, match="peer_lost"):
+            dist.recv(tensor, group=group)
+    if rank != 1:
+        dist.destroy_process_group(group)
+
+
 def test_bad_message_leaves_the_group_usable(device):
     tensor = torch.ones(1, device=device)
     dist.all_reduce(tensor)
     with pytest.raises(ValueError, match="peer 99 is not a rank"):
         dist.group.WORLD.send([tensor], 99, 0)
-    with pytest.raises(NotImplementedError, match="must name its source"):
-        dist.recv(tensor)
+    if device == "cuda":
+        with pytest.raises(NotImplementedError, match="must name its source"):
+            dist.recv(tensor)
     dist.all_reduce(tensor)
     assert tensor.item() == dist.get_world_size() ** 2

@@ -52,7 +52,7 @@ def fully_sharded(model, group, device):
 
 def train(parallelize, group, device):
     # Ranks start from different weights where PyTorch sends them rank 0's.
-    torch.manual_seed(0 if parallelize is fully_sharded else dist.get_rank())
+    torch.manual_seed(0 if "fully_sharded" in parallelize.__name__ else dist.get_rank())
     hidden = 4 * WIDTH
     layers = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, hidden), nn.GELU(), nn.Linear(hidden, WIDTH)
     model = parallelize(nn.Sequential(*layers).to(device, torch.float64), group, device)

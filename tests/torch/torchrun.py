@@ -50,6 +50,8 @@ class Job:
         # CUDA's usual number. Under MPS streams share 2, so a wait could hold back what it awaits.
         environment |= {"CUDA_DEVICE_MAX_CONNECTIONS": "8"}
         environment |= {"PYTHON": sys.executable, "TEST_MACHINES": machines}
+        # After a fault, PyTorch writes its flight recorder's trace there.
+        environment |= {"TORCH_FR_DUMP_TEMP_FILE": str(Path(self._folder.name, "trace"))}
         with socket.socket(socket.AF_UNIX) as listener, self._log.open("w") as log:
             listener.bind(address)
             listener.listen(size)

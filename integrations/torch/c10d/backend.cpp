@@ -6,6 +6,8 @@
 #include <new>
 #include <utility>
 
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
 #include "c10d/registry.hpp"
 #include "errors.hpp"
 
@@ -18,13 +20,16 @@ Backend::Backend(Membership membership, std::chrono::milliseconds timeout)
   communicators_[kHost] =
       translate_for_the_program([&] { return connect(membership_, at::kCPU, timeout); });
   add_to_registry(communicators_[kHost]);
+  add_to_registry(abort_hooks_);
+  abort_hooks_->watch(communicators_[kHost]);
   init();
 }
 
 Backend::~Backend() {
-  // A forked child leaks the communicators. Their destructors would join threads that it lacks, and
-  // close its parent's connections.
-  if (!fork_guard_.is_here()) new (std::nothrow) auto(std::move(communicators_));
+  // A forked child leaks these. Their destructors would join threads that it lacks, wait for the
+  // GPU, and close its parent's connections.
+  if (fork_guard_.is_here()) return;
+  new (std::nothrow) auto(std::pair(std::move(communicators_), std::move(pool_)));
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 HasLeft Backend::departures() const {
@@ -41,20 +46,61 @@ HasLeft Backend::departures() const {
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
                                                  const std::vector<int>& ranks,
                                                  const c10::intrusive_ptr<Options>& options) {
+  return subgroup(store, ranks, options->group_name, options->timeout);
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t>& excluded,
+                                                  int flags,
+                                                  const c10::intrusive_ptr<Options>& options) {
+  constexpr int kShrinkAbort = 1;
+  for (const std::int64_t rank : excluded) {
+    TORCH_CHECK_VALUE(rank >= 0 && rank < size_ && rank != rank_, "symmem: rank ", rank_,
+                      " cannot exclude rank ", rank, " from a group of ", size_);
+  }
+  std::vector<int> staying;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (std::ranges::find(excluded, rank) == excluded.end()) staying.push_back(rank);
+  }
+  if ((flags & kShrinkAbort) != 0) abort();
+  const std::string prefix = "shrunk/" + c10::Join(",", staying);
+  return subgroup(c10::make_intrusive<c10d::PrefixStore>(prefix, membership_.store), staying,
+                  membership_.name + " (shrunk)", options ? options->timeout : timeout_.load());
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::subgroup(c10::intrusive_ptr<c10d::Store> store,
+                                                    const std::vector<int>& ranks, std::string name,
+                                                    std::chrono::milliseconds timeout) const {
   fork_guard_.require_here();
   const auto place = std::ranges::find(ranks, rank_);
   if (place == ranks.end()) return nullptr;
   Membership part = membership_;
-  part.store = store;
+  part.store = std::move(store);
   part.rank = static_cast<int>(place - ranks.begin());
   part.size = static_cast<int>(ranks.size());
-  part.name = options->group_name;
+  part.name = std::move(name);
   part.has_left = among(ranks, departures());
-  return c10::make_intrusive<Backend>(std::move(part), options->timeout);
+  return c10::make_intrusive<Backend>(std::move(part), timeout);
 }
 
 c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
-  return c10::make_intrusive<Options>(getBackendName(), timeout_.load());
+  auto options = c10::make_intrusive<BackendOptions>(timeout_.load());
+  options->group_name = membership_.name;
+  return options;
+}
+
+// A collective's deadline starts when the one before it has ended, so only the first needs more.
+void Backend::addEphemeralTimeout(const std::chrono::milliseconds& extra) {
+  TORCH_CHECK_VALUE(extra.count() >= 0, "symmem: a timeout cannot grow by ", extra.count(), " ms");
+  extra_ms_ += extra.count();
+}
+
+void Backend::registerAbortHook(std::int64_t id, AbortHooks::Hook hook) {
+  fork_guard_.require_here();
+  abort_hooks_->add(id, std::move(hook));
+}
+
+void Backend::unregisterAbortHook(std::int64_t id) {
+  if (fork_guard_.is_here()) abort_hooks_->remove(id);
 }
 
 std::vector<Backend::Shared> Backend::communicators() const {
@@ -92,10 +138,11 @@ Backend::Shared Backend::gpu_communicator(int key, c10::Device device) {
     return host && host->has_left(rank);
   };
   const Shared made = translate_errors([&] {
-    return key == kGpu ? connect(membership, device, timeout_.load())
-                       : connect_pair(membership, key, device, timeout_.load());
+    return key == kGpu ? connect(membership, device, patience())
+                       : connect_pair(membership, key, device, patience());
   });
   add_to_registry(made);
+  abort_hooks_->watch(made);
   const std::scoped_lock lock(mutex_);
   return communicators_[key] = made;
 }
@@ -107,11 +154,13 @@ WorkHandle Backend::submit(Collective collective, bool asynchronous,
   if (timeout.count() <= 0) timeout = timeout_;
   ++collectives_;
   return for_the_program([&]() -> WorkHandle {
+    const Shared chosen = communicator(device);
+    timeout += std::chrono::milliseconds(extra_ms_.exchange(0));
     if (!asynchronous) {
-      communicator(device)->run(collective, timeout);
+      chosen->run(collective, timeout);
       return nullptr;
     }
-    WorkHandle work = communicator(device)->start(std::move(collective), timeout);
+    WorkHandle work = chosen->start(std::move(collective), timeout);
     if (Batch* batch = batches_.find()) batch->last_collective[device.is_cuda() ? 1 : 0] = work;
     return work;
   });
@@ -131,6 +180,7 @@ c10d::ErrorType Backend::getError() {
 
 void Backend::abort() {
   if (!fork_guard_.is_here()) return;
+  abort_hooks_->run_if_failed();
   for (const Shared& communicator : communicators()) {
     communicator->abort(c10::str("rank ", rank_, " aborted the process group"));
   }
@@ -146,6 +196,7 @@ void Backend::shutdown() {
     if (!first_fault) first_fault = fault;
   }
   for (const Shared& communicator : all) communicator->settle();
+  pool_->clear();
   const std::scoped_lock lock(mutex_);
   communicators_.clear();
   if (first_fault) std::rethrow_exception(first_fault);

@@ -7,17 +7,30 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
+#include "c10d/abort_hooks.hpp"
 #include "c10d/batches.hpp"
 #include "c10d/communicator.hpp"
 #include "c10d/connect.hpp"
 #include "c10d/fork_guard.hpp"
+#include "c10d/pool.hpp"
 
 namespace symmem::pytorch::distributed {
+
+/// A type of its own, so that Python can copy it, as PyTorch 2.11's `split_group` does.
+struct BackendOptions final : c10d::Backend::Options {
+  explicit BackendOptions(std::chrono::milliseconds limit) : Options("symmem", limit) {}
+
+  // NOLINTNEXTLINE(modernize-use-override): older versions of PyTorch lack it.
+  [[nodiscard]] c10::intrusive_ptr<Options> clone() const {
+    return c10::make_intrusive<BackendOptions>(*this);
+  }
+};
 
 /// The back end "symmem". It serves a process group's CPU tensors and those on one GPU.
 ///
@@ -70,6 +83,9 @@ class Backend final : public c10d::Backend {
                       const c10d::AllToAllOptions& options) override;
   WorkHandle barrier(const c10d::BarrierOptions& options) override;
 
+  // In monitored_barrier.cpp.
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool wait_for_all) override;
+
   // Messages and batches, in backend_messages.cpp.
   WorkHandle send(Tensors& tensors, int peer, int tag) override;
   WorkHandle recv(Tensors& tensors, int peer, int tag) override;
@@ -80,6 +96,19 @@ class Backend final : public c10d::Backend {
   WorkHandle endCoalescing() override;
   /// Ends the calling thread's batch, and carries out none of its messages.
   void drop_batch();
+
+  // Symmetric tensors, in backend_memory.cpp.
+  bool supportsTensorAlloc(c10::DeviceIndex device) override;
+  /// Collective.
+  at::Tensor allocateTensor(long count, at::TensorOptions options) override;
+
+  // NOLINTBEGIN(modernize-use-override): older versions of PyTorch lack these.
+  std::unordered_map<std::string, std::uint64_t> getMemoryStats();
+  void addEphemeralTimeout(const std::chrono::milliseconds& extra);
+  bool supportsAbortHooks() const { return true; }
+  void registerAbortHook(std::int64_t id, AbortHooks::Hook hook);
+  void unregisterAbortHook(std::int64_t id);
+  // NOLINTEND(modernize-use-override)
 
   const std::string getBackendName() const override { return "symmem"; }
   c10::intrusive_ptr<Options> getBackendOptions() override;
@@ -92,6 +121,11 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& options) override;
+
+  bool supportsShrinking() const override { return true; }
+  /// Collective among the ranks that stay. It needs only the store, so this group may have failed.
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
+                                           const c10::intrusive_ptr<Options>& options) override;
 
   c10d::ErrorType getError() override;
   void abort() override;
@@ -114,6 +148,16 @@ class Backend final : public c10d::Backend {
   std::vector<WorkHandle> transfer(Messages messages);
   std::vector<WorkHandle> transfer_on_gpu(Messages messages);
 
+  /// The group's timeout, and what has been added for the time being.
+  [[nodiscard]] std::chrono::milliseconds patience() const {
+    return timeout_.load() + std::chrono::milliseconds(extra_ms_);
+  }
+
+  /// Null if this rank is not among `ranks`.
+  c10::intrusive_ptr<c10d::Backend> subgroup(c10::intrusive_ptr<c10d::Store> store,
+                                             const std::vector<int>& ranks, std::string name,
+                                             std::chrono::milliseconds timeout) const;
+
   /// The first call for a GPU is collective.
   Shared communicator(c10::Device device);
   Shared gpu_communicator(int key, c10::Device device);
@@ -124,12 +168,15 @@ class Backend final : public c10d::Backend {
   ForkGuard fork_guard_;
   Membership membership_;
   std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<std::int64_t> extra_ms_ = 0;  // Until the next collective, which uses it up.
   std::atomic<std::uint64_t> collectives_ = 0;
   Batches batches_;
+  std::shared_ptr<AbortHooks> abort_hooks_ = std::make_shared<AbortHooks>();
 
   std::mutex connecting_;
   mutable std::mutex mutex_;
   std::map<int, Shared> communicators_;
+  std::unique_ptr<Pool> pool_ = std::make_unique<Pool>();
 };
 
 }  // namespace symmem::pytorch::distributed

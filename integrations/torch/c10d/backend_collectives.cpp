@@ -50,11 +50,15 @@ int root_of(const Options& options) {
 }  // namespace
 
 WorkHandle Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) {
+  if (tensors.size() == 1 && tensors[0].is_sparse() && tensors[0].is_cpu() &&
+      options.reduceOp.op_ == c10d::ReduceOp::SUM) {
+    return submit({OpType::ALLREDUCE, {}, tensors, sum_sparse, /*takes_sparse=*/true}, options);
+  }
   return submit({OpType::ALLREDUCE, {}, tensors, bound(all_reduce, options.reduceOp)}, options);
 }
 
 WorkHandle Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) {
-  return allreduce(tensors, options);  // It refuses a sparse tensor, and fails the group.
+  return allreduce(tensors, options);
 }
 
 WorkHandle Backend::allreduce_coalesced(Tensors& tensors,

@@ -22,8 +22,14 @@ WorkHandle Backend::recv(Tensors& tensors, int peer, int tag) {
   return post(Message::receive, tensors, peer, tag);
 }
 
-WorkHandle Backend::recvAnysource(Tensors& /*tensors*/, int /*tag*/) {
-  throw_for_pytorch(Error(ErrorCode::unsupported, "a receive must name its source"));
+WorkHandle Backend::recvAnysource(Tensors& tensors, int tag) {
+  translate_errors([&] {
+    if (only(tensors).is_cuda()) {
+      throw Error(ErrorCode::unsupported, "a receive into a CUDA tensor must name its source");
+    }
+    require(size_ > 1, "this group has no other rank to receive from");
+  });
+  return post(Message::receive, tensors, Message::kAnyPeer, tag);
 }
 
 WorkHandle Backend::post(Message::Direction direction, const Tensors& tensors, int peer, int tag) {
@@ -67,14 +73,16 @@ std::vector<WorkHandle> Backend::transfer(Messages messages) {
   return translate_for_the_program([&]() -> std::vector<WorkHandle> {
     const c10::Device device = messages.front().tensor.device();
     for (const Message& message : messages) {
-      require(message.peer >= 0 && message.peer < size_, "peer ", message.peer,
+      const bool from_any = message.peer == Message::kAnyPeer &&
+                            message.direction == Message::receive && device.is_cpu() && size_ > 1;
+      require(from_any || (message.peer >= 0 && message.peer < size_), "peer ", message.peer,
               " is not a rank of this group of ", size_);
       require_dense_on(device, message.tensor);
     }
     if (device.is_cuda()) return transfer_on_gpu(std::move(messages));
     const Shared host = find(kHost);
     host->check(messages.front().tensor);
-    return {host->transfer(std::move(messages), timeout_.load())};
+    return {host->transfer(std::move(messages), patience())};
   });
 }
 
@@ -103,7 +111,7 @@ std::vector<WorkHandle> Backend::transfer_on_gpu(Messages messages) {
   std::vector<WorkHandle> works;
   works.reserve(routes.size());
   for (auto& [key, part] : routes) {
-    works.push_back(find(key)->transfer(std::move(part), timeout_.load()));
+    works.push_back(find(key)->transfer(std::move(part), patience()));
   }
   return works;
 }

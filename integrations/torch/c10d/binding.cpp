@@ -36,12 +36,23 @@ void bind_backend(py::module_& module) {
     return c10::make_intrusive<Backend>(std::move(membership),
                                         std::chrono::milliseconds(timeout_ms));
   };
-  // torch.distributed takes a back end that can split to have these two of NCCL's as well.
+  const auto copy = [](const BackendOptions& options, const py::args& /*memo*/) {
+    return c10::make_intrusive<BackendOptions>(options);
+  };
+  py::class_<BackendOptions, c10d::Backend::Options, c10::intrusive_ptr<BackendOptions>>(module,
+                                                                                         "Options")
+      .def("__copy__", copy)
+      .def("__deepcopy__", copy);
+
+  // torch.distributed takes a back end that can split to have the last two of these, as NCCL has.
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def(py::init(make))
       .def("drop_batch", &Backend::drop_batch, py::call_guard<py::gil_scoped_release>())
+      .def("memory_stats", &Backend::getMemoryStats)
       .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {})
-      .def_property_readonly("options", [](const Backend&) { return py::none(); });
+      .def_property_readonly("options", [](Backend& backend) {
+        return c10::static_intrusive_pointer_cast<BackendOptions>(backend.getBackendOptions());
+      });
 
   module.def("settle", settle_communicators, py::call_guard<py::gil_scoped_release>());
 }

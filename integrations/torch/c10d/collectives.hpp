@@ -9,6 +9,8 @@
 namespace symmem::pytorch::distributed {
 
 void all_reduce(const Invocation& call, const c10d::ReduceOp& op);
+/// The output is one COO tensor on the CPU.
+void sum_sparse(const Invocation& call);
 void reduce(const Invocation& call, const c10d::ReduceOp& op, int root);
 void reduce_scatter(const Invocation& call, const c10d::ReduceOp& op);
 void reduce_scatter_list(const Invocation& call, const c10d::ReduceOp& op);

@@ -37,6 +37,10 @@ class Communicator : public Registered {
   virtual void abort(std::string_view reason) { groups_.abort(reason); }
   [[nodiscard]] std::optional<Error> status() const { return groups_.status(); }
   [[nodiscard]] bool has_left(int rank) const { return groups_.collectives.has_left(rank); }
+  [[nodiscard]] bool spans_machines() const {
+    return distributed::spans_machines(groups_.collectives);
+  }
+  [[nodiscard]] c10::Device device() const { return device_; }
 
   void check(const at::Tensor& tensor) const { require_dense_on(device_, tensor); }
 
@@ -47,6 +51,7 @@ class Communicator : public Registered {
   Communicator(Groups groups, c10::Device device) : groups_(std::move(groups)), device_(device) {}
 
   void check(const Collective& collective) const {
+    if (collective.takes_sparse) return;
     for (const at::Tensor& tensor : collective.inputs) check(tensor);
     for (const at::Tensor& tensor : collective.outputs) check(tensor);
   }

@@ -19,6 +19,7 @@
 #include "c10d/cuda_work.hpp"
 #include "c10d/hold.hpp"
 #include "c10d/messages.hpp"
+#include "c10d/pool.hpp"
 #include "c10d/postings.hpp"
 #include "c10d/sequence.hpp"
 #include "deadline.hpp"
@@ -174,6 +175,7 @@ class CudaCommunicator final : public Communicator {
     for (const Tensors* tensors : {&inputs, &outputs}) {
       for (const at::Tensor& tensor : *tensors) {
         cuda_.recordDataPtrOnStream(tensor.storage().data_ptr(), side);
+        Pool::record_stream(tensor, side);
       }
     }
     const c10::StreamGuard on_side(side);

@@ -80,8 +80,10 @@ void all_gather(const Invocation& call) {
   require_pairs(call.inputs, call.outputs);
   const auto options = call.with(AllGatherOptions{.tag = collective_tag(call.inputs)});
   for (std::size_t index = 0; index < call.inputs.size(); ++index) {
-    const at::Tensor in = readable(call.inputs[index]);
+    const at::Tensor& input = call.inputs[index];
     const at::Tensor out = writable(call.outputs[index]);
+    const at::Tensor in =
+        apart_or_in_place(readable(input), out, call.group.rank() * input.nbytes());
     call.group.all_gather(payload(in), payload(out), options);
     write_back(call.outputs[index], out);
   }
@@ -148,9 +150,18 @@ void all_to_all(const Invocation& call, at::IntArrayRef input_splits,
   }
   require(input.dim() > 0 && input.size(0) % ranks == 0, "the rows of a tensor of sizes ",
           input.sizes(), " do not divide among ", ranks, " ranks");
-  const at::Tensor in = readable(input);
   const at::Tensor out = writable(output);
-  call.group.all_to_all(payload(in), payload(out), copy_options(call, in));
+  const at::Tensor in = readable(input);
+  if (in.is_cpu()) {
+    // Peers may have passed splits. On the CPU the uneven call costs only a microsecond more.
+    require(out.numel() == in.numel(), "the output has ", out.numel(), " elements, and the input ",
+            in.numel());
+    const Counts shares = counts_of(in, {}, ranks);
+    all_to_all_uneven(call, in, shares, out, shares);
+  } else {
+    const at::Tensor source = apart_or_in_place(in, out, 0);
+    call.group.all_to_all(payload(source), payload(out), copy_options(call, in));
+  }
   write_back(output, out);
 }
 

@@ -25,9 +25,8 @@ class HostCommunicator final : public Communicator {
   HostCommunicator(Groups groups, c10::Device device, std::shared_ptr<Transport> transport)
       : Communicator(std::move(groups), device),
         messenger_(std::make_shared<HostMessenger>(groups_, std::move(transport))),
+        inbox_(std::make_shared<Inbox>(messenger_)),
         links_(groups_.messages.size()) {
-    for (int peer = 0; Link& link : links_)
-      link.inbox = std::make_shared<Inbox>(messenger_, peer++);
     if (device.is_cuda()) {
       // A call is over before anything is queued behind it, so there is nothing to hold back.
       hold_ = Hold::make(groups_);
@@ -95,7 +94,6 @@ class HostCommunicator final : public Communicator {
   struct Link {
     Worker sender;
     Worker receiver;
-    std::shared_ptr<Inbox> inbox;
   };
 
   void stop(Worker& worker, Deadline& deadline) {
@@ -120,12 +118,19 @@ class HostCommunicator final : public Communicator {
 
   Worker::Ticket start_recv(const Message& message, const c10::intrusive_ptr<MessageWork>& work,
                             Timeout timeout) {
-    Link& link = links_[message.peer];
     const std::uint64_t number =
-        link.inbox->post({message.tensor, message.tag, work, Handover(message_stream_)});
-    return link.receiver.post([inbox = link.inbox, number, timeout](bool awaited) {
-      inbox->collect(number, timeout, awaited);
-    });
+        inbox_->post({message.tensor, message.peer, message.tag, work, Handover(message_stream_)});
+    if (message.peer != Message::kAnyPeer) {
+      return links_[message.peer].receiver.post(
+          [inbox = inbox_, peer = message.peer, number, timeout](bool awaited) {
+            inbox->collect(peer, number, timeout, awaited);
+          });
+    }
+    for (const int peer : inbox_->claim_listeners()) {
+      links_[peer].receiver.post(
+          [inbox = inbox_, peer, timeout](bool /*awaited*/) { inbox->listen(peer, timeout); });
+    }
+    return {};
   }
 
   static void perform(Groups& groups, const Collective& collective, StreamView stream,
@@ -139,6 +144,7 @@ class HostCommunicator final : public Communicator {
   }
 
   std::shared_ptr<HostMessenger> messenger_;
+  std::shared_ptr<Inbox> inbox_;
   std::shared_ptr<Hold> hold_;
   Worker worker_;
   std::vector<Link> links_;

@@ -4,7 +4,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <utility>
+#include <vector>
 
 #include <c10/util/FunctionRef.h>
 
@@ -14,47 +14,65 @@
 
 namespace symmem::pytorch::distributed {
 
-/// Matches one peer's messages with their receives by tag. Messages come in order, so a message
-/// that comes before its receive is kept until then.
+/// Matches messages with their receives by source and tag. A peer's messages come in order, so a
+/// message that comes before its receive is kept until then.
+///
+/// `collect` and `listen` read a peer's messages, and end any receive that those match. For each
+/// peer, one thread at a time may be in one of them.
 class Inbox {
  public:
   struct Receive {
     at::Tensor tensor;
-    int tag;
+    int peer;  ///< May be `Message::kAnyPeer`.
+    std::int64_t tag;
     c10::intrusive_ptr<MessageWork> work;
     Handover handover;
     std::uint64_t number = 0;
   };
 
-  Inbox(std::shared_ptr<HostMessenger> messenger, int peer)
-      : messenger_(std::move(messenger)), peer_(peer) {}
+  explicit Inbox(std::shared_ptr<HostMessenger> messenger);
 
-  /// Ends the receive now if its message has come. Otherwise `collect` will, given the result.
+  /// Ends the receive now if its message has come. Otherwise `collect` will, given the result, or
+  /// for a receive from any peer `listen`.
   std::uint64_t post(Receive receive);
 
-  /// Reads messages while that receive is open. For one thread at a time.
-  void collect(std::uint64_t number, Timeout timeout, bool awaited);
+  /// Reads `peer`'s messages while that receive is open.
+  void collect(int peer, std::uint64_t number, Timeout timeout, bool awaited);
+
+  /// The peers that an open receive from any peer still needs `listen` for. The caller must start
+  /// it for each.
+  [[nodiscard]] std::vector<int> claim_listeners();
+
+  /// Reads `peer`'s messages while a receive from any peer is open. Such receives fail only when
+  /// the last listener has.
+  void listen(int peer, Timeout timeout);
 
  private:
   struct Early {
-    int tag;
+    int peer;
+    std::int64_t tag;
     Contents contents;
     at::Tensor bytes = {};
   };
 
-  void read(const Envelope& envelope, Timeout timeout);
+  void read_next(int peer, Timeout timeout, bool awaited);
   void deliver(const Early& message, const Receive& receive);
-  void complete(const Receive& receive, Contents contents, c10::function_ref<void(AnySpan)> fill);
+  void complete(const Receive& receive, int peer, Contents contents,
+                c10::function_ref<void(AnySpan)> fill);
   bool is_open(std::uint64_t number);
-  std::list<Receive> take_all();
+  bool keeps_listening(int peer);
+
+  // The caller holds `mutex_`.
+  [[nodiscard]] bool awaits_any_peer() const;
+  std::list<Receive> take_all(int peer);
 
   std::shared_ptr<HostMessenger> messenger_;
-  int peer_;
   std::mutex mutex_;
   std::uint64_t posted_ = 0;
-  // No tag is in both lists.
+  // Nothing in one list matches anything in the other.
   std::list<Receive> open_;
   std::list<Early> early_;
+  std::vector<bool> listening_;  // By peer.
 };
 
 }  // namespace symmem::pytorch::distributed

@@ -1,6 +1,7 @@
 #include "c10d/message_work.hpp"
 
 #include <mutex>
+#include <string>
 
 #include "c10d/messages.hpp"
 #include "deadline.hpp"
@@ -25,8 +26,9 @@ void MessageWork::lose_part(const Error& loss) {
 bool MessageWork::await(std::chrono::milliseconds timeout) {
   if (ends_within(timeout == kNoTimeout ? timeout_ : timeout)) return HostWork::await(kNoTimeout);
   if (timeout != kNoTimeout) return false;
-  fail_group({ErrorCode::timeout, c10::str("waited ", timeout_.count(), " s for rank ",
-                                           c10::Join(" or rank ", peers_))});
+  const std::string awaited =
+      peers_.contains(Message::kAnyPeer) ? "any rank" : "rank " + c10::Join(" or rank ", peers_);
+  fail_group({ErrorCode::timeout, c10::str("waited ", timeout_.count(), " s for ", awaited)});
 }
 
 bool MessageWork::ends_within(Timeout limit) {

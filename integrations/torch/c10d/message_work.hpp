@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -20,6 +21,10 @@ class MessageWork final : public HostWork {
   /// Ends a part with an error that fails the group only if the program waits for this work.
   void lose_part(const Error& loss);
 
+  /// Call it before the receive's part ends.
+  void set_source(int peer) { source_ = peer; }
+  int sourceRank() const override { return source_; }
+
  private:
   /// If the wait's own `timeout` passes, the messages stay open. If the group's does, it fails.
   bool await(std::chrono::milliseconds timeout) override;
@@ -30,6 +35,7 @@ class MessageWork final : public HostWork {
   std::weak_ptr<HostMessenger> messenger_;
   Timeout timeout_;
   std::set<int> peers_;
+  std::atomic<int> source_ = -1;
   std::optional<Error> loss_;
 };
 

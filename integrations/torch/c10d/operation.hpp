@@ -1,8 +1,10 @@
 // What the back end asks of a communicator.
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <functional>
+#include <limits>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -37,15 +39,19 @@ struct Collective {
   Tensors inputs;
   Tensors outputs;  ///< A tensor that is changed in place is listed only here.
   std::function<void(const Invocation&)> body;
+  bool takes_sparse = false;
 };
 
 struct Message {
   enum Direction { send, receive };
 
+  /// The peer of a receive that names no source.
+  static constexpr int kAnyPeer = std::numeric_limits<int>::min();
+
   Direction direction;
   at::Tensor tensor;
   int peer;
-  int tag = 0;
+  std::int64_t tag = 0;  ///< Beyond PyTorch's 32 bits, the back end's own.
 };
 
 using Messages = std::vector<Message>;

@@ -102,8 +102,9 @@ void reduce_scatter_one(const Invocation& call, const TorchOp& op, std::uint32_t
                         const at::Tensor& input, const at::Tensor& output,
                         std::span<const std::size_t> counts = {}) {
   const Arithmetic arithmetic(op, input);
-  const at::Tensor in = arithmetic.input(input);
   const at::Tensor out = arithmetic.output(output);
+  const at::Tensor in =
+      apart_or_in_place(arithmetic.input(input), out, call.group.rank() * out.nbytes());
   call.group.reduce_scatter(
       arithmetic.span(in), arithmetic.span(out),
       call.with(ReduceScatterOptions{.op = arithmetic.op(), .counts = counts, .tag = tag}));
@@ -114,9 +115,14 @@ void reduce_scatter_one(const Invocation& call, const TorchOp& op, std::uint32_t
 
 void all_reduce(const Invocation& call, const TorchOp& op) {
   const std::uint32_t tag = reduction_tag(call.outputs, op);
-  for (const at::Tensor& tensor : call.outputs) {
+  Tensors copies;  // What a list's tensors share must not be reduced twice.
+  if (any_overlap(call.outputs)) {
+    for (const at::Tensor& tensor : call.outputs) copies.push_back(tensor.clone());
+  }
+  for (std::size_t index = 0; index < call.outputs.size(); ++index) {
+    const at::Tensor& tensor = call.outputs[index];
     const Arithmetic arithmetic(op, tensor);
-    const at::Tensor staged = arithmetic.input(tensor);
+    const at::Tensor staged = arithmetic.input(copies.empty() ? tensor : copies[index]);
     const AnySpan data = arithmetic.span(staged);
     call.group.all_reduce(data, data, call.with(ReduceOptions{.op = arithmetic.op(), .tag = tag}));
     write_back(tensor, staged);

@@ -1,8 +1,11 @@
 #include "c10d/staging.hpp"
 
 #include <cstdint>
+#include <cstring>
 #include <utility>
+#include <vector>
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
 
 #include "convert.hpp"
@@ -13,6 +16,26 @@ namespace {
 
 bool is_plain_run(const at::Tensor& tensor) {
   return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
+}
+
+bool is_expanded(const at::Tensor& tensor) {
+  return at::has_internal_overlap(tensor) == at::MemOverlap::Yes;
+}
+
+/// Writes each element of an expanded tensor once.
+void write_expanded(const at::Tensor& tensor, const at::Tensor& values) {
+  at::Tensor target = tensor;
+  at::Tensor source = values;
+  for (std::int64_t dimension = 0; dimension < tensor.dim(); ++dimension) {
+    if (tensor.stride(dimension) != 0) continue;
+    target = target.narrow(dimension, 0, 1);
+    source = source.narrow(dimension, 0, 1);
+  }
+  const at::Tensor repeated = source.expand_as(values).contiguous();
+  require(std::memcmp(repeated.const_data_ptr(), values.const_data_ptr(), values.nbytes()) == 0,
+          "the result does not fit an expanded tensor of sizes ", tensor.sizes(), " and strides ",
+          tensor.strides(), ": elements that share memory would differ");
+  target.copy_(source);
 }
 
 }  // namespace
@@ -29,7 +52,12 @@ at::Tensor readable(const at::Tensor& tensor) {
 }
 
 void write_back(const at::Tensor& tensor, const at::Tensor& staged) {
-  if (!staged.is_same(tensor)) tensor.copy_(staged.view(tensor.sizes()));
+  if (staged.is_same(tensor) || tensor.numel() == 0) return;
+  if (tensor.is_cpu() && is_expanded(tensor)) {
+    write_expanded(tensor, staged.view(tensor.sizes()));
+  } else {
+    tensor.copy_(staged.view(tensor.sizes()));
+  }
 }
 
 at::Tensor room_for(at::TensorList parts, const at::Tensor& like) {
@@ -79,6 +107,25 @@ Extent::Extent(const at::Tensor& tensor)
     last += (tensor.size(dimension) - 1) * tensor.stride(dimension);
   }
   end += (last + 1) * tensor.itemsize();
+}
+
+bool any_overlap(at::TensorList tensors) {
+  if (tensors.size() < 2) return false;
+  std::vector<Extent> extents;
+  for (const at::Tensor& tensor : tensors) {
+    if (tensor.numel() != 0) extents.emplace_back(tensor);
+  }
+  std::ranges::sort(extents, {}, &Extent::begin);
+  return std::ranges::adjacent_find(extents, &Extent::overlaps) != extents.end();
+}
+
+at::Tensor apart_or_in_place(const at::Tensor& input, const at::Tensor& output,
+                             std::size_t offset) {
+  const Extent in(input);
+  const Extent out(output);
+  const bool in_place = input.nbytes() < output.nbytes() ? in.begin == out.begin + offset
+                                                         : out.begin == in.begin + offset;
+  return in_place || !in.overlaps(out) ? input : input.clone();
 }
 
 AnySpan payload(const at::Tensor& tensor) {

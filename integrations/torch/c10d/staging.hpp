@@ -19,7 +19,8 @@ at::Tensor readable(const at::Tensor& tensor);
 /// The tensor itself if it is a plain run, or else room for its elements.
 at::Tensor writable(const at::Tensor& tensor);
 
-/// Gives `tensor` the elements of `staged`, unless they are the same.
+/// Gives `tensor` the elements of `staged`, unless they are the same. An expanded tensor on the CPU
+/// takes them if they repeat as its own do.
 void write_back(const at::Tensor& tensor, const at::Tensor& staged);
 
 /// Room for all the elements of `parts`, which must have the type of `like`.
@@ -42,6 +43,13 @@ struct Extent {
   std::uintptr_t begin;
   std::uintptr_t end;
 };
+
+/// Whether the extents of any two overlap.
+bool any_overlap(at::TensorList tensors);
+
+/// `input`, or a copy of it if it overlaps `output` other than as symmem's calls in place do: with
+/// the smaller of the two `offset` bytes into the larger. Both are plain runs.
+at::Tensor apart_or_in_place(const at::Tensor& input, const at::Tensor& output, std::size_t offset);
 
 /// For a call that only moves data. A type that symmem knows is kept, so that ranks that disagree
 /// on it are caught; any other travels as bytes, and is named in the call's tag.

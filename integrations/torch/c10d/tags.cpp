@@ -37,7 +37,13 @@ std::uint32_t list_code(at::TensorList tensors, Variant variant) {
 std::string explain_rest(std::uint32_t code, bool of_message) {
   if (of_message) return c10::str("tag=", code, " (modulo ", kMessageCodes, ')');
   if (code >= kFirstListCode) return "the length, sizes and dtypes of a list of tensors";
-  return "PREMUL_SUM";  // The only `Variant` but the plain one.
+  switch (static_cast<Variant>(code)) {
+    case Variant::premul_sum: return "PREMUL_SUM";
+    case Variant::sparse_sum: return "the sum of a sparse tensor";
+    case Variant::allocation: return "allocate_tensor";
+    case Variant::plain: break;
+  }
+  return "an unknown call";
 }
 
 std::string explain_tag(std::uint32_t tag, bool of_message) {
@@ -57,7 +63,7 @@ std::uint32_t collective_tag(at::TensorList tensors, Variant variant) {
          (tensors.empty() ? 0 : type_code(tensors.front().scalar_type()));
 }
 
-std::uint16_t message_tag(at::ScalarType type, int tag) {
+std::uint16_t message_tag(at::ScalarType type, std::int64_t tag) {
   return static_cast<std::uint32_t>(tag) % kMessageCodes * kTypeCodes + type_code(type);
 }
 

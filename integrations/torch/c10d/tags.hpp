@@ -12,14 +12,14 @@
 namespace symmem::pytorch::distributed {
 
 /// Tells apart PyTorch calls that become the same symmem call.
-enum class Variant : std::uint8_t { plain, premul_sum };
+enum class Variant : std::uint8_t { plain, premul_sum, sparse_sum, allocation };
 
 /// For each of the calls that a list is packed into or looped over. The first finds any difference
 /// in the list's length, or in the size or dtype of any of its tensors.
 std::uint32_t collective_tag(at::TensorList tensors, Variant variant = Variant::plain);
 
 /// `tag` is PyTorch's.
-std::uint16_t message_tag(at::ScalarType type, int tag);
+std::uint16_t message_tag(at::ScalarType type, std::int64_t tag);
 
 /// Adds to a mismatch's report what its tags stand for.
 Error with_legend(const Error& error);

@@ -1,0 +1,48 @@
+// The tensors that FSDP and DDP ask a back end for.
+#include <cstdint>
+#include <limits>
+
+#include <ATen/ops/empty.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "c10d/backend.hpp"
+#include "c10d/registry.hpp"
+#include "c10d/sequence.hpp"
+
+namespace symmem::pytorch::distributed {
+
+// Between machines each vote would cross the network, which also hides what a copy costs.
+bool Backend::supportsTensorAlloc(c10::DeviceIndex /*device*/) {
+  return !find(kHost)->spans_machines();
+}
+
+at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
+  const auto most =
+      std::numeric_limits<long>::max() / static_cast<long>(options.dtype().itemsize());
+  TORCH_CHECK_VALUE(count >= 0 && count <= most, "symmem: a tensor cannot have ", count,
+                    " elements");
+  c10::Device device = options.device();
+  TORCH_CHECK_VALUE(device.is_cpu() || device.is_cuda(),
+                    "symmem: a tensor must be on the CPU or a CUDA device, not on ", device);
+  if (count == 0) return at::empty({0}, options);
+  if (device.is_cuda()) {
+    const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
+    if (!device.has_index()) device = cuda.getDevice();
+    // A graph's memory must come from the graph's own pool.
+    if (capture_of(cuda.getStream(device)) != 0) return at::empty({count}, options);
+  }
+  return for_the_program([&] {
+    const Shared owner = communicator(device);
+    TORCH_CHECK_VALUE(device.is_cpu() || owner->device() == device,
+                      "symmem: this process group is on ", owner->device(), ", not on ", device);
+    return pool_->allocate(count, options, *find(kHost), *owner, patience());
+  });
+}
+
+std::unordered_map<std::string, std::uint64_t> Backend::getMemoryStats() {
+  fork_guard_.require_here();
+  const Pool::Usage usage = pool_->usage();
+  return {{"pool_reserved", usage.reserved}, {"pool_in_use", usage.in_use}};
+}
+
+}  // namespace symmem::pytorch::distributed
