@@ -65,6 +65,8 @@ CLI::App& add_run(CLI::App& app, Job& job) {
   })->required();
   run.add_flag_callback(
       "--keep-going", [&] { job.keep_going = true; }, "Let the others run on when a rank fails");
+  run.add_flag_callback(
+      "--drop-in", [&] { job.drop_in = true; }, "Run PyTorch's gloo and NCCL groups on symmem");
   add_mps_option(run, job.mps);
   option(run, "--grace", "TIME", "From asking ranks to end until killing them (10s)",
          [&](Text text) { job.grace = parse_duration(text); });

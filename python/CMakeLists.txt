@@ -47,6 +47,7 @@ add_subdirectory(${adapter} ${PROJECT_BINARY_DIR}/integrations/torch)
 add_custom_target(symmem_python ALL
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${package}/include ${package}/torch
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/symmem ${package}
+  COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/_symmem_entry_points.py ${package}/..
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/include ${package}/include
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${adapter} ${package}/torch/adapter
   COMMAND ${CMAKE_COMMAND} -E copy_if_different
@@ -62,3 +63,4 @@ endif()
 
 install(DIRECTORY ${package} DESTINATION . USE_SOURCE_PERMISSIONS
   COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE PATTERN CMakeLists.txt EXCLUDE)
+install(FILES _symmem_entry_points.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

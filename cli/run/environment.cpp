@@ -58,6 +58,8 @@ void describe_rank(int rank) {
   for (const char* name : {"RANK", "LOCAL_RANK", "ROLE_RANK"}) set(name, rank);
 }
 
+void ask_for_drop_in() { set("SYMMEM_TORCH_DROP_IN", "on"); }
+
 std::string variable_or(const char* name, const std::string& fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && value[0] != 0 ? value : fallback;

@@ -41,6 +41,7 @@ sigset_t block_signals() {
 int watch_ranks(const Job& job, const Mps& mps, const sigset_t& signals, pid_t front) {
   constexpr timespec kTick{.tv_sec = 0, .tv_nsec = 50'000'000};
   describe_job(job.ranks);
+  if (job.drop_in) ask_for_drop_in();
   Ranks ranks(job, mps);
   while (ranks.running() && ::getppid() == front) {
     const int signal = ::sigtimedwait(&signals, nullptr, &kTick);

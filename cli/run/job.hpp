@@ -16,6 +16,7 @@ struct Job {
   int gpus = 0;  ///< How many the ranks spread over.
   MpsMode mps = MpsMode::automatic;
   bool keep_going = false;
+  bool drop_in = false;  ///< Whether PyTorch's gloo and NCCL groups run on symmem.
   Timeout grace = std::chrono::seconds(10);  ///< From a request to end until SIGKILL.
 };
 
