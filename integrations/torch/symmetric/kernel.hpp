@@ -147,5 +147,6 @@ inline void require_sizes(const Tensor& tensor, c10::IntArrayRef sizes, const ch
 // Each adds kernels to `torch.ops.symm_mem`.
 void add_collective_kernels(const Kernels& kernels);
 void add_signal_kernels(const Kernels& kernels);
+void add_uneven_kernels(const Kernels& kernels);
 
 }  // namespace symmem::pytorch::symmetric

@@ -20,6 +20,7 @@ void replace_kernels(c10::DeviceType type) {
       *new torch::Library(torch::Library::IMPL, "symm_mem", std::nullopt, __FILE__, __LINE__);
   add_collective_kernels({library, type});
   add_signal_kernels({library, type});
+  add_uneven_kernels({library, type});
 }
 
 void select_back_end(c10::Device device) {
