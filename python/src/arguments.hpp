@@ -70,4 +70,12 @@ inline Algorithm to_algorithm(nb::handle value) {
   return parse_algorithm(to_text(value, "algorithm"));
 }
 
+inline std::string_view to_kernel(nb::handle kernel) {
+  return kernel.is_none() ? std::string_view() : to_text(kernel, "kernel");
+}
+
+inline Quantization to_quantization(nb::handle name) {
+  return name.is_none() ? Quantization::none : parse_quantization(to_text(name, "quantization"));
+}
+
 }  // namespace symmem::python

@@ -23,14 +23,6 @@ std::string_view collective(const Membership& group, std::string_view name, cons
 
 std::uint32_t to_tag(Object tag) { return to_integer<std::uint32_t>(tag, "tag"); }
 
-std::string_view to_kernel(Object kernel) {
-  return kernel.is_none() ? std::string_view() : to_text(kernel, "kernel");
-}
-
-Quantization to_quantization(Object name) {
-  return name.is_none() ? Quantization::none : parse_quantization(to_text(name, "quantization"));
-}
-
 ScaleLayout to_scale_layout(Object name) {
   if (name.is_none()) return ScaleLayout::row_major;
   return parse_scale_layout(to_text(name, "scale_layout"));
@@ -113,8 +105,8 @@ auto all_reduce_rms_norm(const Membership& group, Object input, Object residual,
     const View new_residual = residual_out.is_none() ? call.output(residual, "residual")
                                                      : call.output(residual_out, "residual_out");
     const View normalised = in_place_or(call, summand, out);
-    const View divisor = scale.is_none() ? View{} : call.input(scale, "scale");
-    const View scales = scales_out.is_none() ? View{} : call.output(scales_out, "scales_out");
+    const View divisor = call.optional_input(scale, "scale");
+    const View scales = call.optional_output(scales_out, "scales_out");
     return call.run(
         &Group::all_reduce_rms_norm,
         RmsNormOperands{summand, old_residual, gain, new_residual, normalised, divisor, scales},

@@ -32,6 +32,20 @@ class Invocation {
   [[nodiscard]] View input(nb::handle array, std::string_view name = "input");
   [[nodiscard]] View output(nb::handle array, std::string_view name = "out");
 
+  // The same, but empty for `None`.
+  [[nodiscard]] View optional_input(nb::handle array, std::string_view name) {
+    return array.is_none() ? View() : input(array, name);
+  }
+  [[nodiscard]] View optional_output(nb::handle array, std::string_view name) {
+    return array.is_none() ? View() : output(array, name);
+  }
+
+  /// Gives an operand that an earlier call converted its say in this call's stream.
+  void uses(const View& view) { operands_.use(view); }
+
+  /// Precedes a call of the library that never waits, and so keeps the GIL.
+  void hand_over() noexcept { started_ = true; }
+
   /// The stream that the call runs on. Ask once all the operands have been converted.
   [[nodiscard]] StreamView stream(nb::handle named) const { return operands_.stream(named); }
 

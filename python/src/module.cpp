@@ -61,4 +61,5 @@ NB_MODULE(_core, module) {
   bind_kernels(module, group);
   bind_capture(module, group);
   bind_point_to_point(group);
+  bind_router(module);
 }

@@ -45,12 +45,16 @@ class Choice {
 
 }  // namespace
 
-void Operands::read(const View& view, std::string_view name) {
-  view.require_no_gradient(name);
+void Operands::use(const View& view) {
   if (device_.kind() == DeviceKind::cpu) return;
   from_pytorch_ |= view.library == Library::pytorch;
   from_cupy_ |= view.library == Library::cupy;
   if (view.library == Library::other && has_streams(view.place)) from_others_.push_back(view);
+}
+
+void Operands::read(const View& view, std::string_view name) {
+  view.require_no_gradient(name);
+  use(view);
 }
 
 void Operands::write(const View& view, std::string_view name) {

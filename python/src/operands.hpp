@@ -12,6 +12,7 @@ class Operands {
  public:
   explicit Operands(Device device) : device_(device) {}
 
+  void use(const View& view);
   void read(const View& view, std::string_view name);
   void write(const View& view, std::string_view name);
 

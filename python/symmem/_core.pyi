@@ -456,3 +456,138 @@ class Group:
     def abort(self, reason: str = "") -> None: ...
     def on_fault(self, callback: Callable[[Error], object]) -> None: ...
     def shrink(self) -> Group: ...
+
+@final
+class Route:
+    @property
+    def tokens(self) -> int: ...
+    @property
+    def resolved(self) -> bool: ...
+    @property
+    def counts(self) -> View: ...
+    @property
+    def offsets(self) -> View: ...
+
+@final
+class Router:
+    def __init__(
+        self,
+        group: Group,
+        *,
+        experts: _Int,
+        top_k: _Int,
+        hidden: _Int,
+        max_tokens: _Int,
+        dtype: _DataType = "bfloat16",
+        layout: str = "by_expert",
+        alignment: _Int = 1,
+        local_experts: _Int | None = None,
+        scale_bytes: _Int = 0,
+    ) -> None: ...
+    def route(self, expert_ids: _Array, storage: _Array | None = None) -> Route: ...
+    def resolved_route(self, tokens: _Int, storage: _Array) -> Route: ...
+    def resolve(
+        self, route: Route, *, stream: _Stream = None, timeout: _Timeout = None
+    ) -> None: ...
+    def dispatch(
+        self,
+        route: Route,
+        tokens: _Array,
+        rows: _Array,
+        *,
+        scales: _Array | None = None,
+        row_scales: _Array | None = None,
+        weights: _Array | None = None,
+        row_weights: _Array | None = None,
+        row_experts: _Array | None = None,
+        row_length: _Int | None = None,
+        scale_length: _Int = 0,
+        quantization: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+        kernel: str | None = None,
+    ) -> None: ...
+    def combine(
+        self,
+        route: Route,
+        rows: _Array,
+        tokens: _Array,
+        weights: _Array | None = None,
+        *,
+        row_values: _Array | None = None,
+        values: _Array | None = None,
+        row_length: _Int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+        kernel: str | None = None,
+    ) -> None: ...
+    def send_dispatch(
+        self,
+        route: Route,
+        tokens: _Array,
+        rows: _Array,
+        *,
+        scales: _Array | None = None,
+        row_scales: _Array | None = None,
+        weights: _Array | None = None,
+        row_weights: _Array | None = None,
+        row_experts: _Array | None = None,
+        row_length: _Int | None = None,
+        scale_length: _Int = 0,
+        quantization: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+        kernel: str | None = None,
+    ) -> None: ...
+    def send_combine(
+        self,
+        route: Route,
+        rows: _Array,
+        tokens: _Array,
+        weights: _Array | None = None,
+        *,
+        row_values: _Array | None = None,
+        values: _Array | None = None,
+        row_length: _Int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+        kernel: str | None = None,
+    ) -> None: ...
+    def receive(self, *, stream: _Stream = None, timeout: _Timeout = None) -> None: ...
+    def set_map(
+        self,
+        placement: Iterable[Iterable[_Int]],
+        *,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> None: ...
+    def route_bytes(self, tokens: _Int) -> int: ...
+    @property
+    def experts(self) -> int: ...
+    @property
+    def top_k(self) -> int: ...
+    @property
+    def hidden(self) -> int: ...
+    @property
+    def max_tokens(self) -> int: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def layout(self) -> Literal["by_expert", "flat"]: ...
+    @property
+    def alignment(self) -> int: ...
+    @property
+    def local_experts(self) -> int: ...
+    @property
+    def scale_bytes(self) -> int: ...
+    @property
+    def map(self) -> list[list[int]]: ...
+    @property
+    def max_rows(self) -> int: ...
+    @property
+    def scratch_bytes(self) -> int: ...
+    @property
+    def closed(self) -> bool: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Router: ...
+    def __exit__(self, *args: object) -> None: ...
