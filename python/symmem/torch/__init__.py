@@ -5,14 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from symmem.torch import _batches, _c10d, _drop_in, _groups  # noqa: F401
 from symmem.torch._loader import load_adapter
+from symmem.torch._router import Dispatched, Route, Router, Transfer
 from symmem.torch._symmetric_memory import use_for_symmetric_memory
 
 if TYPE_CHECKING:
     from symmem.torch._communicator import Communicator
+    from symmem.torch._token_switch import TokenSwitch as TokenSwitch
 
-__all__ = ["Communicator", "load_adapter", "use_for_symmetric_memory"]
+__all__ = [
+    "Communicator",
+    "Dispatched",
+    "Route",
+    "Router",
+    "Transfer",
+    "load_adapter",
+    "use_for_symmetric_memory",
+]
 
-_IMPORTED_ON_USE = {"Communicator": "_communicator"}
+_IMPORTED_ON_USE = {"Communicator": "_communicator", "TokenSwitch": "_token_switch"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch._library.effects import EffectType
 
 from symmem.torch._loader import load_adapter
+from symmem.torch._segments import expandable_segments
 
 load_adapter()
 
@@ -26,17 +27,6 @@ CLOSED = 0
 _all_reduce = torch.ops.symmem.all_reduce.default
 _all_reduce_rms_norm = torch.ops.symmem.all_reduce_rms_norm.default
 _all_reduce_rms_norm_quantized = torch.ops.symmem.all_reduce_rms_norm_quantized.default
-
-
-def _expandable_segments(device: torch.device) -> list[tuple[int, int]]:
-    """Their addresses and sizes. PyTorch never unmaps what a tensor or a graph's pool holds."""
-    if device.type != "cuda" or torch.cuda.get_allocator_backend() != "native":
-        return []
-    return [
-        (segment["address"], segment["total_size"])
-        for segment in torch.cuda.memory_snapshot()  # type: ignore[no-untyped-call]
-        if segment["is_expandable"]
-    ]
 
 
 @dataclass
@@ -156,7 +146,7 @@ class Communicator:
         try:
             yield report
             if not self.disabled:
-                for address, size in _expandable_segments(self.device):
+                for address, size in expandable_segments(self.device):
                     torch.ops.symmem._add_capture_heap(scope, address, size)
                 report.shared, report.staged, reason = torch.ops.symmem._end_capture(scope)
                 report.reason = reason or None
