@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE form.cpp)
+target_sources(symmem_objects PRIVATE combine.cu dispatch.cu form.cpp quantize.cu)

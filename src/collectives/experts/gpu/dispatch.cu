@@ -1,0 +1,137 @@
+// Dispatch. Ranks' token counts differ, so the kernel chooses the protocol:
+//
+//     1  headers go out. A rank with few tokens pushes them at once (dispatch_packets.cuh), and any
+//        other starts to resolve a new route (resolver.cuh)
+//     2  if the headers say that every rank has few, receivers unpack them, and the call is done
+//     3  otherwise all goes in bulk (dispatch_bulk.cuh), as do both halves of a transfer
+
+#include "collectives/experts/gpu/dispatch_bulk.cuh"
+#include "collectives/experts/gpu/dispatch_packets.cuh"
+
+namespace symmem::experts::on_gpu {
+namespace dispatching {
+namespace {
+
+/// Lays out a new route's rows by the ranks' counts, and clears the padding of any route's.
+__device__ __forceinline__ bool lay_out(const Parameters& p, const Session& session,
+                                        unsigned longest) {
+  if (p.resolves()) {
+    if (!p.resolver().lay_out(session)) return false;
+    if (session.block() == 0) p.resolver().describe(session, longest);
+  }
+  if (p.routing.geometry.alignment != 1 && p.routing.part != Part::receive &&
+      p.planes[0].bytes != 0)
+    clear_padding(p, session.block());
+  jitter(p.group);
+  return true;
+}
+
+__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session,
+                                          const Resolved& route, const PacketChunk& first_chunk) {
+  const Routing& routing = p.routing;
+  if (!p.resolves() && !suits_route(session, routing, route.head, /*combines=*/false)) return false;
+  const Packets packets(p, session);
+  const bool has_few = p.is_short(routing.tokens);
+  if (has_few && !packets.check_experts()) return false;
+  Meeting meeting(session, routing, p.rows, p.planes[0].bytes, route, has_few ? packets.mask() : 0);
+  if (has_few) packets.push(first_chunk);
+
+  // A rank with few tokens goes round again, to count them, if a peer turns out to have many.
+  Choice first;
+  unsigned longest = 0;
+#pragma unroll 1
+  for (bool counts = p.resolves() && !has_few;; counts = true) {
+    if (counts && !Bulk::count(p, session, first)) return false;
+    if (!meeting.receive()) return false;
+    longest = meeting.longest();
+    if (counts || !p.resolves() || p.is_short(longest)) break;
+  }
+  jitter(p.group);
+
+  const bool all_have_few = p.is_short(longest);
+  if (all_have_few && routing.geometry.flat) return packets.unpack_flat(longest);
+  const bool rows_are_shared = !all_have_few && meeting.rows_are_shared();
+  if (!lay_out(p, session, longest)) return false;
+  return all_have_few ? packets.unpack_by_expert(longest)
+                      : Bulk(p, session, rows_are_shared).run(longest, first);
+}
+
+/// As `run_collective`, but the first loads overlap opening the session.
+__global__ void __launch_bounds__(arch::kMaxThreads, 1)
+    dispatch_tokens(const __grid_constant__ Parameters p) {
+  const bool has_few = p.is_short(p.routing.tokens);
+  Resolved route;
+  PacketChunk first_chunk;
+  const auto load_first = [&](unsigned block) {
+    first_chunk = has_few ? Packets::load_first(p, block) : PacketChunk{};
+    route = p.resolves() ? Resolved{} : Resolved::load(p.routing);
+  };
+  if (has_few) Packets::clear_tables(p);
+  Session session(p.group, [&] {
+    load_first(blockIdx.x);
+    if (has_few) Packets::read_choices(p);
+  });
+  if (!session) return;
+#pragma unroll 1
+  while (session.close(run_block(p, session, route, first_chunk))) load_first(session.block());
+}
+
+Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
+                     const RoutePlan& route, const Dispatch& plan, Part part) {
+  const auto row_bytes = static_cast<unsigned>(plan.row_bytes);
+  const auto scale_bytes = static_cast<unsigned>(plan.scale_bytes);
+  const auto scale_offset = static_cast<unsigned>(round_up(row_bytes, kVectorBytes));
+  const Geometry& geometry = router.geometry;
+  const Chunks packet_chunks(plan, PacketChunk::kBytes);
+  const std::size_t packet_items = packet_chunks.count.value + (geometry.flat ? 1 : 0);
+  Parameters p{.group = {},
+               .routing = {router, call, route, plan.capacity, packet_items, part},
+               .resolution = {router, route},
+               .rows = call.output,
+               .planes = {{call.input.data, row_bytes, call.output.data, row_bytes, 0},
+                          {plan.scales, scale_bytes, plan.row_scales, scale_bytes, scale_offset}},
+               .packet_chunks = packet_chunks,
+               .bulk_chunks = {plan, BulkChunk::kBytes},
+               .packet_items = packet_items,
+               .weighted = plan.weighted,
+               .weights = plan.weights,
+               .row_weights = plan.row_weights,
+               .row_experts = plan.row_experts};
+  const std::size_t token_slots =
+      geometry.top_k + std::size_t{packet_chunks.count.value} * kChunkSlots;
+  const unsigned fit = Routing::most_short(router, kAllSlots - p.resolution.slots,
+                                           geometry.ranks * token_slots, row_bytes + scale_bytes);
+  const unsigned one_choice_a_thread = router.launcher.largest.threads >> p.routing.choice_bits;
+  p.routing.short_tokens =
+      smaller(fit, smaller(one_choice_a_thread, geometry.flat ? Packets::kMaskBits : fit));
+  return p;
+}
+
+}  // namespace
+}  // namespace dispatching
+
+Protocol<Dispatch> load_dispatch(const GpuRouter& router) {
+  using namespace dispatching;
+  return
+      [router, kernel = router.launcher.load_dependent(&dispatch_tokens),
+       quantize = load_quantizer(router)](const backend::Collective& call, const RoutePlan& route,
+                                          const Dispatch& plan, Part part) {
+        Parameters p = plan_call(router, call, route, plan, part);
+        const Geometry& geometry = router.geometry;
+        if (plan.quantization != Quantization::none && part != Part::receive) {
+          // No peer stores to the slots of this rank's own tokens.
+          const std::size_t slot_bytes = p.routing.layout.slot_bytes;
+          std::byte* slots =
+              router.own_scratch + slot_bytes * geometry.max_tokens * router.launcher.group.rank;
+          quantize(call, plan, route.tokens, slots);
+          for (Plane& plane : p.planes) {
+            plane.from = slots + plane.slot_offset;
+            plane.pitch = slot_bytes;
+          }
+        }
+        router.launcher.launch(kernel, p.routing.grid(router, p.resolution.shared_bytes()), call, p,
+                               p.routing.expected_bytes(plan.row_bytes));
+      };
+}
+
+}  // namespace symmem::experts::on_gpu

@@ -1,0 +1,313 @@
+// Gives each choice its row, with one crossing and no atomics between blocks or ranks.
+//
+// A *bucket* is one rank's expert, or in the flat layout one rank. A choice's row is
+//
+//     the rows of that rank's earlier buckets + those of earlier sources in this bucket
+//                                             + those of this source's earlier choices in it
+//
+// The leader counts its rank's choices, and sends every bucket's count to every rank in packets.
+// Each block adds those up for the first two terms. For the last, it counts the tokens before its
+// own by itself, since it may not wait for the blocks that have them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "collectives/experts/gpu/route.cuh"
+
+namespace symmem::experts::on_gpu {
+
+/// What a route is resolved from.
+struct Resolution {
+  Resolution(const GpuRouter& router, const RoutePlan& route_plan)
+      : plan(route_plan),
+        map(router.map),
+        local_experts(router.geometry.local_experts),
+        rank_buckets(router.geometry.flat ? 1 : router.geometry.local_experts),
+        buckets(rank_buckets * router.geometry.ranks),
+        slots(buckets * router.geometry.ranks) {}
+
+  /// The dynamic shared memory of a `Resolver`.
+  [[nodiscard]] int shared_bytes() const {
+    return static_cast<int>((3 * buckets + 2 * rank_buckets + 2) * sizeof(unsigned));
+  }
+
+  RoutePlan plan;
+  Map map;
+  Count local_experts;
+  unsigned rank_buckets;
+  unsigned buckets;
+  unsigned slots;  // The first packet slots hold the counts, by source and bucket.
+};
+
+/// All of a block's threads call each member, unless it says otherwise.
+class Resolver {
+ public:
+  __device__ Resolver(const GroupHandle& group, const Routing& routing, const Resolution& from)
+      : group_(group), routing_(routing), from_(from) {}
+
+  /// The choice of the `entry`th lane of all this rank's, with no row yet. There is none from token
+  /// `end` on. Whole warps call it.
+  [[nodiscard]] __device__ __forceinline__ Choice choose(unsigned entry, unsigned end) const {
+    return choice_of(look_up(id_at(entry, end)), entry);
+  }
+
+  /// Fails the group if this thread's `choice` is of an unknown expert, and then returns false.
+  [[nodiscard]] __device__ bool is_known(const Session& session, Choice choice,
+                                         unsigned entry) const {
+    if (choice.rank() != kUnknown) return true;
+    const unsigned index = id_index(entry);
+    session.fail(Cause::unknown_expert, group_.rank, from_.plan.id(index), index);
+    return false;
+  }
+
+  /// Starts the tallies from 0.
+  __device__ void clear() const {
+    Block::sync();
+#pragma unroll 1
+    for (unsigned bucket = threadIdx.x; bucket < from_.buckets; bucket += blockDim.x)
+      tallies()[bucket] = 0;
+    Block::sync();
+  }
+
+  /// Makes the tallies those of the first `tokens`. False if one has an unknown expert.
+  [[nodiscard]] __device__ __forceinline__ bool count(const Session& session,
+                                                      unsigned tokens) const {
+    constexpr int kDepth = 4;  // Lookups in flight.
+    clear();
+    bool known = true;
+#pragma unroll 1
+    for (unsigned first = 0; first < tokens << routing_.choice_bits; first += kDepth * blockDim.x) {
+      const auto entry = [&](int step) { return first + step * blockDim.x + threadIdx.x; };
+      std::int64_t ids[kDepth];
+      Lookup lookups[kDepth];
+#pragma unroll
+      for (int step = 0; step < kDepth; ++step) ids[step] = id_at(entry(step), tokens);
+#pragma unroll
+      for (int step = 0; step < kDepth; ++step) lookups[step] = look_up(ids[step]);
+#pragma unroll
+      for (int step = 0; step < kDepth; ++step) {
+        const Choice choice = choice_of(lookups[step], entry(step));
+        known = known && is_known(session, choice, entry(step));
+        if (routing_.has_row(choice)) atomicAdd(tallies() + bucket_of(choice), 1);
+      }
+    }
+    return Block::all(known);
+  }
+
+  /// Gives the next choices, which lie in the first `threads`, their places among this source's in
+  /// their buckets, and adds them to the tallies.
+  [[nodiscard]] __device__ __forceinline__ Choice number(Choice choice, unsigned threads) const {
+    const bool exists = choice.rank() >= 0;
+    const unsigned bucket = exists ? bucket_of(choice) : ~0U;
+    const unsigned fellows = __match_any_sync(~0U, bucket) & lanes_where(routing_.has_row(choice));
+    // In the flat layout, a token's choices of one rank share a row.
+    const unsigned first_lane = lane() - (routing_.geometry.flat ? routing_.choice_at(lane()) : 0);
+    choice.row = __popc(fellows & ((1U << first_lane) - 1));
+#pragma unroll 1
+    for (unsigned turn = 0; turn * Warp::kSize < smaller(threads, blockDim.x); ++turn) {
+      if (turn == warp()) {
+        const unsigned tally = exists ? tallies()[bucket] : 0;
+        Warp::sync();
+        if (routing_.has_row(choice) && choice.row == 0)
+          tallies()[bucket] = tally + __popc(fellows);
+        choice.row += static_cast<int>(tally);
+      }
+      Block::sync();
+    }
+    return choice;
+  }
+
+  /// For the leader, whose tallies are those of all its tokens.
+  __device__ __forceinline__ void send_counts(const Session& session) const {
+#pragma unroll 1
+    for (int peer = static_cast<int>(warp()); peer < group_.size; peer += warps()) {
+      Slot* slots = packet_slots(session, peer) + group_.rank * from_.buckets;
+#pragma unroll 2
+      for (unsigned bucket = lane(); bucket < from_.buckets; bucket += Warp::kSize)
+        arch::store_if(true, slots + bucket,
+                       Slot::of({{tallies()[bucket]}}, session.packet_flag()));
+    }
+  }
+
+  /// Waits for all ranks' counts, and lays out every rank's rows. False if a wait is, or if this
+  /// rank's operands are too short.
+  [[nodiscard]] __device__ __forceinline__ bool lay_out(const Session& session) const {
+    bool ok = true;
+#pragma unroll 1
+    for (int rank = static_cast<int>(warp()); ok && rank < group_.size; rank += warps())
+      ok = lay_out(session, rank);
+    return Block::all(ok) && holds_rows(session, routing_, rows());
+  }
+
+  // The rest need that layout.
+
+  /// For the leader: stores all of the route but its choices.
+  __device__ __forceinline__ void describe(const Session& session, unsigned longest) const {
+    const RouteView& route = routing_.route;
+    const bool flat = routing_.geometry.flat;
+    const unsigned bins = routing_.geometry.bins();
+    const unsigned* begins = flat ? earlier() : offsets();
+#pragma unroll 1
+    for (unsigned bin = threadIdx.x; bin <= bins; bin += blockDim.x) {
+      route.offsets[bin] = static_cast<int>(begins[bin]);
+      if (bin < bins)
+        route.counts[bin] = static_cast<int>(flat ? begins[bin + 1] - begins[bin] : counts()[bin]);
+    }
+    describe_route(session, routing_, rows(), longest, 0);
+  }
+
+  /// Any thread: turns the place of one of `source`'s choices into its row, if this rank has either
+  /// the token or the expert.
+  [[nodiscard]] __device__ Choice place(Choice choice, int source) const {
+    if (choice.rank() == group_.rank) {
+      const unsigned bin = routing_.geometry.flat ? 0 : choice.expert();
+      choice.row += static_cast<int>(offsets()[bin] + earlier()[source * from_.rank_buckets + bin]);
+    } else if (source == group_.rank && choice.rank() >= 0) {
+      choice.row += static_cast<int>(starts()[bucket_of(choice)]);
+    }
+    return choice;
+  }
+
+  // Of this rank's buckets.
+  [[nodiscard]] __device__ unsigned* counts() const { return earlier() + from_.buckets + 1; }
+  [[nodiscard]] __device__ unsigned* offsets() const { return counts() + from_.rank_buckets; }
+
+ private:
+  static constexpr int kNone = -1;
+  static constexpr int kUnknown = -2;
+
+  /// By bucket: this source's choices so far ...
+  __device__ static unsigned* tallies() {
+    extern __shared__ unsigned resolver_tables[];
+    return resolver_tables;
+  }
+  /// ... and the row of its first.
+  [[nodiscard]] __device__ unsigned* starts() const { return tallies() + from_.buckets; }
+  /// By source and bucket of this rank's: the rows that earlier sources have there.
+  [[nodiscard]] __device__ unsigned* earlier() const { return starts() + from_.buckets; }
+  [[nodiscard]] __device__ unsigned rows() const { return offsets()[from_.rank_buckets]; }
+
+  [[nodiscard]] __device__ unsigned bucket_of(Choice choice) const {
+    return choice.rank() * from_.rank_buckets + (routing_.geometry.flat ? 0 : choice.expert());
+  }
+
+  [[nodiscard]] __device__ unsigned id_index(unsigned entry) const {
+    return routing_.token_at(entry) * routing_.geometry.top_k + routing_.choice_at(entry);
+  }
+
+  [[nodiscard]] __device__ std::int64_t id_at(unsigned entry, unsigned end) const {
+    const bool exists =
+        routing_.token_at(entry) < end && routing_.is_choice(routing_.choice_at(entry));
+    return exists ? from_.plan.id(id_index(entry)) : kNone;
+  }
+
+  /// What one round of loads tells of an expert. That is its slot, unless it or one before it has
+  /// replicas.
+  struct Lookup {
+    int expert;  // Or `kNone`, or `kUnknown`.
+    int end;
+    int slot;
+  };
+
+  [[nodiscard]] __device__ Lookup look_up(std::int64_t id) const {
+    const bool known =
+        static_cast<std::uint64_t>(id) < static_cast<unsigned>(routing_.geometry.experts);
+    const int expert = known ? static_cast<int>(id) : 0;
+    const int missing = id == kNone ? kNone : kUnknown;
+    return {known ? expert : missing, from_.map.first[expert + 1], from_.map.slots[expert]};
+  }
+
+  [[nodiscard]] __device__ Choice choice_of(Lookup found, unsigned entry) const {
+    int slot = found.expert < 0 ? found.expert : found.slot;
+    // One condition of both loads, or the compiler would make the second wait for the first.
+    if (((found.end ^ (found.expert + 1)) & ~(slot >> 31)) != 0) [[unlikely]] {
+      slot =
+          from_.map.slot_of(found.expert, group_.rank, static_cast<int>(routing_.token_at(entry)));
+    }
+    const int rank = slot < 0 ? slot : static_cast<int>(slot / from_.local_experts);
+    const unsigned same_rank = __match_any_sync(~0U, rank) & routing_.token_lanes(lane());
+    return Choice::of(rank, slot - rank * routing_.geometry.local_experts,
+                      rank >= 0 && (same_rank & ((1U << lane()) - 1)) == 0);
+  }
+
+  static constexpr int kSources = 8;  // Whose counts a lane has in flight.
+
+  /// The counts in `bucket` of the sources from `first` on. A lane that `has` none gets zeros.
+  [[nodiscard]] __device__ __forceinline__ bool receive_counts(
+      const Session& session, bool has, unsigned bucket, int first,
+      Array<unsigned, kSources>& received) const {
+    const Slot* slots = packet_slots(session) + bucket;
+    const std::uint32_t flag = session.packet_flag();
+    return Warp::all(session.wait([&] {
+      Slot packets[kSources];
+#pragma unroll
+      for (int index = 0; index < kSources; ++index) {
+        packets[index] = Slot::of({}, flag);
+        if (has && first + index < group_.size)
+          packets[index] = arch::load(slots + (first + index) * from_.buckets);
+      }
+      int awaited = kNobody;
+#pragma unroll
+      for (int index = 0; index < kSources; ++index) {
+        received[index] = packets[index].data()[0];
+        if (!packets[index].has_flag(flag)) awaited = first + index;
+      }
+      return awaited;
+    }));
+  }
+
+  /// Adds up one of `rank`'s buckets in each lane: its rows, and those of the sources before this.
+  [[nodiscard]] __device__ __forceinline__ bool add_up(const Session& session, int rank,
+                                                       unsigned bin, unsigned& total,
+                                                       unsigned& before) const {
+    const bool has = bin < from_.rank_buckets;
+#pragma unroll 1
+    for (int first = 0; first < group_.size; first += kSources) {
+      Array<unsigned, kSources> received;
+      if (!receive_counts(session, has, rank * from_.rank_buckets + bin, first, received))
+        return false;
+#pragma unroll
+      for (int index = 0; index < kSources; ++index) {
+        const int source = first + index;
+        if (source == group_.rank) before = total;
+        if (has && rank == group_.rank && source < group_.size)
+          earlier()[source * from_.rank_buckets + bin] = total;
+        total += received[index];
+      }
+    }
+    return true;
+  }
+
+  /// One warp lays out the rows of one rank.
+  [[nodiscard]] __device__ __forceinline__ bool lay_out(const Session& session, int rank) const {
+    const auto alignment = static_cast<unsigned>(routing_.geometry.alignment);
+    unsigned end = 0;
+#pragma unroll 1
+    for (unsigned first = 0; first < from_.rank_buckets; first += Warp::kSize) {
+      const unsigned bin = first + lane();
+      unsigned total = 0;
+      unsigned before = 0;
+      if (!add_up(session, rank, bin, total, before)) return false;
+      const unsigned padded =
+          alignment == 1 ? total : (total + alignment - 1) / alignment * alignment;
+      end += from_.rank_buckets == 1 ? padded : running_sum(padded);
+      if (bin < from_.rank_buckets) {
+        starts()[rank * from_.rank_buckets + bin] = end - padded + before;
+        if (rank == group_.rank) {
+          counts()[bin] = total;
+          offsets()[bin] = end - padded;
+          if (bin + 1 == from_.rank_buckets) offsets()[bin + 1] = earlier()[from_.buckets] = end;
+        }
+      }
+      end = from_lane(end, Warp::kSize - 1);
+    }
+    return true;
+  }
+
+  const GroupHandle& group_;
+  const Routing& routing_;
+  const Resolution& from_;
+};
+
+}  // namespace symmem::experts::on_gpu
