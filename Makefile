@@ -13,7 +13,7 @@ USE_VENV := -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
 FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
 # The launcher includes FlashInfer's headers, which only the benchmark needs.
-TIDY_FILES = $(filter-out benchmarks/flashinfer_comparison/%,$(filter %.cpp %.cu,$(CXX_FILES)))
+TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
 .PHONY: build demo test test-python test-torch sanitize fuzz configure lint format clean
