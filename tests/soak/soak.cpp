@@ -1,4 +1,5 @@
-// Random calls on three groups at a time, every result checked, with resources that stay flat.
+// Random calls on three groups and a router at a time, every result checked, with resources that
+// stay flat.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "harness/flags.hpp"
 #include "harness/suite.hpp"
 #include "workload/bench.hpp"
+#include "workload/expert_bench.hpp"
 #include "workload/resources.hpp"
 
 namespace symmem::test {
@@ -45,6 +47,25 @@ struct Lane {
   }
 };
 
+/// A router of a random shape, on the group of a lane.
+struct ExpertLane {
+  ExpertLane(Lane& lane, const Stream& stream)
+      : random(lane.random.next()),
+        bench(lane.bench.group(), stream, kCapacity),
+        router(bench.group(), random_router(random, bench.group().size())) {}
+
+  void prepare() {
+    if (random.one_in(8)) {
+      router.set_map(random_map(random, router.options(), bench.group().size()), {bench.stream()});
+    }
+    bench.prepare(router, random_batch(random, router.options(), bench.group()));
+  }
+
+  Random random;
+  ExpertBench bench;
+  Router router;
+};
+
 class Soak {
  public:
   explicit Soak(Rank& rank)
@@ -64,9 +85,10 @@ class Soak {
     const int color = Random(lap_key, rank_.index()).below(2 + rank_.size() / 8);
     const int key = Random(lap_key, rank_.index(), 'k').below(4);
     Lane part = lane(whole_.bench.group().split(color, key), lap_key + color);
+    ExpertLane experts(*random_.pick(std::array{&whole_, &part, &jittery_}), rank_.stream());
     for (std::size_t batch = 0; calls_ < until_calls; ++batch) {
       if (batch % 256 == 0) rank_.meet();  // Also tells the harness that nothing hangs.
-      if (testing::AssertionResult result = run_batch(part); !result) {
+      if (testing::AssertionResult result = run_batch(part, experts); !result) {
         return result << ", within " << kBatch << " calls before call " << calls_;
       }
     }
@@ -82,7 +104,7 @@ class Soak {
   }
 
   /// The groups' calls interleave on one stream, with no synchronisation between them.
-  testing::AssertionResult run_batch(Lane& part) {
+  testing::AssertionResult run_batch(Lane& part, ExpertLane& experts) {
     const std::array lanes{&whole_, &part, &jittery_};
     for (Lane* lane : lanes) lane->bench.clear();
     const bool delays = random_.one_in(16);
@@ -93,17 +115,23 @@ class Soak {
       lanes[choice]->bench.add(lanes[choice]->next_case());
     }
     for (Lane* lane : lanes) lane->bench.upload();
+    const bool routes = random_.one_in(4);
+    if (routes) {
+      experts.prepare();
+      experts.bench.dispatch(0);
+    }
 
     std::array<std::size_t, 3> issued{};
     for (const std::size_t choice : order) {
       if (own_random_.one_in(4096)) std::this_thread::sleep_for(std::chrono::microseconds(50));
       lanes[choice]->bench.issue(issued[choice]++);
     }
+    if (routes) experts.bench.combine(0);
     calls_ += kBatch;
     for (Lane* lane : lanes) {
       if (testing::AssertionResult result = lane->bench.check(); !result) return result;
     }
-    return testing::AssertionSuccess();
+    return routes ? experts.bench.check() : testing::AssertionSuccess();
   }
 
   Rank& rank_;
