@@ -26,6 +26,8 @@ add_executable(symmem_cli
   bench/testbed.cpp
   bench/values.cpp
   doctor/findings.cpp
+  moe/layer.cpp
+  moe/moe.cpp
   run/environment.cpp
   run/job.cpp
   run/mps.cpp

@@ -12,6 +12,7 @@ using Json = nlohmann::ordered_json;
 // A version changes when a field is removed or changes its meaning, not when one is added.
 constexpr int kBenchVersion = 1;
 constexpr int kCasesVersion = 1;
+constexpr int kMoeVersion = 1;
 constexpr int kDoctorVersion = 1;
 constexpr int kTuneVersion = 1;
 
@@ -99,6 +100,31 @@ Json describe(const Row& row, bool has_algorithm) {
           {"group_bytes", row.group_bytes ? Json(*row.group_bytes) : Json()}};
 }
 
+void add_setting(Json& json, const Report& report) {
+  json["seed"] = report.request.seed;
+  json["method"] = {{"name", report.method.name}, {"description", report.method.description}};
+  json["device"] = describe(to_string(report.device), report.device.properties());
+  json["shared_gpu"] = report.shared_gpu;
+  json["mps"] = report.mps;
+  json["bound"] = report.bound;
+  json["max_blocks"] = report.max_blocks ? Json(*report.max_blocks) : Json();
+}
+
+Json describe(const MoeRow& row) {
+  const auto timed = [](const Spread& time) {
+    return Json{{"time_us", time.median}, {"spread_us", describe(time)}};
+  };
+  return {{"layout", to_string(row.layout)},
+          {"tokens", row.tokens},
+          {"rows", row.rows},
+          {"scratch_bytes", row.scratch_bytes},
+          {"kernel", row.kernel},
+          {"dispatch", timed(row.dispatch)},
+          {"combine", timed(row.combine)},
+          {"both", timed(row.round_trip)},
+          {"wrong", row.wrong}};
+}
+
 Json describe(const Report& report) {
   const Request& request = report.request;
   const Operation& operation = *request.operation;
@@ -118,13 +144,7 @@ Json describe(const Report& report) {
   set_if(kRows, "rows", request.rows);
   set_if(kNorm, "hidden", request.hidden);
   set_if(kNorm, "output_dtype", to_string(request.output_type.value_or(request.type)));
-  json["seed"] = request.seed;
-  json["method"] = {{"name", report.method.name}, {"description", report.method.description}};
-  json["device"] = describe(to_string(report.device), report.device.properties());
-  json["shared_gpu"] = report.shared_gpu;
-  json["mps"] = report.mps;
-  json["bound"] = report.bound;
-  json["max_blocks"] = report.max_blocks ? Json(*report.max_blocks) : Json();
+  add_setting(json, report);
   json["wrong"] = report.wrong();
   json["results"] = Json::array();
   for (const Row& row : report.rows) {
@@ -141,6 +161,23 @@ std::string to_json(const Report& report) { return dump(describe(report)); }
 std::string to_json(std::span<const Report> cases) {
   Json json = header("symmem-bench-cases", kCasesVersion);
   for (const Report& report : cases) json["cases"].push_back(describe(report));
+  return dump(json);
+}
+
+std::string to_json(const MoeReport& report) {
+  const MoeRequest& request = report.request;
+  Json json = header("symmem-bench-moe", kMoeVersion);
+  json["ranks"] = report.setting.ranks;
+  json["experts"] = request.experts;
+  json["top_k"] = request.top_k;
+  json["hidden"] = request.bench.hidden;
+  json["dtype"] = to_string(request.bench.type);
+  json["memory"] = request.bench.symmetric ? "symmetric" : "ordinary";
+  json["routing"] = request.skewed ? "skewed" : "random";
+  add_setting(json, report.setting);
+  json["wrong"] = report.wrong();
+  json["results"] = Json::array();
+  for (const MoeRow& row : report.rows) json["results"].push_back(describe(row));
   return dump(json);
 }
 

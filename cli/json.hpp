@@ -6,12 +6,14 @@
 
 #include "bench/report.hpp"
 #include "doctor/findings.hpp"
+#include "moe/moe.hpp"
 #include "tune/survey.hpp"
 
 namespace symmem::cli {
 
 std::string to_json(const Report& report);
 std::string to_json(std::span<const Report> cases);
+std::string to_json(const MoeReport& report);
 std::string to_json(const Findings& findings);
 std::string to_json(const Survey& survey);
 

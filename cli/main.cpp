@@ -16,6 +16,7 @@
 #include "bench/sweep.hpp"
 #include "console.hpp"
 #include "json.hpp"
+#include "moe/moe.hpp"
 #include "run/job.hpp"
 #include "run/process.hpp"
 #include "tune/tune.hpp"
@@ -184,10 +185,47 @@ Request parse_case(Request request, Text words) {
   }
 }
 
-CLI::App& add_bench(CLI::App& app, Request& request, std::vector<std::string>& cases) {
-  CLI::App& bench = *app.add_subcommand("bench", "Check and time an operation over many sizes");
+void add_ranks_option(CLI::App& bench, Request& request) {
   option(bench, "-n,--ranks", "N", "How many ranks (the launcher's; else one a GPU, at least 2)",
          [&](Text text) { request.ranks = parse_int(text, 1, kMaxHostRanks); });
+}
+
+CLI::App& add_moe(CLI::App& bench, MoeRequest& request) {
+  CLI::App& moe = *bench.add_subcommand("moe", "Check and time a router's dispatch and combine");
+  add_ranks_option(moe, request.bench);
+  add_job_options(moe, request.bench);
+  option(moe, "--tokens", "COUNTS", "On each rank: 1,16 or 1:4096[:FACTOR] (1,16,128)",
+         [&](Text text) { request.tokens = parse_sizes(text); });
+  option(moe, "--experts", "N", "In all (256)",
+         [&](Text text) { request.experts = parse_int(text, 1, kMaxExperts); });
+  option(moe, "--top-k", "N", "Experts of each token (8)",
+         [&](Text text) { request.top_k = parse_int(text, 1, kMaxTopK); });
+  option(moe, "--hidden", "N", "Elements in a token (7168)",
+         [&](Text text) { request.bench.hidden = parse_int(text, 1, 1 << 24); });
+  option(moe, "--dtype", "TYPE", "fp32, fp16 or bf16 (bf16)",
+         [&](Text text) { request.bench.type = parse_data_type(text); });
+  option(moe, "--layout", "L[,M]", "by-expert or flat (both)", [&](Text text) {
+    request.layouts.clear();
+    for (const auto name : split(text, ',')) request.layouts.push_back(parse_expert_layout(name));
+  });
+  option(moe, "--routing", "KIND", "random, or skewed to the first experts (random)",
+         [&](Text text) {
+           request.skewed = choose<bool>(text, {{"random", false}, {"skewed", true}});
+         });
+  option(moe, "--memory", "KIND", "Of the rows: symmetric or ordinary (ordinary)", [&](Text text) {
+    request.bench.symmetric = choose<bool>(text, {{"symmetric", true}, {"ordinary", false}});
+  });
+  moe.add_flag("--eager", request.bench.eager, "Queue GPU calls one by one, not from a graph");
+  option(moe, "--calls", "N", "GPU calls in one sample (50; 5 past 256 tokens)",
+         [&](Text text) { request.bench.calls = parse_int(text, 1, 100'000); });
+  option(moe, "--samples", "N", "Samples of each time (GPU 15; host 51)",
+         [&](Text text) { request.bench.samples = parse_int(text, 1, 1'000'000); });
+  return moe;
+}
+
+CLI::App& add_bench(CLI::App& app, Request& request, std::vector<std::string>& cases) {
+  CLI::App& bench = *app.add_subcommand("bench", "Check and time an operation over many sizes");
+  add_ranks_option(bench, request);
   add_job_options(bench, request);
   add_case_options(bench, request);
   bench.add_option("--case", cases, "One of several sweeps in one job: 'all-reduce --op avg'")
@@ -242,10 +280,12 @@ int run_command_line(const std::vector<std::string>& words) {
   Job job;
   Request request;
   std::vector<std::string> cases;
+  MoeRequest moe_request;
   TuneRequest tune_request;
   bool json = false;
   const CLI::App& run = add_run(app, job);
-  const CLI::App& benchmark = add_bench(app, request, cases);
+  CLI::App& benchmark = add_bench(app, request, cases);
+  const CLI::App& moe = add_moe(benchmark, moe_request);
   const CLI::App& tuner = add_tune(app, tune_request);
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Say what works here, and why the rest does not");
@@ -270,6 +310,10 @@ int run_command_line(const std::vector<std::string>& words) {
     return start_job(job);
   }
   require(job.command.empty(), "only run takes a program after --");
+  if (moe.parsed()) {
+    require(benchmark.parse_order().empty(), "put the options after moe: symmem bench moe -n 4");
+    return bench_moe(moe_request, words);
+  }
   if (benchmark.parsed()) {
     std::vector<Request> requests;
     if (cases.empty()) requests.push_back(completed(request));

@@ -10,6 +10,8 @@ namespace {
 constexpr std::string_view kColumns =
     "{}{:>11} {:>11} {:>11} {:>7} {:>11} {:>10} {:>7} {:>8} {:>8} {:>7}{}\n";
 
+}  // namespace
+
 std::string describe_device(const Report& report) {
   const DeviceProperties& properties = report.device.properties();
   std::string text = fmt::format("{}: {} ({})", to_string(report.device), properties.name,
@@ -22,8 +24,6 @@ std::string describe_device(const Report& report) {
   }
   return text;
 }
-
-}  // namespace
 
 std::size_t Report::wrong() const {
   std::size_t total = 0;
@@ -70,9 +70,8 @@ std::string format_row(const Report& report, const Row& row) {
          footprint;
 }
 
-std::string format_summary(const Report& report) {
-  return fmt::format("# Wrong values: {} {}\n", report.wrong(),
-                     report.wrong() == 0 ? "OK" : "FAILED");
+std::string format_summary(std::size_t wrong) {
+  return fmt::format("# Wrong values: {} {}\n", wrong, wrong == 0 ? "OK" : "FAILED");
 }
 
 }  // namespace symmem::cli

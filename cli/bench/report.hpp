@@ -49,9 +49,11 @@ struct Report {
   [[nodiscard]] std::size_t wrong() const;
 };
 
+std::string describe_device(const Report& report);
+
 // The table, in the order in which a sweep prints it.
 std::string format_heading(const Report& report);
 std::string format_row(const Report& report, const Row& row);
-std::string format_summary(const Report& report);
+std::string format_summary(std::size_t wrong);
 
 }  // namespace symmem::cli

@@ -31,24 +31,6 @@ constexpr Method kEager{"eager",
                         "Median over samples of the slowest rank; a sample is calls queued one by "
                         "one, timed with events."};
 
-Report start_report(Testbed& testbed, bool bound) {
-  const Request& request = testbed.request();
-  Report report{.request = request,
-                .ranks = testbed.group().size(),
-                .device = testbed.group().device(),
-                .shared_gpu = ranks_share_a_gpu(testbed),
-                .mps = false,
-                .bound = bound,
-                .max_blocks = {},
-                .method = kHost};
-  if (testbed.on_gpu()) {
-    report.mps = report.device.supports(Feature::mps).available;
-    report.max_blocks = max_blocks_for(request);
-    report.method = request.eager ? kEager : kGraph;
-  }
-  return report;
-}
-
 Row make_row(const Report& report, std::size_t count, Selection asked, const Measurement& result) {
   const Spread time = spread_of(result.seconds);
   const std::size_t bytes = count * size_of(report.request.type);
@@ -94,7 +76,7 @@ Report sweep(Testbed& testbed, bool bound, const Output& output) {
       report.rows.push_back(row);
     }
   }
-  output.show(format_summary(report));
+  output.show(format_summary(report.wrong()));
   return report;
 }
 
@@ -128,10 +110,33 @@ int bench_as_rank(std::span<const Request> requests) {
 
 }  // namespace
 
+Report start_report(Testbed& testbed, bool bound) {
+  const Request& request = testbed.request();
+  Report report{.request = request,
+                .ranks = testbed.group().size(),
+                .device = testbed.group().device(),
+                .shared_gpu = ranks_share_a_gpu(testbed),
+                .mps = false,
+                .bound = bound,
+                .max_blocks = {},
+                .method = kHost};
+  if (testbed.on_gpu()) {
+    report.mps = report.device.supports(Feature::mps).available;
+    report.max_blocks = max_blocks_for(request);
+    report.method = request.eager ? kEager : kGraph;
+  }
+  return report;
+}
+
 int bench(std::span<const Request> requests, std::vector<std::string> command) {
-  const Request& request = requests.front();
+  return run_as_ranks(requests.front(), std::move(command),
+                      [&] { return bench_as_rank(requests); });
+}
+
+int run_as_ranks(const Request& request, std::vector<std::string> command,
+                 const std::function<int()>& as_rank) {
   const std::optional<int> launched = launched_size();
-  if (launched && request.ranks.value_or(*launched) == *launched) return bench_as_rank(requests);
+  if (launched && request.ranks.value_or(*launched) == *launched) return as_rank();
   require(launched.value_or(1) == 1, "-n {} contradicts the launcher, which started {} ranks",
           request.ranks.value_or(0), launched.value_or(0));
   require_writable(request.json);

@@ -21,7 +21,7 @@ else()
   set(pytest sh -c "echo skipped: pytest is not installed && exit 77")
 endif()
 
-foreach(suite run launchers mps outputs bench tune compare inference siblings doctor examples)
+foreach(suite run launchers mps outputs bench moe tune compare inference siblings doctor examples)
   symmem_add_test_run(cli.${suite}
     COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py LABELS cli)
 endforeach()

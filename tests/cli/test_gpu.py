@@ -97,3 +97,8 @@ def test_a_group_follows_the_table_that_tune_writes(tmp_path: Path) -> None:
     table.write_text(re.sub(r"one-shot = .*", "one-shot = 0", table.read_text()))
     (row,) = bench("all-reduce -n 2 --sizes 1K --samples 2", SYMMEM_TUNING=table)["results"]
     assert row["algorithm"] == "two_shot"
+
+
+@pytest.mark.parametrize("options", ["", "--memory symmetric --routing skewed --eager"])
+def test_moe(options: str) -> None:
+    bench(f"moe -n 3 --samples 2 --calls 3 --tokens 0,1,40 --timeout 20s {options}")
