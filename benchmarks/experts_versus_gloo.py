@@ -36,12 +36,16 @@ METHOD = (
 )
 TURN = 10
 LAYOUTS = ["flat", "by_expert"]
+HEADINGS = ["symmem", "symmetric", "gloo", "padded", "speed-up", "symmetric"]
 
 Exchange = Callable[[Tensor, Tensor, Tensor], Tensor]  # Of the ids, the tokens and the weights.
 
 
-def through_router(router: symmem.torch.Router, hidden: int) -> Exchange:
-    rows = torch.zeros(router.max_rows, hidden, dtype=torch.bfloat16)
+def through_router(router: symmem.torch.Router, hidden: int, symmetric: bool) -> Exchange:
+    """Peers read `symmetric` rows in place."""
+    rows = torch.empty(router.max_rows, hidden, dtype=torch.bfloat16)
+    if symmetric:
+        rows = torch.from_dlpack(router.group.allocate(rows.nbytes).local(rows.dtype)).view_as(rows)
     result = torch.zeros(router.max_tokens, hidden, dtype=torch.bfloat16)
 
     def exchange(ids: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
@@ -83,7 +87,10 @@ def compare(gloo: Any, layout: str, count: int, arguments: argparse.Namespace) -
     sizes = {name: getattr(arguments, name) for name in ("experts", "top_k", "hidden")}
     router = symmem.torch.Router(gloo, "cpu", max_tokens=count, layout=layout, **sizes)
     with closing(router):
-        contenders = {"symmem": through_router(router, arguments.hidden)}
+        contenders = {
+            "symmem": through_router(router, arguments.hidden, symmetric=False),
+            "symmem, symmetric rows": through_router(router, arguments.hidden, symmetric=True),
+        }
         for name, padded in (("gloo", False), ("gloo, padded", True)):
             exchange = GlooExchange(gloo, tokens=count, padded=padded, **sizes)
             contenders[name] = getattr(exchange, layout)
@@ -125,16 +132,17 @@ def main() -> None:
     torch.manual_seed(dist.get_rank())
     if reports:
         print(f"{ranks} ranks, dispatch and combine, median microseconds")
-        print(f"{'':10}{'tokens':>8}{'symmem':>12}{'gloo':>12}{'padded':>12}{'speed-up':>10}")
+        print(f"{'':10}{'tokens':>8}", *(f"{heading:>11}" for heading in HEADINGS))
 
     rows = []
     for layout in arguments.layouts:
         for count in arguments.tokens:
             rows.append(compare(gloo, layout, count, arguments))
-            ours, *theirs = (median for _, median, _ in rows[-1]["quartiles_us"].values())
+            medians = [median for _, median, _ in rows[-1]["quartiles_us"].values()]
+            columns = [f"{median:11.1f}" for median in medians]
+            columns += [f"{min(medians[2:]) / ours:10.2f}x" for ours in medians[:2]]
             if reports:
-                times = "".join(f"{median:12.1f}" for median in (ours, *theirs))
-                print(f"{layout:10}{count:8}{times}{min(theirs) / ours:9.2f}x", flush=True)
+                print(f"{layout:10}{count:8}", *columns, flush=True)
 
     if reports and arguments.json:
         document = {

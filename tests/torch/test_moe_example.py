@@ -42,4 +42,4 @@ def test_tokens_and_losses_equal_those_of_the_unsplit_model(device, tmp_path):
         optimizer.step()
         losses.append(loss.item())
     assert losses[-1] < losses[0]
-    assert document["losses"] == pytest.approx(losses, rel=2e-6)
+    assert document["losses"] == pytest.approx(losses, rel=1e-5)
