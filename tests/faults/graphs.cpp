@@ -3,6 +3,7 @@
 
 #include "faults/faults.hpp"
 #include "workload/cuda.hpp"
+#include "workload/expert_bench.hpp"
 
 namespace symmem::test {
 namespace {
@@ -34,6 +35,29 @@ RANK_TEST(CudaGraph, AFaultInAReplayReachesOnFault) {
   if (rank.index() != victim) check_recovery(rank, bench.group(), victim);
   rank.meet();
   EXPECT_EQ(listener.calls(), 1);
+}
+
+// The host refuses any other call between a send and its receive, but cannot see a replay.
+RANK_TEST(CudaGraph, AReplayBetweenARoutersHalvesFailsTheReceive) {
+  if (!rank.on_gpu()) GTEST_SKIP() << "it needs --device=cuda";
+  ExpertBench bench(doomed_group(rank), rank.stream(), kMiB);
+  Router router(bench.group(), {.experts = 12, .top_k = 3, .hidden = 40, .max_tokens = 9});
+  ExpertCase batch = full_batch(router.options());
+  batch.halves = true;
+  bench.prepare(router, std::array{batch, batch});
+  const Graph graph(rank, rank.stream(), [&] { bench.dispatch(0); });
+
+  bench.between_halves = [&] { graph.replay(); };
+  const std::optional<Error> error = error_of([&] {
+    bench.dispatch(1);
+    bench.group().synchronize(rank.stream());
+  });
+  // Every rank finds it, and may hear of another's first.
+  EXPECT_TRUE(is_error(error, ErrorCode::invalid_argument, {"holds no route"}) ||
+              is_error(error, ErrorCode::aborted, {"holds no route"}));
+  rank.stream().synchronize();
+  rank.meet();
+  EXPECT_TRUE(bench.check_canaries());
 }
 
 }  // namespace
