@@ -138,7 +138,8 @@ std::shared_ptr<Pool::Slot> Pool::vote(std::size_t bytes, c10::Device device, Co
   const Slots known = slots();
   std::vector<std::uint64_t> votes;
   for (const auto& slot : known) {
-    votes.push_back(slot->size() == bytes && slot->device() == device && slot->is_free());
+    const bool serves = slot->size() == bytes && slot->device() == device && slot->is_free();
+    votes.push_back(serves ? 1 : 0);
   }
   // The minimum of a value and that of its complement are both unchanged only if all ranks agree.
   const std::uint64_t request = bytes + (device.is_cuda() ? 1 : 0);

@@ -34,7 +34,8 @@ def replacement(asked: str) -> str | None:
 
 @functools.cache
 def announce(asked: str) -> None:
-    print(f'symmem: serving the process groups that ask for "{asked}"', file=sys.stderr, flush=True)
+    wish = "no back end" if asked == dist.Backend.UNDEFINED else f'"{asked}"'
+    print(f"symmem: serving the process groups that ask for {wish}", file=sys.stderr, flush=True)
 
 
 def new_process_group(*arguments: Any, **options: Any) -> Any:
