@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::size_t kStagingBytes = 16 * kMiB;
 constexpr std::size_t kFigures = 4096;
-constexpr std::uint8_t kPoison = 0xa5;
 
 std::span<std::byte> bytes_of(AnySpan span) {
   return {static_cast<std::byte*>(span.data), span.count * size_of(span.type)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <span>
 #include <utility>
@@ -12,6 +13,9 @@
 #include "bench/workload.hpp"
 
 namespace symmem::cli {
+
+/// What outputs are filled with before a call that is checked.
+inline constexpr std::uint8_t kPoison = 0xa5;
 
 enum class Region { input, output, residual, residual_out, weight, send_counts, received_counts };
 

@@ -15,7 +15,6 @@ namespace {
 
 /// A prime, so that no part of a row can be mistaken for another.
 constexpr std::size_t kPeriod = 1021;
-constexpr std::uint8_t kPoison = 0xa5;
 
 std::size_t phase_of(int rank, std::size_t token) {
   return (token + 389 * static_cast<std::size_t>(rank)) % kPeriod;

@@ -20,7 +20,8 @@ namespace {
 
 constexpr int kSamples = 15;
 constexpr int kHostSamples = 51;
-constexpr std::string_view kColumns = "{}{:>9} {:>8} {:>9} {:>10} {:>10} {:>10} {:>7} {:>7}  {}\n";
+constexpr std::string_view kMoeColumns =
+    "{}{:>9} {:>8} {:>9} {:>10} {:>10} {:>10} {:>7} {:>7}  {}\n";
 
 /// Times `call`. On the host, `refresh` writes its inputs anew before each.
 Spread time_calls(Testbed& testbed, std::size_t tokens, const std::function<void()>& refresh,
@@ -102,16 +103,16 @@ std::string format_moe_heading(const MoeReport& report) {
              request.bench.hidden, to_string(request.bench.type),
              request.bench.symmetric ? "symmetric" : "ordinary", describe_device(report.setting),
              report.setting.method.description) +
-         fmt::format(kColumns, "#", "layout", "tokens", "rows", "dispatch", "combine", "both",
+         fmt::format(kMoeColumns, "#", "layout", "tokens", "rows", "dispatch", "combine", "both",
                      "spread", "#wrong", "kernel") +
-         fmt::format(kColumns, "#", "", "(a rank)", "(at most)", "(us)", "(us)", "(us)", "(IQR)",
+         fmt::format(kMoeColumns, "#", "", "(a rank)", "(at most)", "(us)", "(us)", "(us)", "(IQR)",
                      "", "");
 }
 
 std::string format_moe_row(const MoeRow& row) {
   const auto shown = [](const Spread& time) { return fmt::format("{:.2f}", time.median); };
   const double spread = row.round_trip.interquartile_range() / row.round_trip.median;
-  return fmt::format(kColumns, " ", to_string(row.layout), row.tokens, row.rows,
+  return fmt::format(kMoeColumns, " ", to_string(row.layout), row.tokens, row.rows,
                      shown(row.dispatch), shown(row.combine), shown(row.round_trip),
                      fmt::format("{:.1f}%", 100 * spread), row.wrong, row.kernel);
 }
