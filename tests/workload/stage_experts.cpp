@@ -79,7 +79,9 @@ class ExpertStage {
   }
 
   Bits on_tape(DataType type, int rank, std::size_t index) {
-    return data_.input(type, rank)[index + 37 * batch_.draw + batch_.seed % 1000];
+    const Tape*& tape = tapes_[static_cast<std::size_t>(type) * ranks_ + rank];
+    if (tape == nullptr) tape = &data_.input(type, rank);
+    return (*tape)[index + phase_];
   }
 
   /// Tokens that are to be quantized differ in magnitude. Some are zero, and some have an infinity.
@@ -273,6 +275,11 @@ class ExpertStage {
     for (std::size_t token = 0; token < own_.tokens; ++token) {
       const auto terms = terms_of(token, weighted);
       for (std::size_t column = 0; column < length; ++column) {
+        // Tapes repeat, and so does a sum of them.
+        if (const std::size_t index = token * length + column; column >= Data::kPeriod) {
+          expect(sums, index, load(sums.expected, type, index - Data::kPeriod));
+          continue;
+        }
         float total = 0;
         for (const auto& [target, factor] : terms) {
           total += factor * static_cast<float>(
@@ -317,6 +324,8 @@ class ExpertStage {
   const bool chained_ =
       batch_.chained && !quantizes_ && std::ranges::count(kNormTypes, batch_.type) != 0;
   std::map<std::pair<int, std::size_t>, Fp8Reference> quantized_;
+  const std::size_t phase_ = 37 * batch_.draw + batch_.seed % 1000;
+  std::vector<const Tape*> tapes_ = std::vector<const Tape*>(kTypes.size() * ranks_);
   int taken_ = 0;
 };
 
