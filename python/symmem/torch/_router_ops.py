@@ -1,7 +1,6 @@
 """A router's calls as `torch.ops.symmem` ops, for autograd and `torch.compile`.
 
-A Python op costs several times what the call itself does, so an eager call that needs no gradient
-goes around it.
+A call through the dispatcher costs more than the call itself, so only tracing uses the ops.
 """
 
 from collections.abc import Iterable
@@ -31,14 +30,16 @@ _dispatch_op = torch.ops.symmem.dispatch.default
 _combine_op = torch.ops.symmem.combine.default
 
 
-def _needs_op(*operands: Tensor | None) -> bool:
-    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
-        return True
+def _is_traced() -> bool:
+    return bool(torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack())
+
+
+def _needs_gradient(*operands: Tensor | None) -> bool:
     return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*operands))
 
 
 def resolve(calls: RouterCalls, expert_ids: Tensor) -> Tensor:
-    return _resolve_op(expert_ids, calls.name) if _needs_op() else calls.resolve(expert_ids)
+    return _resolve_op(expert_ids, calls.name) if _is_traced() else calls.resolve(expert_ids)
 
 
 def dispatch(
@@ -56,9 +57,11 @@ def dispatch(
     out: Tensor | None = None,
 ) -> DispatchResults:
     operands = tokens, weights, scales, route, count, resolved, quantization, capacity, zeroed
-    if not _needs_op(tokens, weights, scales):
+    traced = _is_traced()
+    if not traced and not _needs_gradient(tokens, weights, scales):
         return calls.dispatch(*operands, part, out)
-    rows, row_scales, row_weights, experts, storage = _dispatch_op(*operands, part, calls.name)
+    op = _dispatch_op if traced else _Dispatch.apply
+    rows, row_scales, row_weights, experts, storage = op(*operands, part, calls.name)
     return DispatchResults(
         rows if out is None else out.copy_(rows),
         None if scales is None and not quantization else row_scales,
@@ -78,9 +81,11 @@ def combine(
     part: Part = "whole",
     out: Tensor | None = None,
 ) -> CombineResults:
-    if not _needs_op(rows, weights, row_values):
+    traced = _is_traced()
+    if not traced and not _needs_gradient(rows, weights, row_values):
         return calls.combine(rows, weights, row_values, storage, count, part, out)
-    tokens, values = _combine_op(rows, weights, row_values, storage, count, part, calls.name)
+    op = _combine_op if traced else _Combine.apply
+    tokens, values = op(rows, weights, row_values, storage, count, part, calls.name)
     return CombineResults(
         tokens if out is None else out.copy_(tokens), None if row_values is None else values
     )
@@ -194,6 +199,26 @@ def _combine_backward(ctx: Any, of_tokens: Tensor, of_values: Tensor) -> tuple[T
         if for_weights:
             of_weights = _return_values(calls, (wide * rows).sum(1), storage, ctx.count)
     return of_rows, of_weights, row_weights if for_values else None, *[None] * len(others)
+
+
+class _Dispatch(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        output = _run_dispatch(*inputs)
+        _prepare_dispatch(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_dispatch_backward)
+
+
+class _Combine(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        output = _run_combine(*inputs)
+        _prepare_combine(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_combine_backward)
 
 
 for _op, _run, _fake in (

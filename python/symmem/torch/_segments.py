@@ -9,6 +9,6 @@ def expandable_segments(device: torch.device) -> list[tuple[int, int]]:
         return []
     return [
         (segment["address"], segment["total_size"])
-        for segment in torch.cuda.memory_snapshot()  # type: ignore[no-untyped-call]
+        for segment in torch.cuda.memory_snapshot()
         if segment["is_expandable"]
     ]
