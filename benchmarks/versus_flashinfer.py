@@ -18,7 +18,7 @@ import torch
 import torch.distributed as dist
 
 from comparison import outputs
-from comparison.sizes import MIB, size_label
+from comparison.sizes import BF16_BYTES, MIB, size_label
 from comparison.timing import from_all_ranks
 from flashinfer_comparison import build
 from flashinfer_comparison.arguments import RANK_COUNTS, make_parser
@@ -31,7 +31,7 @@ from flashinfer_comparison.settings import share_of
 from flashinfer_comparison.watchdog import Watchdog
 from pytorch_comparison import report
 from pytorch_comparison.contenders import Point
-from pytorch_comparison.workspace import BF16_BYTES, Workspace
+from pytorch_comparison.workspace import Workspace
 
 CHAIN_CALLS = 16
 STARTED = time.monotonic()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from comparison.races import Race
-from comparison.sizes import INFERENCE_SIZES, INFERENCE_TOKENS, size_label
+from comparison.sizes import BF16_BYTES, INFERENCE_SIZES, INFERENCE_TOKENS, size_label
 from flashinfer_comparison.report import Section
 
 PART = "gpu.flashinfer"
@@ -12,7 +12,6 @@ CALL_TITLES = {
     "norm": "All-reduce + add + RMSNorm",
     "chain": "Product, fused norm, product",
 }
-BF16_BYTES = 2
 
 
 def by_setting(races: list[Race]) -> dict[tuple[str, str, str], dict[Section, Race]]:

@@ -1,6 +1,7 @@
 """The standard grids, and sizes as people read them."""
 
 KIB, MIB = 1 << 10, 1 << 20
+BF16_BYTES = 2
 
 GPU_RANKS = [2, 4, 8]
 GPU_SIZES = [KIB, 16 * KIB, 128 * KIB, 512 * KIB, 4 * MIB, 32 * MIB, 256 * MIB]

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from comparison.sizes import BF16_BYTES
 from flashinfer_comparison.launcher import Launcher, Operands
 from flashinfer_comparison.problems import Chain, Norm, Outcome, Reducer, Sum
 from flashinfer_comparison.settings import Choices, Kernel, Launch, Setting, suits_a_chain
 from flashinfer_comparison.watchdog import Watchdog
 from pytorch_comparison.contenders import Contender, Point
 from pytorch_comparison.sections import EPSILON
-from pytorch_comparison.workspace import BF16_BYTES, Workspace
+from pytorch_comparison.workspace import Workspace
 
 HEAT_CALLS = 16
 HEAT_REPEATS = 3

@@ -9,9 +9,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from comparison.sizes import BF16_BYTES
 from pytorch_comparison.contenders import Calls
 from pytorch_comparison.sections import EPSILON, count_different
-from pytorch_comparison.workspace import BF16_BYTES, Workspace
+from pytorch_comparison.workspace import Workspace
 
 # The residual, if there is one, and the result. A kernel's name follows.
 Outcome = tuple[Sequence[Tensor], str]

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from comparison.sizes import size_label
+from comparison.sizes import BF16_BYTES, size_label
 from pytorch_comparison.contenders import Calls, Contender, Point
-from pytorch_comparison.workspace import BF16_BYTES, Workspace
+from pytorch_comparison.workspace import Workspace
 
 HIDDEN = 8192
 NORM_BYTES_PER_TOKEN = HIDDEN * BF16_BYTES

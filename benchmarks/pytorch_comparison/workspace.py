@@ -8,9 +8,8 @@ import torch.distributed as dist
 import torch.distributed._symmetric_memory as torch_symmetric
 
 import symmem
+from comparison.sizes import BF16_BYTES
 from comparison.timing import from_all_ranks
-
-BF16_BYTES = 2
 
 # Each sum in place multiplies the data by the group size. Data starts this many binary orders below
 # 1 and may climb as far above it, which bf16 holds with room to spare.

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from comparison.sizes import BF16_BYTES
+
 FLOATS = ["bf16", "fp16", "fp32", "fp64"]
 INTEGERS = ["int32", "uint32", "int64", "uint64"]
 BYTE_FLOATS, BYTE_INTEGERS = ["e4m3", "e5m2"], ["int8", "uint8"]
@@ -11,7 +13,6 @@ INTEGER_OPS = [*FLOAT_OPS, "and", "or", "xor"]
 
 DIVIDED = ["reduce-scatter", "all-gather", "all-to-all", "all-to-all-uneven"]
 VECTOR_BYTES = 16
-BF16_BYTES = 2
 
 
 @dataclass(frozen=True)
