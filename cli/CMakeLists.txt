@@ -14,6 +14,7 @@ add_executable(symmem_cli
   bench/exchanges.cpp
   bench/footprint.cpp
   bench/measure.cpp
+  bench/norm.cpp
   bench/operations.cpp
   bench/pattern.cpp
   bench/placement.cpp

@@ -143,7 +143,8 @@ Json describe(const Report& report) {
   set_if(kRoot, "root", request.root);
   set_if(kRows, "rows", request.rows);
   set_if(kNorm, "hidden", request.hidden);
-  set_if(kNorm, "output_dtype", to_string(request.output_type.value_or(request.type)));
+  set_if(kNorm, "output_dtype", to_string(output_type_for(request)));
+  set_if(kNorm, "quantization", to_string(request.quantization));
   add_setting(json, report);
   json["wrong"] = report.wrong();
   json["results"] = Json::array();

@@ -136,6 +136,9 @@ void add_workload_options(CLI::App& bench, Request& request) {
          [&](Text text) { request.rows = parse_int(text, 1, 1 << 20); });
   option(bench, "--output-dtype", "TYPE", "An fp8 type for the fused norm's output",
          [&](Text text) { request.output_type = parse_data_type(text); });
+  option(bench, "--quantization", "KIND",
+         "The norm's dynamic scales: fp8_per_token, fp8_per_128, fp8_per_128_pow2 or nvfp4",
+         [&](Text text) { request.quantization = parse_quantization(text); });
 }
 
 void add_method_options(CLI::App& bench, Request& request) {

@@ -16,6 +16,13 @@ Bits load(const std::byte* address, std::size_t bytes) {
   return bits;
 }
 
+/// In units of the last place.
+Bits distance(Bits first, Bits second, bool packed) {
+  const auto apart = [](Bits a, Bits b) { return std::max(a, b) - std::min(a, b); };
+  if (!packed) return apart(first, second);
+  return std::max(apart(first % 16, second % 16), apart(first / 16, second / 16));
+}
+
 /// SplitMix64's output function.
 Bits scramble(Bits bits) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
@@ -59,7 +66,7 @@ std::size_t Pattern::count_wrong(std::size_t first, std::span<const std::byte> a
       for (std::size_t offset = 0; offset < expected.size(); offset += width) {
         const Bits seen = load(&actual[offset], width);
         const Bits wanted = load(&expected[offset], width);
-        if (std::max(seen, wanted) - std::min(seen, wanted) > shape_.tolerance) ++wrong;
+        if (distance(seen, wanted, shape_.packed) > shape_.tolerance) ++wrong;
       }
     }
     actual = actual.subspan(expected.size());

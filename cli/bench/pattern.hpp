@@ -23,6 +23,8 @@ class Pattern {
     std::size_t step = 7919;
     /// Units in the last place by which a float may miss.
     Bits tolerance = 0;
+    /// Whether a byte holds two floats, each of which may.
+    bool packed = false;
   };
 
   Pattern(DataType type, Shape shape, const std::function<Bits(std::size_t)>& element);

@@ -18,6 +18,11 @@ void validate_norm(const Request& request) {
   const DataType output = request.output_type.value_or(type);
   require(output == type || (is_float(output) && size_of(output) == 1),
           "--output-dtype must be the input's or an fp8 type, not {}", to_string(output));
+  if (request.quantization != Quantization::none) {
+    require(!request.output_type, "--quantization settles the output's type; omit --output-dtype");
+    require(request.hidden % kQuantizedRowUnit == 0,
+            "--quantization needs --hidden to be a multiple of {}", kQuantizedRowUnit);
+  }
   const std::size_t row = std::min(request.hidden * size_of(type), std::ranges::max(request.sizes));
   require(row <= kMaxNormRowBytes, "--hidden: a row of {} bytes is past the limit of {}", row,
           kMaxNormRowBytes);
@@ -50,6 +55,11 @@ std::vector<std::size_t> parse_sizes(std::string_view text) {
   return sizes;
 }
 
+DataType output_type_for(const Request& request) {
+  if (request.quantization == Quantization::none) return request.output_type.value_or(request.type);
+  return request.quantization == Quantization::nvfp4 ? DataType::uint8 : DataType::float8_e4m3;
+}
+
 int max_blocks_for(const Request& request) {
   return request.group.max_blocks.value_or(default_group_options().max_blocks.value_or(0));
 }
@@ -70,6 +80,7 @@ void validate(const Request& request) {
   allow(request.rows != defaults.rows, kRows, "--rows");
   allow(request.hidden != defaults.hidden, kNorm, "--hidden");
   allow(request.output_type.has_value(), kNorm, "--output-dtype");
+  allow(request.quantization != defaults.quantization, kNorm, "--quantization");
 
   require(request.kernels.empty() || request.algorithms == defaults.algorithms,
           "--kernel and --algorithm exclude each other: a kernel has one algorithm");
@@ -78,7 +89,7 @@ void validate(const Request& request) {
   require(operation.name != "broadcast" || request.input_offset == request.output_offset,
           "broadcast works in place, and needs one --offset for both operands");
   require(!request.in_place || request.rows == 1, "--in-place needs --rows 1");
-  require(!request.in_place || request.output_type.value_or(request.type) == request.type,
+  require(!request.in_place || output_type_for(request) == request.type,
           "--in-place needs an output of the input's type");
   require(is_integer(request.type) || !is_bitwise(request.op), "--op {} takes integers, not {}",
           to_string(request.op), to_string(request.type));

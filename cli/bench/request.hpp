@@ -16,6 +16,9 @@ namespace symmem::cli {
 
 struct Operation;
 
+/// With dynamic scales, the norm's rows are whole groups of NVFP4.
+inline constexpr std::size_t kQuantizedRowUnit = 16;
+
 /// What `symmem bench` was asked to measure.
 struct Request {
   const Operation* operation = nullptr;
@@ -37,6 +40,7 @@ struct Request {
   std::size_t rows = 1;
   std::size_t hidden = 8192;
   std::optional<DataType> output_type;
+  Quantization quantization = Quantization::none;
 
   bool eager = false;
   bool footprint = false;
@@ -53,6 +57,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// A list of sizes and ranges: `4K`, `1K:64M` (doubling), `1K:64M:4` (by that factor).
 std::vector<std::size_t> parse_sizes(std::string_view text);
+
+/// The type of the fused norm's output.
+DataType output_type_for(const Request& request);
 
 /// `--max-blocks`, or else the library's default.
 int max_blocks_for(const Request& request);

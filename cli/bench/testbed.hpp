@@ -17,7 +17,16 @@ namespace symmem::cli {
 /// What outputs are filled with before a call that is checked.
 inline constexpr std::uint8_t kPoison = 0xa5;
 
-enum class Region { input, output, residual, residual_out, weight, send_counts, received_counts };
+enum class Region {
+  input,
+  output,
+  residual,
+  residual_out,
+  scales,
+  weight,
+  send_counts,
+  received_counts
+};
 
 /// A rank's group, stream and memory for a whole job. Memory is allocated once, at the largest
 /// size, so that nothing is being released while a later size is timed.

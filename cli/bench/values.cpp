@@ -16,6 +16,17 @@ struct Format {
 
   [[nodiscard]] int least_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
   [[nodiscard]] Bits sign() const { return Bits{1} << (exponent_bits + mantissa_bits); }
+
+  [[nodiscard]] Bits encode(double value) const {
+    const Bits negative = std::signbit(value) ? sign() : 0;
+    if (std::isinf(value)) return negative | overflow;
+    const int exponent = std::max(std::ilogb(value), least_exponent());
+    const auto binade = static_cast<Bits>(exponent - least_exponent());
+    const auto steps =
+        static_cast<Bits>(std::nearbyint(std::ldexp(std::abs(value), mantissa_bits - exponent)));
+    // The leading bit of `steps`, and a carry from rounding, add to the exponent field.
+    return negative | std::min((binade << mantissa_bits) + steps, overflow);
+  }
 };
 
 std::optional<Format> narrow_format(DataType type) {
@@ -84,19 +95,12 @@ double decode(DataType type, Bits bits) {
 }
 
 Bits encode(DataType type, double value) {
-  if (const auto format = narrow_format(type)) {
-    const Bits sign = std::signbit(value) ? format->sign() : 0;
-    if (std::isinf(value)) return sign | format->overflow;
-    const int exponent = std::max(std::ilogb(value), format->least_exponent());
-    const auto binade = static_cast<Bits>(exponent - format->least_exponent());
-    const auto steps = static_cast<Bits>(
-        std::nearbyint(std::ldexp(std::abs(value), format->mantissa_bits - exponent)));
-    // The leading bit of `steps`, and a carry from rounding, add to the exponent field.
-    return sign | std::min((binade << format->mantissa_bits) + steps, format->overflow);
-  }
+  if (const auto format = narrow_format(type)) return format->encode(value);
   if (type == DataType::float32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   return std::bit_cast<Bits>(value);
 }
+
+Bits encode_e2m1(double value) { return Format{2, 1, 0x7}.encode(value); }
 
 Bits fold(DataType type, ReduceOp op, std::span<const Bits> elements) {
   switch (type) {

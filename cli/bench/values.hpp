@@ -20,6 +20,9 @@ double decode(DataType type, Bits bits);
 /// Rounds to nearest even. fp8 saturates.
 Bits encode(DataType type, double value);
 
+/// The same for the four bits of an e2m1, which saturates too.
+Bits encode_e2m1(double value);
+
 /// The reduction of one element from each rank, in rank order.
 Bits fold(DataType type, ReduceOp op, std::span<const Bits> elements);
 

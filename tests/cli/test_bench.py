@@ -45,6 +45,10 @@ def test_in_place(name: str) -> None:
         "all-reduce-rms-norm --offset 1",
         "reduce-scatter-uneven --rows 5",
         "all-reduce-rms-norm --dtype fp16 --hidden 1000 --output-dtype e4m3",
+        "all-reduce-rms-norm --quantization fp8_per_token",
+        "all-reduce-rms-norm --dtype bf16 --hidden 400 --quantization fp8_per_128 --offset 1",
+        "all-reduce-rms-norm --dtype fp16 --quantization fp8_per_128_pow2",
+        "all-reduce-rms-norm --dtype bf16 --hidden 1008 --quantization nvfp4",
     ],
 )
 def test_options(arguments: str) -> None:
@@ -230,6 +234,9 @@ def test_joins_the_ranks_of_a_launcher() -> None:
         ("broadcast --offset 0,1", "one --offset for both"),
         ("all-reduce-rms-norm --device cpu --dtype bf16 --output-dtype fp32", "or an fp8 type"),
         ("all-reduce-rms-norm --device cpu --hidden 65536 --sizes 1K,256K", "a row of 262144"),
+        ("all-reduce --quantization nvfp4", "--quantization does not apply"),
+        ("all-reduce-rms-norm --quantization nvfp4 --hidden 1000", "a multiple of 16"),
+        ("all-reduce-rms-norm --quantization nvfp4 --output-dtype e4m3", "omit --output-dtype"),
         ("put --in-place", "--in-place does not apply to put"),
         ("barrier --sizes 1K", "--sizes does not apply to barrier"),
         ("reduce --device cpu -n 2 --root 2", "not one of the 2 ranks"),
