@@ -13,8 +13,14 @@ symmem_add_test_run(faults.cpu.processes.8 LABELS host
 
 if(SYMMEM_CUDA)
   target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp messages.cpp order_graphs.cpp)
+  # It looks into runtime::Group, whose type information the shared library hides.
+  target_compile_options(symmem-faults PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
   symmem_add_test_run(faults.cuda.processes.3 LABELS gpu
-    COMMAND ${run} --device=cuda --ranks=3 --timeout=10 --stride=4 --gtest_filter=-CudaUntold.*)
+    COMMAND ${run} --device=cuda --ranks=3 --timeout=10 --stride=4
+            --gtest_filter=-CudaUntold.*:CudaLegacyIpc.*)
   symmem_add_test_run(faults.cuda.untold LABELS gpu no-mps
     COMMAND ${run} --device=cuda --timeout=10 --gtest_filter=CudaUntold.*)
+  # On a driver that fails this, the bad access could take an MPS server with it.
+  symmem_add_test_run(faults.cuda.legacy-ipc LABELS gpu no-mps
+    COMMAND ${run} --device=cuda --ranks=3 --timeout=10 --gtest_filter=CudaLegacyIpc.*)
 endif()
