@@ -26,14 +26,16 @@ RANK_TEST(Kernels, AreListedByName) {
   };
   const Names host_two{"one_shot_staged", "one_shot_direct"};
   const Names host_four{"one_shot_staged", "two_shot_staged", "one_shot_direct", "two_shot_direct"};
-  for (const char* name : {"reduce", "Broadcast", "all_reduce_rms_norm"}) {
+  for (const char* name : {"reduce", "Broadcast"}) {
     expect(name, host_four, {"one_shot_ll", "two_shot_ll", "one_shot_bulk", "two_shot_bulk"});
   }
   for (const char* name : {"gather", "scatter", "ALL_TO_ALL"}) {
     expect(name, host_two, {"one_shot_ll", "one_shot_bulk"});
   }
-  expect("all_reduce", host_four,
-         {"one_shot_ll", "two_shot_ll", "one_shot_bulk", "two_shot_bulk", "multicast"});
+  for (const char* name : {"all_reduce", "all_reduce_rms_norm"}) {
+    expect(name, host_four,
+           {"one_shot_ll", "two_shot_ll", "one_shot_bulk", "two_shot_bulk", "multicast"});
+  }
   expect("reduce-scatter", host_two, {"one_shot_ll", "one_shot_bulk", "multicast"});
   expect("all_gather", host_two, {"one_shot_ll", "one_shot_bulk", "multicast", "copy_engine"});
   expect("all_to_all_uneven", {"one_shot_direct"}, {"one_shot_bulk"});

@@ -110,6 +110,37 @@ RANK_TEST(Multicast, ReachesOrdinaryMemoryOnlyOnceTheSameBitsAreGivenUp) {
                ErrorCode::unsupported, {"symmetric buffer", "SYMMEM_SAME_BITS"}));
 }
 
+RANK_TEST(Multicast, SumsForTheNormOnlyOnceTheSameBitsAreGivenUp) {
+  if (const std::string reason = obstacle_to_multicast(rank); !reason.empty())
+    GTEST_SKIP() << reason;
+  constexpr std::size_t kHidden = 1024;
+  const Memory memory = rank.device().allocate((2 * kCount + kHidden) * 4);
+  const Span<float> residual = memory.span<float>().subspan(kCount, kCount);
+  const Span<float> weight = memory.span<float>().subspan(2 * kCount);
+  const auto run = [&](Group& group, Span<float> input) {
+    store(rank, memory.data(), Words(2 * kCount + kHidden));
+    store(rank, input.data(), whole_floats(rank.index(), 1));
+    group.all_reduce_rms_norm({input, residual, weight, residual, input},
+                              {.algorithm = Algorithm::multicast, .stream = rank.stream()});
+    group.synchronize(rank.stream());
+  };
+
+  Group group = rank.make_group({}, {{"SYMMEM_SAME_BITS", "off"}});
+  const Buffer buffer = group.allocate(kCount * 4);
+  const Span<float> ordinary = memory.span<float>().subspan(0, kCount);
+  for (const Span<float> input : {buffer.local<float>(), ordinary}) {
+    run(group, input);
+    EXPECT_EQ(group.last_kernel(), "multicast");
+    if (!kernels_run()) continue;
+    EXPECT_TRUE(fetch(rank, residual.data(), kCount) == whole_floats(0, rank.size()));
+  }
+
+  Group strict = rank.make_group({}, {{"SYMMEM_LOG", "off"}});
+  rank.meet();
+  EXPECT_TRUE(is_error(error_of([&] { run(strict, ordinary); }), ErrorCode::unsupported,
+                       {"SYMMEM_SAME_BITS=off"}));
+}
+
 RANK_TEST(Multicast, RefusesAReduceScatterThatTheSwitchCannotDo) {
   if (const std::string reason = obstacle_to_multicast(rank); !reason.empty())
     GTEST_SKIP() << reason;

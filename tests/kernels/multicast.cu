@@ -8,6 +8,7 @@
 #include "backend/gpu/multicast_parameters.cuh"
 #include "collectives/exchange/gpu/multicast.cuh"
 #include "collectives/reduction/gpu/multicast.cuh"
+#include "collectives/rms_norm/gpu/bulk.cuh"
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "kernels/sheet.hpp"
@@ -180,6 +181,62 @@ RANK_TEST(MulticastBodies, AllGather) {
     put_piece(rank.index(), input);
     trial.launch(exchange::gather_multicast<Loops>, input, output, pieces, to != Place::shared);
     for (int peer = 0; peer < rank.size(); ++peer) put_piece(peer, output + pieces[peer].offset);
+  });
+}
+
+/// The stand-in adds in the ranks' order, so the bits are those of the library's other kernels.
+void check_norm(Trial& trial, Place from, bool in_place) {
+  using namespace rms_norm::bulk;
+  constexpr DataType kType = DataType::bfloat16;
+  constexpr std::size_t kPart = kHalf / 4;
+  Rank& rank = trial.rank;
+  Sheet& sheet = trial.sheet;
+
+  // Staging holds some 3,000 short rows at a time.
+  const std::size_t row_bytes =
+      (trial.in_vectors ? 16 : 2) + trial.length(trial.random.one_in(2) ? 16 : 40 * kKiB);
+  const std::size_t hidden = row_bytes / sizeof(BFloat16);
+  const std::size_t tokens = trial.random.below((kPart - 1024) / row_bytes + 1);
+  const std::size_t count = tokens * hidden;
+  Operand input = trial.operand(from, 0);
+  input.copies = sheet.handle().data.table;
+  const Operand residual{sheet.data(kHalf)};
+  const Operand weight{sheet.data(kHalf + kPart)};
+  const Operand output = in_place ? input : Operand{sheet.data(kHalf + 2 * kPart)};
+  trial.data.input(kType, rank.index()).copy(0, count, trial.image(input));
+  trial.data.input(kType, 0).copy(17, count, trial.image(residual));
+  trial.data.input(kType, 0).copy(1009, hidden, trial.image(weight));
+
+  const auto span = [&](const Operand& operand, std::size_t elements) {
+    return AnySpan(operand.data, elements, kType);
+  };
+  sheet.upload();
+  rank.group().all_reduce_rms_norm({span(input, count), span(residual, count), span(weight, hidden),
+                                    span(residual, count), span(output, count)},
+                                   {.stream = rank.stream(), .kernel = "two_shot_bulk"});
+  const std::vector<std::byte> expected = sheet.download();
+  sheet.upload();
+
+  backend::Collective call{};
+  call.signature = {.type = kType, .kernel = plan::KernelId::multicast};
+  call.input = input;
+  call.output = output;
+  const rms_norm::Norm norm{
+      residual.data, weight.data, residual.data, nullptr, tokens, hidden, RmsNormOptions{}.epsilon,
+      kType,         {}};
+  auto [grid, plain] = plan_launch({1 + trial.random.below(4), 256}, rank.size(), call, norm);
+  plain.group = sheet.handle().group;
+  const std::array kernels{&rms_norm_multicast<BFloat16, 1, true, false, Loops>,
+                           &rms_norm_multicast<BFloat16, 0, false, false, Loops>};
+  const auto kernel = kernels.at(choose_variant(kMulticastVariants, plain, 1));
+  kernel<<<grid.blocks, grid.threads, 0, rank.stream().native()>>>(
+      by_multicast(plain, alias(kStagingAlias), Loops{sheet.handle()}));
+  std::ranges::copy(expected, sheet.image());
+}
+
+RANK_TEST(MulticastBodies, RmsNorm) {
+  for_all_places<BFloat16>(rank, [](Trial& trial, Place from, Place /*to*/, bool in_place) {
+    check_norm(trial, from, in_place);
   });
 }
 

@@ -38,14 +38,20 @@ class Sheet {
     rank_.meet();
   }
 
-  /// Collective. Compares every byte, once all ranks' work is done.
-  [[nodiscard]] testing::AssertionResult matches() {
+  /// Collective. What the buffer holds once all ranks' work is done.
+  [[nodiscard]] std::vector<std::byte> download() {
     check_cuda(cudaGetLastError());
     group_.synchronize(rank_.stream());
     rank_.meet();
     std::vector<std::byte> found(image_.size());
     rank_.device().copy(found.data(), data(), found.size(), rank_.stream());
     rank_.stream().synchronize();
+    return found;
+  }
+
+  /// Collective. Compares every byte of that.
+  [[nodiscard]] testing::AssertionResult matches() {
+    const std::vector<std::byte> found = download();
     const auto wrong = std::ranges::mismatch(found, image_).in1;
     if (wrong == found.end()) return testing::AssertionSuccess();
     return testing::AssertionFailure() << "byte " << wrong - found.begin() << " is wrong";

@@ -153,6 +153,27 @@ TEST(KernelChoice, IsMulticastOnlyForBulkSumsOfFloatsOnFourRanksThatGaveUpTheSam
             "one_shot_bulk");
 }
 
+TEST(KernelChoice, OfTheNormIsMulticastInPlaceOfATwoShotInBulk) {
+  Target target = kGpus;
+  const auto norm = [&](Sizes sizes, Algorithm algorithm = Algorithm::automatic) {
+    constexpr Operation kNorm = Operation::all_reduce_rms_norm;
+    return to_string(
+        select_kernel(table_of(kNorm), target, {kNorm, algorithm, sizes, DataType::float16}));
+  };
+  const Sizes large{16 * kKiB, 256};
+  EXPECT_EQ(norm(large), "two_shot_bulk");
+  target.multicast = true;
+  EXPECT_EQ(norm(large), "multicast");
+  EXPECT_EQ(norm(large, Algorithm::two_shot), "two_shot_bulk");
+  EXPECT_EQ(norm({1024}), "one_shot_ll");
+  EXPECT_EQ(norm({1024}, Algorithm::multicast), "multicast");
+  target.thresholds.one_shot_norm = 4 * kMiB;
+  EXPECT_EQ(norm(large), "one_shot_bulk");
+  target.thresholds = kGpus.thresholds;
+  target.ranks = 3;
+  EXPECT_EQ(norm(large), "two_shot_bulk");
+}
+
 TEST(KernelChoice, FollowsANameAsPeopleTypeIt) {
   const auto force = [](std::string_view name) {
     return chosen(kGpus, Operation::all_reduce, {8}, Algorithm::automatic, name);

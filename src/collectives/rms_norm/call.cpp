@@ -142,6 +142,11 @@ void submit(CallBuilder& builder, const Region& input, const Region& output, boo
   const Algorithm algorithm = algorithm_of(builder.choose(
       rms_norm::kKernels, options, {norm.hidden * size_of(input.type), norm.tokens}));
 
+  if (algorithm == Algorithm::multicast && !builder.stages_multicast()) {
+    fail(ErrorCode::unsupported, "the norm's multicast kernel works in the group's staging, which ",
+         builder.group.settings().same_bits ? "needs SYMMEM_SAME_BITS=off"
+                                            : "has no multicast mapping");
+  }
   if (algorithm == Algorithm::one_shot && overwrites) {
     call.input = runtime::as_ordinary(builder.locate(input));
   } else {

@@ -15,7 +15,7 @@ constexpr plan::KernelRow kRows[] = {
     {.operation = plan::Operation::all_reduce_rms_norm,
      .piece = plan::Piece::whole,
      .host = {one_shot_staged, two_shot_staged, one_shot_direct, two_shot_direct},
-     .gpu = {one_shot_ll, two_shot_ll, one_shot_bulk, two_shot_bulk},
+     .gpu = {one_shot_ll, two_shot_ll, one_shot_bulk, two_shot_bulk, multicast},
      .islands = {one_shot_sliced, two_shot_sliced}},
 };
 
@@ -44,7 +44,10 @@ plan::KernelId choose(const plan::Target& target, const plan::Query& query) {
     return two_shot ? two_shot_on_host(target, all) : one_shot_on_host(target, all);
   }
   if (target.backend == plan::Backend::islands) return two_shot ? two_shot_sliced : one_shot_sliced;
-  return choose_packets(target, query).value_or(two_shot ? two_shot_bulk : one_shot_bulk);
+  if (query.algorithm == Algorithm::multicast) return multicast;
+  if (const auto packets = choose_packets(target, query)) return *packets;
+  if (!two_shot) return one_shot_bulk;
+  return gains_by_multicast(target, query) ? multicast : two_shot_bulk;
 }
 
 }  // namespace

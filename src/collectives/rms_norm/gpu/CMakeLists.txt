@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE bulk.cu form.cpp ll.cu)
+target_sources(symmem_objects PRIVATE bulk.cu form.cpp ll.cu multicast.cu)

@@ -12,13 +12,19 @@ class GpuForm final : public Form {
   explicit GpuForm(gpu::Engine& engine) : engine_(engine) {}
 
   void run(const backend::Collective& call, const Norm& norm) override {
-    engine_.run(is_ll(call.signature.kernel) ? ll_ : bulk_, call, norm);
+    engine_.run(protocol(call.signature.kernel), call, norm);
   }
 
  private:
+  [[nodiscard]] const Protocol& protocol(plan::KernelId kernel) const {
+    if (kernel == plan::KernelId::multicast) return multicast_;
+    return is_ll(kernel) ? ll_ : bulk_;
+  }
+
   gpu::Engine& engine_;
   Protocol ll_ = load_ll(engine_.launcher());
   Protocol bulk_ = load_bulk(engine_.launcher());
+  Protocol multicast_ = load_multicast(engine_.launcher(), engine_.multicast_staging());
 };
 
 }  // namespace

@@ -19,4 +19,7 @@ inline Protocol by_scaling(const Protocol& fixed, const Protocol& dynamic) {
 Protocol load_ll(const gpu::Launcher& launcher);
 Protocol load_bulk(const gpu::Launcher& launcher);
 
+/// Empty if `staging`, its multicast address, is null. Such a group refuses those calls.
+Protocol load_multicast(const gpu::Launcher& launcher, std::byte* staging);
+
 }  // namespace symmem::rms_norm
