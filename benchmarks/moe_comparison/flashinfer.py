@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from comparison.sizes import BF16_BYTES
 from flashinfer_comparison.launcher import Addresses, require_success
 from moe_comparison.batch import EXPERTS, HIDDEN, LOOSE, TOP_K, Batch
 from pytorch_comparison.contenders import Calls, Contender
-from pytorch_comparison.workspace import BF16_BYTES
 
 SIZES = ("rank", "ranks", "experts", "top_k", "hidden", "tokens", "dependent_launch")
 SHARED = ("states", "rows", "row_ids", "row_weights")

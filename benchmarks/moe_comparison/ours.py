@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 import symmem
+from comparison.sizes import BF16_BYTES
 from moe_comparison.batch import EXPERTS, HIDDEN, TOP_K, Batch
 from pytorch_comparison.contenders import Calls, Contender
-from pytorch_comparison.workspace import BF16_BYTES, Workspace
+from pytorch_comparison.workspace import Workspace
 
 # Where the rows lie, by contender. The tokens are always ordinary tensors.
 OURS = "symmem"
