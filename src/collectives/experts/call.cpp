@@ -305,15 +305,14 @@ void resolve(Router& router, const SharedRoute& route, const CallOptions& option
 void set_map(Router& router, std::span<const std::vector<int>> placement,
              const CallOptions& options) {
   perform(router, Operation::set_map, options, [&](CallBuilder& builder) {
-    backend::Device& device = builder.group.device();
-    require(!device.is_capturing(options.stream), "a graph cannot capture it");
+    require(!builder.group.device().is_capturing(options.stream), "a graph cannot capture it");
     const std::vector<std::int32_t> tables = map_tables(router.geometry, placement);
     for (const std::int32_t word : tables) builder.digest(static_cast<std::uint64_t>(word));
     builder.call.signature.kernel =
         select_kernel(barrier::kKernels, builder.group.engine().target(),
                       {Operation::barrier, Algorithm::automatic, {}});
     auto& barrier = builder.submit<barrier::Form>();
-    device.copy(router.tables, tables.data(), std::span(tables).size_bytes(), options.stream);
+    router.write_tables(tables, options.stream);
     barrier.run(builder.call);
     router.placement = Placement(placement.begin(), placement.end());
   });

@@ -1,6 +1,7 @@
 // A router's set-up, and its calls that involve no peer.
 #include "collectives/experts/router.hpp"
 
+#include <cstring>
 #include <limits>
 #include <string>
 #include <utility>
@@ -128,13 +129,25 @@ void Router::set_up(runtime::Group& owner) {
       owner.allocate(map_offset + map_bytes(geometry), {.signal_pad_bytes = 0, .multicast = false});
   phase([&] {
     std::byte* own = scratch->copies()[scratch->place_of(owner.rank(), "Router")];
-    tables = reinterpret_cast<std::int32_t*>(own + map_offset);
+    backend::Device& device = owner.device();
+    tables_ = reinterpret_cast<std::int32_t*>(own + map_offset);
     placement = even_placement(geometry);
     const std::vector<std::int32_t> words = map_tables(geometry, placement);
-    owner.device().upload(tables, words.data(), std::span(words).size_bytes());
-    transport = form_->open(geometry, *scratch, map_at(geometry, tables));
-    pool = std::make_shared<RoutePool>(owner.device(), route_bytes(options.max_tokens));
+    device.upload(tables_, words.data(), std::span(words).size_bytes());
+    const bool on_host = device.kind() == DeviceKind::cpu;
+    staging_ = device.allocate(map_bytes(geometry),
+                               on_host ? MemoryKind::device : MemoryKind::pinned_host, {});
+    staging_read_ = device.create_event({});
+    transport = form_->open(geometry, *scratch, map_at(geometry, tables_));
+    pool = std::make_shared<RoutePool>(device, route_bytes(options.max_tokens));
   });
+}
+
+void Router::write_tables(std::span<const std::int32_t> words, StreamView stream) {
+  staging_read_->synchronize();
+  std::memcpy(staging_->data, words.data(), words.size_bytes());
+  scratch->device().copy(tables_, staging_->data, words.size_bytes(), stream);
+  staging_read_->record(stream);
 }
 
 std::size_t Router::route_bytes(std::size_t tokens) const {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <variant>
 
 #include <symmem/router.hpp>
@@ -52,12 +53,14 @@ class Router {
       std::size_t tokens, const std::optional<runtime::Region>& ids,
       std::optional<Span<std::byte>> storage) const;
 
+  /// Replaces the map's tables, in the order of `stream`.
+  void write_tables(std::span<const std::int32_t> words, StreamView stream);
+
   Group group;
   RouterOptions options;
   Geometry geometry{};
   Placement placement;
   std::shared_ptr<runtime::Buffer> scratch;  // The transport's, and then the map's tables.
-  std::int32_t* tables = nullptr;
   std::unique_ptr<Transport> transport;
   std::shared_ptr<RoutePool> pool;
   std::optional<Transfer> sent;  // It awaits its receive.
@@ -66,6 +69,10 @@ class Router {
   void set_up(runtime::Group& owner);
 
   Form* form_ = nullptr;
+  std::int32_t* tables_ = nullptr;
+  // A GPU's copy from pageable memory could block the launches that its stream is waiting for.
+  std::shared_ptr<backend::Allocation> staging_;
+  std::shared_ptr<backend::Event> staging_read_;
 };
 
 }  // namespace symmem::experts
