@@ -213,5 +213,34 @@ TEST(CaptureScope, DoesNothingOnTheHost) {
   EXPECT_FALSE(groups[0].status());
 }
 
+TEST(CaptureScope, ARoutersGraphSharesItsRowsAndKeepsItsRoute) {
+  on_two_ranks([](Rank& rank) {
+    Router router(
+        rank.group,
+        {.experts = 4, .top_k = 2, .hidden = 64, .max_tokens = 4, .type = DataType::float32});
+    const Memory ids = rank.group.device().allocate(8 * sizeof(std::int32_t));
+    const Span<float> tokens = rank.input.subspan(0, 256);
+    const auto next_storage = [&] {
+      return router.route(ids.span<std::int32_t>()).counts().data();
+    };
+    const std::int32_t* storage = next_storage();
+
+    CaptureScope scope(rank.group);
+    Graph graph = rank.capture([&] {
+      Route route = router.route(ids.span<std::int32_t>());
+      EXPECT_EQ(route.counts().data(), storage);
+      router.dispatch(route, {tokens, rank.output}, {.stream = rank.stream});
+      router.combine(route, {rank.output, tokens}, {.stream = rank.stream});
+    });
+    EXPECT_EQ(scope.end().shared, 2U);
+    EXPECT_NE(next_storage(), storage);
+    graph.reset();
+    EXPECT_EQ(next_storage(), storage);
+
+    router.set_map(std::vector<std::vector<int>>{{3, 1}, {0, 2}}, {rank.stream});
+    router.set_map(std::vector<std::vector<int>>{{0, 1}, {3, 2}}, {rank.stream});
+  });
+}
+
 }  // namespace
 }  // namespace symmem::test
