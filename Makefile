@@ -38,7 +38,7 @@ test-python: $(VENV)/ready
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python
 	ctest --preset $(PRESET) -L python
 
-test-torch: $(VENV)/torch build/vllm/ready
+test-torch: $(VENV)/torch build/vllm/ready build/sglang/ready
 	cmake --preset $(PRESET) -DSYMMEM_PYTHON=ON $(USE_VENV)
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python symmem_nccl_for_torch
 	ctest --preset $(PRESET) -L torch
@@ -84,7 +84,7 @@ $(VENV)/torch: scripts/requirements-torch.txt $(VENV)/ready
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --requirement $<
 	touch $@
 
-# Outside the environment, so that only the tests that ask for vLLM find it.
-build/vllm/ready: scripts/requirements-vllm.txt $(VENV)/ready
+# Outside the environment, so that only the tests that ask for an engine find it.
+build/vllm/ready build/sglang/ready: build/%/ready: scripts/requirements-%.txt $(VENV)/ready
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --no-deps --target $(@D) -r $<
 	touch $@

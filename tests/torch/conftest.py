@@ -4,6 +4,8 @@
     @pytest.mark.parametrize("count", [0, 5])
     def test_something(device, count): ...        # `device` is "cpu", and "cuda" under `-m gpu`.
 
+With `engine="vllm"` or `"sglang"`, the ranks can import it, and its plug-in is switched on.
+
 Tests with the same arguments and device share a job. One that fails ends its job. MPS has few
 hardware queues to give, so GPU tests run job by job.
 """
@@ -15,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from installed import engine_variables
 from torchrun import Job
 
 jobs: dict[tuple[object, ...], Job] = {}
@@ -61,13 +64,15 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("PyTorch finds no GPU")
 
 
-def shared_job(device: str, size: int = 3, backend: str = "symmem", machines: str = "") -> Job:
-    key = (device, size, backend, machines)
+def shared_job(
+    device: str, size: int = 3, backend: str = "symmem", machines: str = "", engine: str = ""
+) -> Job:
+    key = (device, size, backend, machines, engine)
     if key not in jobs or jobs[key].closed:
         for (other_device, *_), job in jobs.items():
             if device == other_device == "cuda":
                 job.close()
-        jobs[key] = Job(size, backend, device, machines)
+        jobs[key] = Job(size, backend, device, machines, engine_variables(engine) if engine else {})
     return jobs[key]
 
 

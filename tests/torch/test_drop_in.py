@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,19 +9,14 @@ from pathlib import Path
 import pytest
 import torch
 
+from installed import entry_points
+
 HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    """With the entry points that pip would install, since the build tree has none."""
-    record = tmp_path_factory.mktemp("site") / "symmem-0.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text("Name: symmem\nVersion: 0\n")
-    project = (HERE.parents[1] / "pyproject.toml").read_text()
-    entries = re.findall(r'\[project.entry-points."(.+)"\]\n(.+) = "(.+)"', project)
-    (record / "entry_points.txt").write_text("".join("[{}]\n{} = {}\n".format(*e) for e in entries))
-    path = os.pathsep.join([str(record.parent), *sys.path])
+def environment():
+    path = os.pathsep.join([entry_points().name, *sys.path])
     return os.environ | {"PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo"}
 
 

@@ -32,7 +32,14 @@ class Job:
     `machines`, such as "1,2", spreads them over network namespaces with a torchrun in each.
     """
 
-    def __init__(self, size: int, backend: str, device: str, machines: str = "") -> None:
+    def __init__(
+        self,
+        size: int,
+        backend: str,
+        device: str,
+        machines: str = "",
+        variables: dict[str, str] | None = None,
+    ) -> None:
         self.closed = False
         # Killing a process in mid-kernel can take the MPS server with it, so GPU ranks get time to
         # notice that one has failed.
@@ -52,6 +59,7 @@ class Job:
         environment |= {"PYTHON": sys.executable, "TEST_MACHINES": machines}
         # After a fault, PyTorch writes its flight recorder's trace there.
         environment |= {"TORCH_FR_DUMP_TEMP_FILE": str(Path(self._folder.name, "trace"))}
+        environment |= variables or {}
         with socket.socket(socket.AF_UNIX) as listener, self._log.open("w") as log:
             listener.bind(address)
             listener.listen(size)
