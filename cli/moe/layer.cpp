@@ -92,7 +92,6 @@ Layer::Layer(Testbed& testbed, const MoeRequest& request, ExpertLayout layout, s
 /// Every rank draws the choices of all, and keeps its own and those that come to it.
 void Layer::draw_routing(const MoeRequest& request) {
   const Group& group = testbed_.group();
-  const bool flat = router_.options().layout == ExpertLayout::flat;
   owners_.resize(request.experts);
   for (int rank = 0; rank < group.size(); ++rank) {
     for (const int expert : router_.map()[rank]) owners_[expert] = rank;
@@ -103,17 +102,24 @@ void Layer::draw_routing(const MoeRequest& request) {
   std::iota(deck.begin(), deck.end(), 0);
   for (int source = 0; source < group.size(); ++source) {
     for (std::size_t token = 0; token < tokens_; ++token) {
-      const std::size_t earlier = origins_.size();
-      for (int choice = 0; choice < request.top_k; ++choice) {
-        if (!request.skewed)
-          std::swap(deck[choice], deck[choice + random() % (deck.size() - choice)]);
-        if (source == group.rank()) ids_.push_back(deck[choice]);
-        if (owners_[deck[choice]] != group.rank() || (flat && origins_.size() != earlier)) continue;
-        origins_.push_back({flat ? source : deck[choice], phase_of(source, token)});
+      for (int choice = 0; choice < request.top_k && !request.skewed; ++choice) {
+        std::swap(deck[choice], deck[choice + random() % (deck.size() - choice)]);
       }
+      note_choices(source, token, std::span(deck).first(request.top_k));
     }
   }
   std::ranges::stable_sort(origins_, {}, &Origin::bin);
+}
+
+void Layer::note_choices(int source, std::size_t token, std::span<const std::int32_t> experts) {
+  const int rank = testbed_.group().rank();
+  const bool flat = router_.options().layout == ExpertLayout::flat;
+  if (source == rank) ids_.insert(ids_.end(), experts.begin(), experts.end());
+  for (const int expert : experts) {
+    if (owners_[expert] != rank) continue;
+    origins_.push_back({flat ? source : expert, phase_of(source, token)});
+    if (flat) return;
+  }
 }
 
 AnySpan Layer::allocate(std::size_t count, DataType type) {

@@ -44,6 +44,7 @@ class Layer {
   };
 
   void draw_routing(const MoeRequest& request);
+  void note_choices(int source, std::size_t token, std::span<const std::int32_t> experts);
   void upload(AnySpan to, const void* from);
   AnySpan allocate(std::size_t count, DataType type);
   [[nodiscard]] std::span<const std::byte> window(std::size_t phase) const;

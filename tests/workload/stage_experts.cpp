@@ -109,7 +109,7 @@ class ExpertStage {
   Operand take(const char* name, std::size_t count, DataType type, bool is_rows = false) {
     Random shared(batch_.seed, 'p', taken_);
     Random own(batch_.seed, 'p', taken_++, rank_);
-    Place place = static_cast<Place>(1 + shared.below(2));
+    auto place = static_cast<Place>(1 + shared.below(2));
     if (batch_.placement == Placement::crossed) place = static_cast<Place>(1 + rank_ % 2);
     if (batch_.placement == Placement::mixed) place = static_cast<Place>(own.below(3));
     const Placement half = is_rows ? Placement::outward : Placement::inward;

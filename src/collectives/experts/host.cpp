@@ -113,12 +113,11 @@ class HostTransport final : public Transport {
                Part part) override {
     const host::Lockstep::Turn turn(lockstep_, call);
     const Routing routing(geometry_, rank_, route);
-    Range columns{0, plan.row_bytes};
-    const auto stage = [&] { seat_rows(call, routing, plan, columns); };
-    if (part != Part::receive) post_route(call, route, routing);
     const std::size_t width = seat_bytes(call, routing, plan);
-    columns.bytes = width;
+    Range columns{0, width};
+    const auto stage = [&] { seat_rows(call, routing, plan, columns); };
     if (part != Part::receive) {
+      post_route(call, route, routing);
       refuse(routing.check_room(plan.capacity));
       if (plan.has_values) post_values(routing, plan);
       staged_ = call.input.buffer == 0;
@@ -176,8 +175,8 @@ class HostTransport final : public Transport {
 
   /// The first step. Returns every rank's input, or null once all ranks have staged theirs.
   template <class Stage>
-  std::byte* const* open(const backend::Collective& call, const RoutePlan& route,
-                         const Routing& routing, const Stage& stage) const {
+  [[nodiscard]] std::byte* const* open(const backend::Collective& call, const RoutePlan& route,
+                                       const Routing& routing, const Stage& stage) const {
     const host::Access access =
         lockstep_.open({.input = staged_ ? nullptr : &call.input, .staged = staged_});
     settle_route(call, route, routing);

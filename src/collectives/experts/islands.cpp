@@ -307,7 +307,8 @@ class IslandsTransport final : public Transport {
   }
 
  private:
-  Crossing cross(const backend::Call& call, const RoutePlan& route, std::size_t capacity) const {
+  [[nodiscard]] Crossing cross(const backend::Call& call, const RoutePlan& route,
+                               std::size_t capacity) const {
     return {engine_, geometry_, map_, call, route, capacity};
   }
 

@@ -60,7 +60,7 @@ class Routing {
   static std::size_t fixed_bytes(const Geometry& geometry, int tokens);
   static std::size_t most_bytes(const Geometry& geometry, int tokens);
 
-  Routing(const Geometry& geometry, int rank, const RoutePlan& route);
+  Routing(const Geometry& shape, int own_rank, const RoutePlan& route);
 
   /// Fills the storage. `slots` has each rank's.
   void resolve(std::span<const Slots> slots, std::uint32_t router, std::uint64_t call) const;
