@@ -249,7 +249,10 @@ RANK_TEST(ExpertMismatch, InTheRoute) {
   for (const ExpertLayout layout : kExpertLayouts) {
     for (const auto again : {&ExpertBench::dispatch, &ExpertBench::combine}) {
       Doomed world(rank, layout, 1);
-      std::vector cases(2, world.batch());
+      ExpertCase batch = world.batch();
+      // Staged rows of different routes collide in the scratch, which ThreadSanitizer would report.
+      if (rank.layout().as == As::threads) batch.placement = Placement::symmetric;
+      std::vector cases(2, batch);
       cases[1].routing = Routing::same_experts;
       world.bench.prepare(world.router, cases);
       const auto calls = [&] {
