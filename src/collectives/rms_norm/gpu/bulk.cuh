@@ -127,6 +127,7 @@ __device__ __forceinline__ void normalize(const AnyParameters& p, const Tables& 
 }
 
 template <class T, int kSources, bool kWhole, bool kDynamic, class AnyParameters>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): one body serves three protocols.
 __device__ __forceinline__ bool run_block(const AnyParameters& p, const Session& session) {
   constexpr bool kMulticast = kByMulticast<AnyParameters>;
   __shared__ Tables tables;
