@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -35,6 +36,14 @@ def group_that_may_fail(device: str) -> Iterator[dist.ProcessGroup]:
         yield group
     dist.barrier()
     dist.destroy_process_group(group)
+
+
+def keep_calling(call: Callable[[], object]) -> None:
+    """A GPU reports a fault at a later call, once its host has heard of it."""
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        call()
+        time.sleep(0.05)
 
 
 def summands(

@@ -11,16 +11,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symm_mem
 
-from symmetric import group_that_may_fail, on_ranks, ops, settle, symmetric, world
-
-
-def keep_calling(call):
-    """A GPU reports a fault at a later call, once its host has heard of it."""
-    deadline = time.monotonic() + 60
-    while time.monotonic() < deadline:
-        call()
-        time.sleep(0.05)
-
+from symmetric import group_that_may_fail, keep_calling, on_ranks, ops, settle, symmetric, world
 
 MISTAKES = {
     "must be contiguous": lambda x, group: ops.two_shot_all_reduce_(x[::2], "sum", group),

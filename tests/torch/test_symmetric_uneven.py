@@ -7,7 +7,16 @@ import torch
 import torch.distributed as dist
 
 from samples import assert_same, sample
-from symmetric import captured, group_that_may_fail, on_ranks, ops, settle, symmetric, world
+from symmetric import (
+    captured,
+    group_that_may_fail,
+    keep_calling,
+    on_ranks,
+    ops,
+    settle,
+    symmetric,
+    world,
+)
 
 pytestmark = on_ranks
 
@@ -121,18 +130,15 @@ def test_splits_that_do_not_fit_fail_the_group(device, fault):
         layout[0, 1] = -1 if fault.startswith("negative") else 1
         layout[1, 1] = len(data)
 
-    def call_twice(group):
-        for _ in range(2):  # On a GPU, the second call raises the first one's fault.
-            if fault.startswith("offset"):
-                ops.all_to_all_vdev_2d_offset(data, out, layout, report, group)
-            else:
-                ops.all_to_all_vdev_2d(data, out, layout[0], report, group, alignment)
-            if device == "cuda":
-                torch.cuda.synchronize()
+    def call():
+        if fault.startswith("offset"):
+            ops.all_to_all_vdev_2d_offset(data, out, layout, report, group.group_name)
+        else:
+            ops.all_to_all_vdev_2d(data, out, layout[0], report, group.group_name, alignment)
 
     with (
         group_that_may_fail(device) as group,
         pytest.raises((ValueError, dist.DistBackendError), match="ends past the input's"),
     ):
-        call_twice(group.group_name)
+        keep_calling(call)
     settle(device)
