@@ -19,8 +19,8 @@ VLLM_BLOCKS, VLLM_THREADS = 36, 512
 WS2_HIDDEN, WS2_THREADS = 6144, 768
 # A one-shot moves each rank's whole message to every rank. Past this much it has no chance.
 ONE_SHOT_BYTES = 8 * MIB
-# With eight ranks on one GPU, the PCIe kernels hang now and then past this size.
-CROWDED_SHARE, CROWDED_PCIE_BYTES = 16, MIB // 4
+# On up to so many SMs of a shared GPU, the PCIe kernels hang now and then past this size.
+PCIE_LIMITS = {16: MIB // 4, 32: MIB // 2}
 
 
 class Kernel(enum.IntEnum):
@@ -119,7 +119,7 @@ class Choices:
 
     def pcie_sums(self, size: int) -> Iterator[Setting]:
         """Its other kernels take turns on the links, which pays only across PCIe root complexes."""
-        if self.share <= CROWDED_SHARE and size > CROWDED_PCIE_BYTES:
+        if any(self.share <= share and size > most for share, most in PCIE_LIMITS.items()):
             return
         one_shot = self.ranks < 8 and self.ranks * size <= ONE_SHOT_BYTES
         for kernel in [Kernel.PCIE_PUSH] * one_shot + [Kernel.PCIE_STAGED]:

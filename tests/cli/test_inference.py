@@ -33,7 +33,8 @@ def test_every_sum_has_grids_and_all_are_resident(ranks: int, share: int) -> Non
     choose = choices(ranks, share)
     for size, family in product(SIZES, (choose.trtllm_sums, choose.pcie_sums, choose.vllm_sums)):
         settings = list(family(size))
-        if family == choose.pcie_sums and share <= 16 and size > 256 * 1024:
+        limit = (256 if share <= 16 else 512) * 1024
+        if family == choose.pcie_sums and share <= 32 and size > limit:
             assert not settings
             continue
         assert settings or size in (3 * 1024, 100 * 1024), (size, family)
