@@ -111,7 +111,10 @@ struct Scheduler {
 #pragma unroll 1
     while (drawn < all_drawn() && (drawn & kShut) == 0) {
       const std::uint64_t found = atomicCAS(word(launches.started), drawn, drawn | kShut);
-      if (found == drawn) return store(claims[0], drawn);
+      if (found == drawn) {
+        store(claims[0], drawn);
+        return;
+      }
       drawn = found;
     }
   }
