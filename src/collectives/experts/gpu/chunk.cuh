@@ -79,12 +79,16 @@ struct Chunk {
 
   Vector vectors[kVectors];
 
-  // For memory that is aligned to a vector, and padded to whole ones.
+  // For memory that is aligned to a vector, and padded to whole ones. Rows are read once, so they
+  // should
+  // leave L2 first, and not push out the kernels' code.
 
   __device__ __forceinline__ static Chunk load_whole(const std::byte* data, unsigned bytes) {
     const Vector* own = global(as<Vector>(data) + lane());
     Chunk chunk{};
-    for_each(bytes, [&](int index, unsigned) { chunk.vectors[index] = own[index * Warp::kSize]; });
+    for_each(bytes, [&](int index, unsigned) {
+      chunk.vectors[index] = __ldcs(own + index * Warp::kSize);
+    });
     return chunk;
   }
   __device__ __forceinline__ void store_whole(std::byte* data, unsigned bytes) const {

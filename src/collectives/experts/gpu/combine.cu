@@ -11,6 +11,8 @@
 // A send is the first round's stores, and its receive the rest, with headers for the first barrier.
 // Values are always pushed, with the first chunk of their token.
 
+#include <array>
+
 #include <symmem/device/lanes.cuh>
 
 #include "backend/gpu/by_float.hpp"
@@ -364,7 +366,7 @@ class Bulk {
   Count chunks_;
 };
 
-template <class T>
+template <class T, bool kOnlyPackets>
 __device__ __forceinline__ bool run_block(const Parameters& p, const Session& session,
                                           const Resolved& route, const Packets::First& first) {
   const Routing& routing = p.routing;
@@ -372,7 +374,7 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
   if (!suits_route(session, routing, route.head, /*combines=*/true)) return false;
   const bool is_whole = routing.part == Part::whole;
   Meeting meeting(session, routing, p.rows, p.row_bytes, route);
-  if (is_whole && longest <= routing.short_tokens) {
+  if (kOnlyPackets || (is_whole && longest <= routing.short_tokens)) {
     const Packets packets(p, session);
     if (!session.resumes()) packets.push(first.request, longest);  // A recalled block has pushed.
     if (session.block() != 0) {
@@ -389,7 +391,7 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
 }
 
 /// As `run_collective`, but the first loads overlap opening the session.
-template <class T>
+template <class T, bool kOnlyPackets>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
     combine_rows(const __grid_constant__ Parameters p) {
   Resolved route;
@@ -401,7 +403,8 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   Session session(p.group, [&] { load_first(blockIdx.x); });
   if (!session) return;
 #pragma unroll 1
-  while (session.close(run_block<T>(p, session, route, first))) load_first(session.block());
+  while (session.close(run_block<T, kOnlyPackets>(p, session, route, first)))
+    load_first(session.block());
 }
 
 /// The most of each row that the scratch holds, if a token has `terms` of them.
@@ -417,34 +420,36 @@ std::size_t slice_bytes(const Routing& routing, std::size_t row_bytes, std::size
 
 Protocol<Combine> load_combine(const GpuRouter& router) {
   using namespace combining;
-  const gpu::ByFloat<gpu::Kernel> kernels(
-      [&]<class T>(T /*element*/) { return router.launcher.load_dependent(&combine_rows<T>); });
-  return
-      [=](const backend::Collective& call, const RoutePlan& route, const Combine& plan, Part part) {
-        const Geometry& geometry = router.geometry;
-        const std::size_t terms = geometry.flat ? geometry.ranks : geometry.top_k;
-        const std::size_t chunks = divide_up(plan.row_bytes, PacketChunk::kBytes);
-        Routing routing(router, call, route, plan.capacity, chunks, part);
-        routing.short_tokens =
-            Routing::most_short(router, kAllSlots, geometry.top_k * (1 + chunks * kChunkSlots),
-                                plan.row_bytes * terms / geometry.ranks);
-        const std::size_t slice = slice_bytes(routing, plan.row_bytes, terms);
-        const Parameters p{.group = {},
-                           .routing = routing,
-                           .rows = call.input,
-                           .tokens = call.output.data,
-                           .row_bytes = static_cast<unsigned>(plan.row_bytes),
-                           .slice_bytes = static_cast<unsigned>(slice),
-                           .packet_chunks = chunks,
-                           .row_chunks = divide_up(plan.row_bytes, BulkChunk::kBytes),
-                           .slice_chunks = divide_up(slice, BulkChunk::kBytes),
-                           .has_values = plan.has_values,
-                           .weights = plan.weights,
-                           .row_values = plan.row_values,
-                           .values = plan.values};
-        router.launcher.launch(kernels[call.signature.type], routing.grid(router), call, p,
-                               routing.expected_bytes(plan.row_bytes));
-      };
+  const gpu::ByFloat<std::array<gpu::Kernel, 2>> kernels([&]<class T>(T /*element*/) {
+    return std::array{router.launcher.load_dependent(&combine_rows<T, false>),
+                      router.launcher.load_dependent(&combine_rows<T, true>)};
+  });
+  return [=](const backend::Collective& call, const RoutePlan& route, const Combine& plan,
+             Part part) {
+    const Geometry& geometry = router.geometry;
+    const std::size_t terms = geometry.flat ? geometry.ranks : geometry.top_k;
+    const std::size_t chunks = divide_up(plan.row_bytes, PacketChunk::kBytes);
+    Routing routing(router, call, route, plan.capacity, chunks, part);
+    routing.short_tokens =
+        Routing::most_short(router, kAllSlots, geometry.top_k * (1 + chunks * kChunkSlots),
+                            plan.row_bytes * terms / geometry.ranks);
+    const std::size_t slice = slice_bytes(routing, plan.row_bytes, terms);
+    const Parameters p{.group = {},
+                       .routing = routing,
+                       .rows = call.input,
+                       .tokens = call.output.data,
+                       .row_bytes = static_cast<unsigned>(plan.row_bytes),
+                       .slice_bytes = static_cast<unsigned>(slice),
+                       .packet_chunks = chunks,
+                       .row_chunks = divide_up(plan.row_bytes, BulkChunk::kBytes),
+                       .slice_chunks = divide_up(slice, BulkChunk::kBytes),
+                       .has_values = plan.has_values,
+                       .weights = plan.weights,
+                       .row_values = plan.row_values,
+                       .values = plan.values};
+    router.launcher.launch(kernels[call.signature.type][routing.takes_only_packets() ? 1 : 0],
+                           routing.grid(router), call, p, routing.expected_bytes(plan.row_bytes));
+  };
 }
 
 }  // namespace symmem::experts::on_gpu

@@ -26,15 +26,10 @@ __device__ __forceinline__ bool lay_out(const Parameters& p, const Session& sess
   return true;
 }
 
-__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session,
-                                          const Resolved& route, const PacketChunk& first_chunk) {
-  const Routing& routing = p.routing;
-  if (!p.resolves() && !suits_route(session, routing, route.head, /*combines=*/false)) return false;
+/// All that follows the push of a rank that `has_few` tokens.
+__device__ __forceinline__ bool finish_block(const Parameters& p, const Session& session,
+                                             Meeting& meeting, bool has_few) {
   const Packets packets(p, session);
-  const bool has_few = p.is_short(routing.tokens);
-  if (has_few && !packets.check_experts()) return false;
-  Meeting meeting(session, routing, p.rows, p.planes[0].bytes, route, has_few ? packets.mask() : 0);
-  if (has_few) packets.push(first_chunk);
 
   // A rank with few tokens goes round again, to count them, if a peer turns out to have many.
   Choice first;
@@ -49,17 +44,32 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
   jitter(p.group);
 
   const bool all_have_few = p.is_short(longest);
-  if (all_have_few && routing.geometry.flat) return packets.unpack_flat(longest);
+  if (all_have_few && p.routing.geometry.flat) return packets.unpack_flat(longest);
   const bool rows_are_shared = !all_have_few && meeting.rows_are_shared();
   if (!lay_out(p, session, longest)) return false;
   return all_have_few ? packets.unpack_by_expert(longest)
                       : Bulk(p, session, rows_are_shared).run(longest, first);
 }
 
+template <bool kOnlyFlatPackets>
+__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session,
+                                          const Resolved& route, const PacketChunk& first_chunk) {
+  const Routing& routing = p.routing;
+  if (!p.resolves() && !suits_route(session, routing, route.head, /*combines=*/false)) return false;
+  const Packets packets(p, session);
+  const bool has_few = kOnlyFlatPackets || p.is_short(routing.tokens);
+  if (has_few && !packets.check_experts()) return false;
+  Meeting meeting(session, routing, p.rows, p.planes[0].bytes, route, has_few ? packets.mask() : 0);
+  if (has_few) packets.push(first_chunk, kOnlyFlatPackets || routing.geometry.flat);
+  return kOnlyFlatPackets ? meeting.receive() && packets.unpack_flat(meeting.longest())
+                          : finish_block(p, session, meeting, has_few);
+}
+
 /// As `run_collective`, but the first loads overlap opening the session.
+template <bool kOnlyFlatPackets>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
     dispatch_tokens(const __grid_constant__ Parameters p) {
-  const bool has_few = p.is_short(p.routing.tokens);
+  const bool has_few = kOnlyFlatPackets || p.is_short(p.routing.tokens);
   Resolved route;
   PacketChunk first_chunk;
   const auto load_first = [&](unsigned block) {
@@ -73,7 +83,8 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   });
   if (!session) return;
 #pragma unroll 1
-  while (session.close(run_block(p, session, route, first_chunk))) load_first(session.block());
+  while (session.close(run_block<kOnlyFlatPackets>(p, session, route, first_chunk)))
+    load_first(session.block());
 }
 
 Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
@@ -113,7 +124,8 @@ Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
 Protocol<Dispatch> load_dispatch(const GpuRouter& router) {
   using namespace dispatching;
   return
-      [router, kernel = router.launcher.load_dependent(&dispatch_tokens),
+      [router, general = router.launcher.load_dependent(&dispatch_tokens<false>),
+       lean = router.launcher.load_dependent(&dispatch_tokens<true>),
        quantize = load_quantizer(router)](const backend::Collective& call, const RoutePlan& route,
                                           const Dispatch& plan, Part part) {
         Parameters p = plan_call(router, call, route, plan, part);
@@ -129,7 +141,8 @@ Protocol<Dispatch> load_dispatch(const GpuRouter& router) {
             plane.pitch = slot_bytes;
           }
         }
-        router.launcher.launch(kernel, p.routing.grid(router, p.resolution.shared_bytes()), call, p,
+        router.launcher.launch(geometry.flat && p.routing.takes_only_packets() ? lean : general,
+                               p.routing.grid(router, p.resolution.shared_bytes()), call, p,
                                p.routing.expected_bytes(plan.row_bytes));
       };
 }

@@ -67,9 +67,9 @@ class Packets {
   }
 
   /// `first` is from `load_first`.
-  __device__ __forceinline__ void push(const PacketChunk& first) const {
+  __device__ __forceinline__ void push(const PacketChunk& first, bool flat) const {
     if (session_.resumes()) return;  // A recalled block has pushed.
-    if (session_.block() == 0 && !p_.routing.geometry.flat) push_records();
+    if (session_.block() == 0 && !flat) push_records();
     pushes(p_, session_.block())
         .run(
             first, [&](Item item, unsigned) { return load(p_, item); },

@@ -56,8 +56,7 @@ class Resolver {
   [[nodiscard]] __device__ bool is_known(const Session& session, Choice choice,
                                          unsigned entry) const {
     if (choice.rank() != kUnknown) return true;
-    const unsigned index = id_index(entry);
-    session.fail(Cause::unknown_expert, group_.rank, from_.plan.id(index), index);
+    report_unknown(session, id_index(entry));
     return false;
   }
 
@@ -73,24 +72,27 @@ class Resolver {
   /// Makes the tallies those of the first `tokens`. False if one has an unknown expert.
   [[nodiscard]] __device__ __forceinline__ bool count(const Session& session,
                                                       unsigned tokens) const {
-    constexpr int kDepth = 4;  // Lookups in flight.
+    const Geometry& geometry = routing_.geometry;
     clear();
     bool known = true;
 #pragma unroll 1
-    for (unsigned first = 0; first < tokens << routing_.choice_bits; first += kDepth * blockDim.x) {
-      const auto entry = [&](int step) { return first + step * blockDim.x + threadIdx.x; };
-      std::int64_t ids[kDepth];
-      Lookup lookups[kDepth];
-#pragma unroll
-      for (int step = 0; step < kDepth; ++step) ids[step] = id_at(entry(step), tokens);
-#pragma unroll
-      for (int step = 0; step < kDepth; ++step) lookups[step] = look_up(ids[step]);
-#pragma unroll
-      for (int step = 0; step < kDepth; ++step) {
-        const Choice choice = choice_of(lookups[step], entry(step));
-        known = known && is_known(session, choice, entry(step));
-        if (routing_.has_row(choice)) atomicAdd(tallies() + bucket_of(choice), 1);
+    for (unsigned token = threadIdx.x; known && token < tokens; token += blockDim.x) {
+      static_assert(kMaxGpuRanks <= 128);
+      __uint128_t ranks = 0;  // That have this token.
+      unsigned unknown = ~0U;
+#pragma unroll 2
+      for (int choice = 0; choice < geometry.top_k; ++choice) {
+        const unsigned index = token * geometry.top_k + choice;
+        const int slot = slot_of(look_up(from_.plan.id(index)), token);
+        if (slot == kUnknown) unknown = index;
+        if (slot < 0) continue;
+        const unsigned rank = slot / from_.local_experts;
+        if (!geometry.flat || (ranks >> rank & 1) == 0)
+          atomicAdd(tallies() + (geometry.flat ? rank : slot), 1);
+        ranks |= __uint128_t{1} << rank;
       }
+      known = unknown == ~0U;
+      if (!known) report_unknown(session, unknown);
     }
     return Block::all(known);
   }
@@ -192,6 +194,10 @@ class Resolver {
     return choice.rank() * from_.rank_buckets + (routing_.geometry.flat ? 0 : choice.expert());
   }
 
+  __device__ void report_unknown(const Session& session, unsigned index) const {
+    session.fail(Cause::unknown_expert, group_.rank, from_.plan.id(index), index);
+  }
+
   [[nodiscard]] __device__ unsigned id_index(unsigned entry) const {
     return routing_.token_at(entry) * routing_.geometry.top_k + routing_.choice_at(entry);
   }
@@ -218,13 +224,18 @@ class Resolver {
     return {known ? expert : missing, from_.map.first[expert + 1], from_.map.slots[expert]};
   }
 
-  [[nodiscard]] __device__ Choice choice_of(Lookup found, unsigned entry) const {
+  /// Or `kNone`, or `kUnknown`.
+  [[nodiscard]] __device__ int slot_of(Lookup found, unsigned token) const {
     int slot = found.expert < 0 ? found.expert : found.slot;
     // One condition of both loads, or the compiler would make the second wait for the first.
     if (((found.end ^ (found.expert + 1)) & ~(slot >> 31)) != 0) [[unlikely]] {
-      slot =
-          from_.map.slot_of(found.expert, group_.rank, static_cast<int>(routing_.token_at(entry)));
+      slot = from_.map.slot_of(found.expert, group_.rank, static_cast<int>(token));
     }
+    return slot;
+  }
+
+  [[nodiscard]] __device__ Choice choice_of(Lookup found, unsigned entry) const {
+    const int slot = slot_of(found, routing_.token_at(entry));
     const int rank = slot < 0 ? slot : static_cast<int>(slot / from_.local_experts);
     const unsigned same_rank = __match_any_sync(~0U, rank) & routing_.token_lanes(lane());
     return Choice::of(rank, slot - rank * routing_.geometry.local_experts,

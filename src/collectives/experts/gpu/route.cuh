@@ -62,6 +62,12 @@ struct Routing {
                                 router.geometry.max_tokens);
   }
 
+  /// Whether no rank can have too many tokens for packets. Fetching instructions is most of such a
+  /// call, so it has kernels with nothing else in them.
+  [[nodiscard]] bool takes_only_packets() const {
+    return part == Part::whole && short_tokens == static_cast<unsigned>(geometry.max_tokens);
+  }
+
   [[nodiscard]] gpu::Grid grid(const GpuRouter& router, int shared_bytes = 0) const {
     return {static_cast<int>(blocks.value), router.launcher.largest.threads, shared_bytes};
   }
