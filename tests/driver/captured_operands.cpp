@@ -397,7 +397,7 @@ bool fail_nth_call(int nth) {
   Cluster cluster(process_per_gpu(2));
   std::string failed;
   substitute::sabotage([&, seen = 0](std::string_view call, int) mutable {
-    if (!is_victim || ++seen != nth) return CUDA_SUCCESS;
+    if (!is_victim || call == "cuMemRelease" || ++seen != nth) return CUDA_SUCCESS;
     failed = call;
     return CUDA_ERROR_UNKNOWN;
   });

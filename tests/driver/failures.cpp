@@ -9,8 +9,7 @@ namespace {
 
 constexpr std::size_t kFewBytes = 1000;
 
-// Only the victim's own thread has calls fail. Releases run on other threads, and a failed one can
-// only leak.
+// Only the victim's own thread has calls fail. Releases do not, since a failed one can only leak.
 thread_local bool is_victim = false;
 
 /// A rank's whole life, as the runtime would drive it.
@@ -40,7 +39,7 @@ bool fail_nth_call(const Topology& topology, const substitute::Hardware& hardwar
   Cluster cluster(topology, hardware);
   std::string failed;
   substitute::sabotage([&, seen = 0](std::string_view call, int) mutable {
-    if (!is_victim || ++seen != nth) return CUDA_SUCCESS;
+    if (!is_victim || call == "cuMemRelease" || ++seen != nth) return CUDA_SUCCESS;
     failed = call;
     return CUDA_ERROR_UNKNOWN;
   });

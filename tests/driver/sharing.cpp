@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "backend/gpu/nvidia/borrowed_handles.hpp"
 #include "backend/gpu/nvidia/driver_resources.hpp"
 #include "driver/cluster.hpp"
 
@@ -91,10 +92,10 @@ TEST(Sharing, OneRankWithoutFabricHandlesMovesAllToDescriptors) {
   cluster.run([](Member& member) {
     const backend::Window window = member.make_mapper()->allocate(member.team, kBytes, false);
     const auto scope = member.gpu.enter();
-    gpu::DriverResources resources(member.gpu);
+    gpu::BorrowedHandles handles(member.gpu);
     CUmemAllocationProp properties{};
-    member.gpu.driver().cuMemGetAllocationPropertiesFromHandle(
-        &properties, resources.retain_handle(window.peers[0]));
+    member.gpu.driver().cuMemGetAllocationPropertiesFromHandle(&properties,
+                                                               handles.borrow(window.peers[0]));
     EXPECT_EQ(properties.requestedHandleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     member.expect_shared(window, kBytes);
   });
@@ -157,6 +158,19 @@ TEST(Sharing, AMappingIsReusedOnlyForTheSameAllocationsOnAllRanks) {
     EXPECT_EQ(shifted.owner, both_first.owner);
     EXPECT_EQ(shifted.stride, 0U);
     member.expect_shared(shifted, 1000);
+  });
+}
+
+TEST(Sharing, NoReferenceToTheProgramsHandleOutlastsTheCall) {
+  Cluster(process_per_gpu(1)).run([](Member& member) {
+    const auto mapper = member.make_mapper();
+    const auto memory = member.gpu.allocate(kBytes, MemoryKind::shareable, {});
+    member.flush();
+    const int references = substitute::count_objects()["handle"];
+    static_cast<void>(mapper->identify(memory->data, kBytes));
+    const backend::Window window = mapper->map(member.team, memory->data, kBytes, false);
+    EXPECT_EQ(substitute::count_objects()["handle"], references);
+    member.expect_shared(window, kBytes);
   });
 }
 

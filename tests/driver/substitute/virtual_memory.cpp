@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -34,6 +35,16 @@ Region& whole_mapping(CUdeviceptr address, std::size_t size) {
            found->second.size == size,
        "the range must be one whole mapping");
   return found->second;
+}
+
+/// Before a handle loses a reference or a mapping. With the last of them, its memory is freed.
+void check_unbound_if_last(CUmemGenericAllocationHandle handle, const Physical& physical) {
+  const HandleState& known = state().handles.at(handle);
+  const auto mappings = std::ranges::count_if(state().regions, [&](const auto& entry) {
+    return entry.second.kind == Kind::mapping && entry.second.handle == handle;
+  });
+  rule(known.imported || known.references + mappings > 1 || physical.times_bound == 0,
+       "memory must be unbound first");
 }
 
 }  // namespace
@@ -108,7 +119,7 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   HandleState& released = handle_state(handle);
   if (released.references == 1) {
-    rule(released.imported || released.physical->times_bound == 0, "memory must be unbound first");
+    check_unbound_if_last(handle, *released.physical);
     for (const Binding& binding : released.physical->bindings) {
       rule(binding.gpu != current_context().gpu, "a multicast object must be unbound first");
     }
@@ -207,7 +218,8 @@ CUresult cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, std::size_t size) {
-  whole_mapping(address, size);
+  const Region& region = whole_mapping(address, size);
+  check_unbound_if_last(region.handle, *region.physical);
   rule(::mmap(byte_pointer(address), size, PROT_NONE, kReserved | MAP_FIXED, -1, 0) != MAP_FAILED,
        "the substitute could not unmap memory");
   state().regions.erase(address);

@@ -135,13 +135,6 @@ Handle DriverResources::create_memory(std::size_t bytes, bool fabric) {
   return handle;
 }
 
-Handle DriverResources::retain_handle(const void* address) {
-  Handle handle = 0;
-  acquire(driver_.cuMemRetainAllocationHandle, &handle, const_cast<void*>(address));
-  undo_with(driver_.cuMemRelease, handle);
-  return handle;
-}
-
 Handle DriverResources::import_handle(const ShareableHandle& shareable) {
   // A fabric handle is passed by address, but a descriptor by value.
   CUmemFabricHandle fabric = shareable.fabric;

@@ -38,7 +38,6 @@ class DriverResources {
 
   /// Memory that can be exported as a file descriptor and, if `fabric`, as a fabric handle.
   Handle create_memory(std::size_t bytes, bool fabric);
-  Handle retain_handle(const void* address);
   Handle import_handle(const ShareableHandle& shareable);
   CUdeviceptr reserve(std::size_t bytes, std::size_t alignment);
 

@@ -59,16 +59,17 @@ class Mapper final : public backend::GraphMapper {
 
   backend::AllocationId identify(const void* data, std::size_t bytes) override {
     const auto scope = gpu_.enter();
-    DriverResources resources(gpu_);
-    return find_allocation(gpu_, resources, mode_, data, bytes).id;
+    BorrowedHandles handles(gpu_);
+    return find_allocation(gpu_, handles, mode_, data, bytes).id;
   }
 
   backend::Window map(bootstrap::Team& team, void* data, std::size_t bytes,
                       bool multicast) override {
+    BorrowedHandles handles(gpu_);  // From then on the mapping keeps the handle's identity.
     auto mapping = std::make_shared<Mapping>(gpu_);
     const auto ranges = team.gather_values("identify GPU memory", [&] {
       const auto scope = gpu_.enter();
-      mapping->mine = find_allocation(gpu_, mapping->resources, mode_, data, bytes);
+      mapping->mine = find_allocation(gpu_, handles, mode_, data, bytes);
       mapping->resources.keep(gpu_.process().allocations().find(mapping->mine.address));
       return Range{mapping->mine, device_pointer(data) - mapping->mine.address};
     });

@@ -63,7 +63,7 @@ SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path pa
   return allocation;
 }
 
-SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const SharingMode& mode,
+SharedAllocation find_allocation(Gpu& gpu, BorrowedHandles& handles, const SharingMode& mode,
                                  const void* data, std::size_t bytes) {
   const PointerAttributes pointer = inspect(gpu.driver(), data);
   require_device_memory(pointer.provenance);
@@ -80,7 +80,7 @@ SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const Sha
     allocation.id = {pointer.buffer_id, allocation.address};
   } else {
     // Other memory can be mapped at the same address later, so the handle is part of the identity.
-    allocation.handle = resources.retain_handle(data);
+    allocation.handle = handles.borrow(data);
     allocation.path = choose_path(gpu, allocation.handle, mode);
     allocation.id = {pointer.buffer_id, allocation.handle};
   }

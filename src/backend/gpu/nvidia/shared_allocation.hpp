@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "backend/gpu/nvidia/borrowed_handles.hpp"
 #include "backend/gpu/nvidia/driver_resources.hpp"
 #include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "backend/window.hpp"
@@ -17,14 +18,15 @@ struct SharedAllocation {
   backend::AllocationId id = {};
 };
 
-// Both functions need a `Gpu::enter` scope, and leave the allocation's handle in `resources`.
+// Both functions need a `Gpu::enter` scope, and leave the allocation's handle in their second
+// argument.
 
 /// The size is rounded up to `granularity`.
 SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path path,
                                    std::size_t bytes, std::size_t granularity);
 
 /// The allocation that holds the range. Throws, with the reason, if it cannot be shared in `mode`.
-SharedAllocation find_allocation(Gpu& gpu, DriverResources& resources, const SharingMode& mode,
+SharedAllocation find_allocation(Gpu& gpu, BorrowedHandles& handles, const SharingMode& mode,
                                  const void* data, std::size_t bytes);
 
 }  // namespace symmem::gpu

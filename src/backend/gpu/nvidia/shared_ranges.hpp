@@ -66,7 +66,7 @@ class SharedRanges {
   Gpu& gpu_;
   const SharingMode& mode_;
   std::span<const Extent> heaps_;
-  DriverResources handles_;                              // Of `allocations_`.
+  BorrowedHandles handles_;                              // Of `allocations_`.
   std::map<CUdeviceptr, SharedAllocation> allocations_;  // This rank's, by where they end.
   std::string export_failure_;
   std::vector<std::map<CUdeviceptr, std::shared_ptr<Import>>> imports_;  // By rank, and likewise.
