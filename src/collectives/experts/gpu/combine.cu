@@ -319,21 +319,13 @@ class Bulk {
 
   template <class T>
   __device__ __forceinline__ void add(unsigned start) const {
-    const DrawingGrid grid = session_.drawing_grid();
-    const unsigned items = p_.routing.tokens * chunks_.value;
-    // Only the last barrier covers reads in place, so any warp may take any item.
-    const bool draws =
-        in_place_ && !p_.has_values && grid.suits(std::size_t{items} * Warp::kSize, 1);
     const Share share = p_.routing.share(session_.block(), p_.routing.tokens, chunks_);
-    const unsigned end = draws ? items : share.end;
     const auto term_at = [&](unsigned index) {
-      return index < end ? Term::of(p_, index / chunks_) : Term{};
+      return index < share.end ? Term::of(p_, index / chunks_) : Term{};
     };
-    unsigned following = draws ? grid.index / Warp::kSize : share.first + warp();
-    Term next = term_at(following);
+    Term next = term_at(share.first + warp());
 #pragma unroll 1
-    while (following < end) {
-      const unsigned index = following;
+    for (unsigned index = share.first + warp(); index < share.end; index += warps()) {
       const Item item(index, chunks_);
       const Term term = next;
       if (takes_values(start, item)) copy_values(item.token, term.choice);
@@ -344,20 +336,11 @@ class Bulk {
 #pragma unroll
         for (int at = 0; at < kAbreast; ++at)
           chunks[at] = BulkChunk::load_whole(from_lane(from, lanes[at]), lanes[at] < 0 ? 0 : bytes);
-        if (following != index) return true;
-        // The next item's term is in flight with this one's first rows.
-        following = draws ? draw(grid, items) : index + warps();
-        next = term_at(following);
+        next = term_at(index + warps());  // In flight with the rows.
         return true;
       };
       add_up<T, BulkChunk>(p_, term, p_.tokens + p_.offset_of(item.token, column), bytes, fetch);
     }
-  }
-
-  /// A warp's next item. Each draws one ticket, so the last leaves the counter at 0.
-  __device__ static unsigned draw(const DrawingGrid& grid, unsigned items) {
-    const unsigned ticket = lane() == 0 ? atomicInc(grid.tickets, items - 1) : 0;
-    return grid.count / Warp::kSize + from_lane(ticket, 0);
   }
 
   /// Where this lane's `choice` has the item.
