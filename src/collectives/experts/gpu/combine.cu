@@ -373,18 +373,18 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
   const unsigned longest = route.head.longest;
   if (!suits_route(session, routing, route.head, /*combines=*/true)) return false;
   const bool is_whole = routing.part == Part::whole;
-  Meeting meeting(session, routing, p.rows, p.row_bytes, route);
   if (kOnlyPackets || (is_whole && longest <= routing.short_tokens)) {
     const Packets packets(p, session);
     if (!session.resumes()) packets.push(first.request, longest);  // A recalled block has pushed.
     if (session.block() != 0) {
       session.release_stream();
-    } else if (!meeting.receive()) {
+    } else if (!Meeting(session, routing, p.rows, p.row_bytes, route).receive()) {
       return false;
     }
     jitter(p.group);
     return packets.receive<T>(first.term);
   }
+  Meeting meeting(session, routing, p.rows, p.row_bytes, route);
   SessionBarrier barrier(session);
   if (!meeting.receive()) return false;
   return Bulk(p, session, is_whole && meeting.rows_are_shared()).run<T>(barrier, longest);
