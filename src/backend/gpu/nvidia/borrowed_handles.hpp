@@ -10,8 +10,8 @@ namespace symmem::gpu {
 /// References to the handles of the program's own virtual memory, for the length of a set-up call,
 /// during which the program keeps that memory mapped.
 ///
-/// They never go to the reaper. A last `cuMemRelease` beside the program's last `cuMemUnmap` makes
-/// driver 580 free the allocation twice.
+/// They never go to the reaper, which could release one just as the program unmaps the memory.
+/// Driver 580 may free an allocation twice if two threads end its last uses at once.
 class BorrowedHandles {
  public:
   explicit BorrowedHandles(Gpu& gpu) : gpu_(gpu) {}
