@@ -93,4 +93,8 @@ inline auto algorithm_parameter() { return "algorithm"_a.none() = "automatic"; }
 inline auto stream_parameter() { return "stream"_a = nb::none(); }
 inline auto timeout_parameter() { return "timeout"_a = nb::none(); }
 
+inline CallOptions call_options(const Invocation& call, nb::handle stream, nb::handle timeout) {
+  return {.stream = call.stream(stream), .timeout = to_timeout(timeout)};
+}
+
 }  // namespace symmem::python

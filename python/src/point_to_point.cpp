@@ -17,10 +17,6 @@ SignalOptions signal_options(const Invocation& call, Object channel, Object stre
           .timeout = to_timeout(timeout)};
 }
 
-CallOptions call_options(const Invocation& call, Object stream, Object timeout) {
-  return {.stream = call.stream(stream), .timeout = to_timeout(timeout)};
-}
-
 void put_signal(const Membership& group, Object peer, Object channel, Object stream) {
   Invocation::local(group, "put_signal", [&](Invocation& call) {
     call.run(&Group::put_signal, to_peer(peer), signal_options(call, channel, stream, nb::none()));

@@ -129,10 +129,6 @@ View words_of(nb::pointer_and_handle<BoundRoute> self) {
           .owner = nb::borrow(self.h)};
 }
 
-CallOptions call_options(const Invocation& call, Object stream, Object timeout) {
-  return {.stream = call.stream(stream), .timeout = to_timeout(timeout)};
-}
-
 std::optional<std::size_t> to_row_length(Object length) {
   if (length.is_none()) return std::nullopt;
   return to_integer<std::size_t>(length, "row_length");
