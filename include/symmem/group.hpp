@@ -23,6 +23,9 @@ namespace runtime {
 class Group;
 }
 
+struct MemoryUsage;  // In <symmem/memory.hpp>.
+struct Statistics;   // In <symmem/statistics.hpp>.
+
 /// One rank's membership of a set of ranks. Copies share it; when the last is
 /// dropped and its queued work is done, the rank has left.
 ///
@@ -70,6 +73,14 @@ class SYMMEM_API Group {
   /// CUDA of a VMM or `cudaMalloc` allocation. Repeating a rendezvous reuses its mapping,
   /// and gives the same buffer if every rank still holds it.
   [[nodiscard]] Buffer rendezvous(void* data, std::size_t bytes, const BufferOptions& options = {});
+
+  /// Gives the group's own memory back to the device, once its queued work is done. Addresses stay
+  /// reserved, so captured graphs are valid again after `resume`. Until then calls are refused.
+  void suspend();
+  void resume();
+
+  /// The device memory that this rank holds for the group.
+  [[nodiscard]] MemoryUsage memory_usage() const;
 
   [[nodiscard]] int rank() const noexcept;
   [[nodiscard]] int size() const noexcept;
@@ -124,6 +135,10 @@ class SYMMEM_API Group {
   /// The kernel of the last collective that this rank queued; empty before the first. The text is
   /// valid until the process ends.
   [[nodiscard]] std::string_view last_kernel() const noexcept;
+
+  /// This rank's calls so far, graph replays included, and how long it has waited for each rank.
+  /// It does not wait for queued work.
+  [[nodiscard]] Statistics statistics() const;
 
   // Between two ranks.
 
