@@ -1,4 +1,4 @@
-# A thin front for CMakePresets.json. Each target installs what it lacks. See docs/building.md.
+# A thin front for CMakePresets.json. Each target installs what it lacks. See docs/install.md.
 
 export PATH := $(PATH):/usr/local/cuda/bin
 JOBS ?= $(shell nproc)

@@ -1,4 +1,4 @@
-# Comparisons with other libraries; docs/benchmarks.md says how to run them.
+# Comparisons with other libraries; docs/reference/benchmarks.md says how to run them.
 
 if(NOT TARGET symmem::mpi OR NOT SYMMEM_CLI)
   return()

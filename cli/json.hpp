@@ -1,4 +1,4 @@
-// The commands' JSON formats. docs/cli.md describes them.
+// The commands' JSON formats. docs/reference/formats.md describes them.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-# docs/testing.md describes the suites and their labels.
+# docs/internals/testing.md describes the suites and their labels.
 
 find_package(GTest REQUIRED)
 

@@ -1,5 +1,5 @@
-// Launches a kernel of yours as a collective of a group. It is experimental: a later release may
-// change it. The kernel is written on <symmem/device/collective.cuh>; docs/toolkit.md has both.
+// Launches a kernel that is written on <symmem/device/collective.cuh> as a collective of a group.
+// It is experimental: a later release may change it. docs/reference/toolkit.md describes it.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
 // The message sizes at which a group changes kernel, and the table that stores measured ones.
-// docs/tuning.md has the table's format.
+// docs/reference/tuning.md has the table's format.
 #pragma once
 
 #include <array>

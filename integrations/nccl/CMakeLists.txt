@@ -1,4 +1,4 @@
-# NCCL's C API. docs/nccl.md describes it.
+# NCCL's C API. docs/reference/nccl.md describes it.
 
 # All but the platform in cuda/. The tests link these to a platform of their own.
 add_library(symmem_nccl_objects OBJECT EXCLUDE_FROM_ALL

@@ -1,4 +1,4 @@
-// Parsing the tuning table. docs/tuning.md has the format, which every later release must read.
+// Parsing the tuning table. Every later release must read the format in docs/reference/tuning.md.
 #pragma once
 
 #include <array>

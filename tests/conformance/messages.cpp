@@ -26,7 +26,7 @@ using WordSpan = Span<std::uint32_t>;
 constexpr std::size_t kBenchBytes = 40 * kMiB;
 constexpr std::uint32_t kUnwritten = 0xDEAD;
 
-/// What docs/messages.md promises of the sends that need not wait.
+/// What docs/reference/collectives.md promises of the sends that need not wait.
 std::size_t eager_bytes(const Rank& rank) { return 4 * kMiB / rank.size() / 8 * 8; }
 
 /// Eager messages that are short, long, and too long for one slot of the ring; and a rendezvous.

@@ -1,5 +1,5 @@
 // The toolkit that symmem's collectives are written on, for yours. It is experimental: a later
-// release may change it. docs/toolkit.md describes it.
+// release may change it. docs/reference/toolkit.md describes it.
 #pragma once
 
 #include <symmem/device/kernel.cuh>

@@ -1,6 +1,6 @@
 /* NCCL's host API as symmem offers it, for ranks on one machine. Names, values and layouts are
  * those of NVIDIA's library, so a program may be compiled against either header. symmem's
- * docs/nccl.md lists the differences in behaviour. */
+ * docs/reference/nccl.md lists the differences in behaviour. */
 
 /* NOLINTBEGIN: this is C, and the names are given. */
 #ifndef NCCL_H_

@@ -1,4 +1,4 @@
-// The kernels of send and receive. `protocol.cuh` has the protocols, and docs/messages.md an
+// The kernels of send and receive. `protocol.cuh` has the protocols, and docs/internals/gpu.md an
 // overview.
 //
 //     transfer        Any batch, in rounds (`block.cuh`).
