@@ -3,7 +3,7 @@ add_library(symmem_objects OBJECT)
 target_include_directories(symmem_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(symmem_objects PUBLIC Threads::Threads)
 
-foreach(layer base os plan bootstrap backend runtime collectives)
+foreach(layer base os plan status bootstrap backend runtime collectives)
   add_subdirectory(${layer})
 endforeach()
 

@@ -40,6 +40,14 @@ std::uint32_t parse_number(std::string_view text) {
       parse_integer(text, 0, std::numeric_limits<std::uint32_t>::max()));
 }
 
+constexpr std::size_t kDefaultTraceEvents = std::size_t{1} << 14;
+
+std::size_t parse_trace_events(std::string_view text) {
+  const std::size_t events = parse_size(text);
+  require(events >= 16 && events <= 1 << 20, in_quotes(text), " is not from 16 to 1M");
+  return events;
+}
+
 template <class Field, class Parse>
 void override_from(const char* name, const Parse& parse, Field& field) {
   // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some fields are optional.
@@ -67,6 +75,9 @@ Settings Settings::read() {
   override_from("SYMMEM_SIMD", normalized, settings.host_instructions);
   override_from("SYMMEM_JITTER", parse_number, settings.jitter);
   settings.tuning_path = environment_variable("SYMMEM_TUNING");
+  settings.trace_path = environment_variable("SYMMEM_TRACE");
+  const auto trace_events = parse_variable("SYMMEM_TRACE_EVENTS", parse_trace_events);
+  if (settings.trace_path) settings.trace_events = trace_events.value_or(kDefaultTraceEvents);
   return settings;
 }
 

@@ -38,6 +38,8 @@ struct Settings {
   std::optional<std::string> host_instructions;     // SYMMEM_SIMD
   std::uint32_t jitter = 0;                         // SYMMEM_JITTER
   std::optional<std::string> tuning_path;           // SYMMEM_TUNING
+  std::optional<std::string> trace_path;            // SYMMEM_TRACE
+  std::size_t trace_events = 0;                     // SYMMEM_TRACE_EVENTS; 0 without a path.
 
   Calls calls = Calls::all;  // Only an option sets it.
 

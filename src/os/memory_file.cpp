@@ -74,9 +74,9 @@ void require_memory(std::size_t bytes) {
   if (bytes >= kStepBytes) require_spare(MemoryLimits(), bytes, kHeadroomBytes);
 }
 
-Descriptor create_memory_file(std::size_t bytes, int ranks) {
+Descriptor create_memory_file(std::size_t bytes, int ranks, const char* label) {
   require_within_file_limit(bytes);
-  Descriptor file(::memfd_create("symmem", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  Descriptor file(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file) fail_to("create shared memory");
   reserve(file, bytes, ranks);
   if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {

@@ -12,7 +12,7 @@ void require_memory(std::size_t bytes);
 
 /// Zeroed memory that has no name, so nothing outlives its users. Its pages are reserved and its
 /// size is sealed, so no access within it raises SIGBUS. `ranks` processes may be doing this at
-/// once.
-Descriptor create_memory_file(std::size_t bytes, int ranks = 1);
+/// once. `label` is what /proc shows for it.
+Descriptor create_memory_file(std::size_t bytes, int ranks = 1, const char* label = "symmem");
 
 }  // namespace symmem::os

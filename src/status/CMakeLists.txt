@@ -1,0 +1,1 @@
+target_sources(symmem_objects PRIVATE page.cpp)
