@@ -131,6 +131,10 @@ TEST(Names, OfDevices) {
 
 TEST(Errors, QuoteTextSafely) {
   EXPECT_TRUE(refuses(parse_size, "4\n\x1b[2J", {R"("4\x0a\x1b[2J")"}));
+  EXPECT_EQ(printable("µs → 𝛼"), "µs → 𝛼");
+  // An 8-bit control, alone and in UTF-8; an overlong form, a surrogate, and a cut character.
+  EXPECT_EQ(printable("\x9b \xc2\x9b \xc0\xa0 \xed\xa0\x80 \xe2\x86"),
+            R"(\x9b \xc2\x9b \xc0\xa0 \xed\xa0\x80 \xe2\x86)");
   const auto error = error_of([] { return parse_size(std::string(100'000, 'x')); });
   ASSERT_TRUE(error);
   EXPECT_LT(std::string_view(error->what()).size(), 200U);
