@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include <symmem/arithmetic.hpp>
 #include <symmem/limits.hpp>
@@ -17,7 +18,7 @@
 namespace symmem::status {
 namespace {
 
-/// Changes with the layout of the header or of the body.
+/// Changes with the layout of the header. The body has a version of its own.
 constexpr std::uint32_t kPageVersion = 1;
 
 using PageText = std::array<char, 256>;
@@ -25,7 +26,7 @@ using PageText = std::array<char, 256>;
 struct PageHeader {
   std::atomic<std::uint32_t> version;  // First in every version, and stored last.
   std::uint64_t bytes;                 // Of the whole page.
-  std::atomic<std::uint64_t> traced;
+  TraceMarks marks;
 
   os::Token group;
   PageText name;
@@ -124,8 +125,6 @@ std::optional<PageView> PageView::open(const os::Descriptor& file, Access access
   return view;
 }
 
-std::atomic<std::uint64_t>& PageView::traced() const noexcept {
-  return header_at(mapping_.get()).traced;
-}
+TraceMarks& PageView::marks() const noexcept { return header_at(mapping_.get()).marks; }
 
 }  // namespace symmem::status

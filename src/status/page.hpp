@@ -7,7 +7,6 @@
 
 #include <sys/types.h>
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -32,6 +31,14 @@ struct Identity {
   int gpu = -1;  // Its ordinal; -1 on the host.
   pid_t process = 0;
   std::int64_t joined_ns = 0;  // On the monotonic clock.
+};
+
+/// Where a rank is in the trace, and how much of it. The trace file's lock guards them.
+struct TraceMarks {
+  int process;
+  int first_track;
+  std::uint64_t next_event;
+  std::int64_t unfinished_ns;  // When its calls in progress were last written.
 };
 
 class Page {
@@ -65,9 +72,8 @@ class PageView {
   [[nodiscard]] const Identity& identity() const noexcept { return identity_; }
   [[nodiscard]] std::span<const std::byte> body() const noexcept { return body_; }
 
-  /// How many of the rank's events have been dealt with by a process that writes the trace. Only
-  /// with `Access::trace`, and under the trace file's lock.
-  [[nodiscard]] std::atomic<std::uint64_t>& traced() const noexcept;
+  /// Only with `Access::trace`.
+  [[nodiscard]] TraceMarks& marks() const noexcept;
 
  private:
   PageView() = default;
