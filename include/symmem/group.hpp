@@ -13,6 +13,7 @@
 #include <symmem/buffer.hpp>
 #include <symmem/device.hpp>
 #include <symmem/error.hpp>
+#include <symmem/memory.hpp>
 #include <symmem/network.hpp>
 #include <symmem/options.hpp>
 #include <symmem/span.hpp>
@@ -23,8 +24,7 @@ namespace runtime {
 class Group;
 }
 
-struct MemoryUsage;  // In <symmem/memory.hpp>.
-struct Statistics;   // In <symmem/statistics.hpp>.
+struct Statistics;  // In <symmem/statistics.hpp>.
 
 /// One rank's membership of a set of ranks. Copies share it; when the last is
 /// dropped and its queued work is done, the rank has left.
@@ -74,12 +74,18 @@ class SYMMEM_API Group {
   /// and gives the same buffer if every rank still holds it.
   [[nodiscard]] Buffer rendezvous(void* data, std::size_t bytes, const BufferOptions& options = {});
 
-  /// Gives the group's own memory back to the device, once its queued work is done. Addresses stay
-  /// reserved, so captured graphs are valid again after `resume`. Until then calls are refused.
+  /// Waits for the GPU, and gives back the memory of the group and its routers. Buffers, routes,
+  /// signals and messages lose nothing. No other thread may be in a call of the group's.
+  ///
+  /// Until `resume`, collectives, signals, transfers and set-up throw `invalid_argument`, and
+  /// replaying a graph of them fails the group. Under legacy IPC it throws `unsupported`.
   void suspend();
+
+  /// Takes that memory again at the same addresses, so captured graphs stay valid. If a rank has
+  /// too little, the group stays suspended on all, and the call can be repeated.
   void resume();
 
-  /// The device memory that this rank holds for the group.
+  /// It is local, and any thread may ask.
   [[nodiscard]] MemoryUsage memory_usage() const;
 
   [[nodiscard]] int rank() const noexcept;

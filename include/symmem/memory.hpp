@@ -19,6 +19,19 @@ enum class MemoryKind {
   shareable,    ///< Zero-filled device memory that `Group::rendezvous` can map.
 };
 
+/// The bytes of the device's memory that one rank holds for a group.
+struct MemoryUsage {
+  std::size_t suspendable = 0;  ///< The group's own and its routers', which `suspend` gives back.
+  std::size_t persistent = 0;   ///< Theirs that it does not.
+  std::size_t buffers = 0;      ///< Allocated for the living `Buffer`s, which it leaves alone too.
+  bool suspended = false;
+
+  /// All that is held now.
+  [[nodiscard]] std::size_t held() const noexcept {
+    return (suspended ? 0 : suspendable) + persistent + buffers;
+  }
+};
+
 /// A local allocation or host registration. Copies share it; the last one releases it, once the
 /// work that symmem has queued is done.
 class SYMMEM_API Memory {

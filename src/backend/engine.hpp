@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -17,6 +18,8 @@
 #include "plan/target.hpp"
 
 namespace symmem::backend {
+
+class Scratch;
 
 /// One rank's protocol state, and the forms of the collectives that run on it. A host engine
 /// blocks, and throws the group's fault; a GPU engine queues work, and reports through `poll`.
@@ -65,6 +68,16 @@ class Engine {
 
   /// What keeps the work behind a failed call from running. A host engine queues nothing.
   [[nodiscard]] virtual const std::shared_ptr<Hold>& hold() const noexcept { return hold_; }
+
+  /// The memory of its state and its forms. Null if it has none of its own.
+  [[nodiscard]] virtual std::shared_ptr<Scratch> workspace() const { return nullptr; }
+
+  /// Waits until nothing on this rank uses the group's scratch: no queued call, graph replay or
+  /// kernel of the user's. A host engine queues nothing.
+  virtual void quiesce(std::chrono::nanoseconds /*timeout*/) {}
+
+  /// Comes just before the workspace is released, and just after it has been restored.
+  virtual void set_suspended(bool /*suspended*/) noexcept {}
 
   /// For tests of the counters: as if `steps` more of every operation had run, with no data. All
   /// ranks call it while the group is idle, and none goes on until it is done on all.

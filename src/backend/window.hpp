@@ -10,6 +10,9 @@
 
 namespace symmem::backend {
 
+class Scratch;
+struct ScratchRequest;
+
 /// The same number of bytes on every rank, mapped here.
 struct Window {
   std::vector<std::byte*> peers;   // For the caller's own memory, `peers[rank]` is its address.
@@ -18,6 +21,7 @@ struct Window {
   std::byte* multicast = nullptr;  // Null on all ranks or on none.
   // Keeps the memory and its mappings. Dropping it does not wait for queued work.
   std::shared_ptr<void> owner;
+  std::weak_ptr<Scratch> scratch;  // Null unless the memory is the group's own. `owner` keeps it.
 };
 
 /// Tells allocations apart within this process, even when one reuses another's address.
@@ -31,6 +35,9 @@ class Mapper {
 
   /// Collective. Every rank's memory is zeroed before any rank returns.
   virtual Window allocate(bootstrap::Team& team, std::size_t bytes, bool multicast) = 0;
+
+  /// The same, for memory that the group can give back while it is suspended.
+  virtual Window allocate_scratch(bootstrap::Team& team, const ScratchRequest& request) = 0;
 
   /// Local. Throws, with the reason, unless the range lies in one allocation that can be shared.
   virtual AllocationId identify(const void* data, std::size_t bytes) = 0;

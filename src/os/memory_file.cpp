@@ -54,21 +54,28 @@ void reserve_range(const Descriptor& file, std::size_t offset, std::size_t bytes
   if (uninterrupted(call) != 0) fail_to("reserve shared memory");
 }
 
-void reserve(const Descriptor& file, std::size_t bytes, int ranks) {
+}  // namespace
+
+void reserve_pages(const Descriptor& file, std::size_t offset, std::size_t bytes, int ranks) {
   const std::size_t step = std::min(kStepBytes, kHeadroomBytes / static_cast<std::size_t>(ranks));
   if (bytes < step) {
     require_spare_now_and_then(bytes, step);
-    if (bytes > 0) reserve_range(file, 0, bytes);
+    if (bytes > 0) reserve_range(file, offset, bytes);
     return;
   }
   const MemoryLimits limits;
   for (std::size_t done = 0; done < bytes; done += step) {
     require_spare(limits, bytes - done, kHeadroomBytes);
-    reserve_range(file, done, std::min(step, bytes - done));
+    reserve_range(file, offset + done, std::min(step, bytes - done));
   }
 }
 
-}  // namespace
+void release_pages(const Descriptor& file, std::size_t offset, std::size_t bytes) noexcept {
+  uninterrupted([&] {
+    return ::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                       static_cast<off_t>(offset), static_cast<off_t>(bytes));
+  });
+}
 
 void require_memory(std::size_t bytes) {
   if (bytes >= kStepBytes) require_spare(MemoryLimits(), bytes, kHeadroomBytes);
@@ -78,7 +85,7 @@ Descriptor create_memory_file(std::size_t bytes, int ranks, const char* label) {
   require_within_file_limit(bytes);
   Descriptor file(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file) fail_to("create shared memory");
-  reserve(file, bytes, ranks);
+  reserve_pages(file, 0, bytes, ranks);
   if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     fail_to("seal shared memory");
   }

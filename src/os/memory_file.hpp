@@ -15,4 +15,11 @@ void require_memory(std::size_t bytes);
 /// once. `label` is what /proc shows for it.
 Descriptor create_memory_file(std::size_t bytes, int ranks = 1, const char* label = "symmem");
 
+/// Gives whole pages of such a file back to the machine. They then read as zero. If Linux refuses,
+/// they stay as they are.
+void release_pages(const Descriptor& file, std::size_t offset, std::size_t bytes) noexcept;
+
+/// Takes them again, as `create_memory_file` does.
+void reserve_pages(const Descriptor& file, std::size_t offset, std::size_t bytes, int ranks);
+
 }  // namespace symmem::os

@@ -63,6 +63,12 @@ Buffer::~Buffer() {
   }
 }
 
+std::size_t Buffer::allocated_bytes() const noexcept {
+  // A GPU allocates whole granules, which the stride shows. The host's stride has gaps.
+  const bool on_host = device_.kind() == DeviceKind::cpu;
+  return larger(parts_.metadata.end, on_host ? 0 : parts_.metadata_window.stride);
+}
+
 int Buffer::place_of(int rank, std::string_view what) const {
   const int size = island_map_ ? island_map_->size() : handle_.group.size;
   require(rank >= 0 && rank < size, what, ": ", rank, " is not a rank of this group of ", size);

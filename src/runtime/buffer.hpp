@@ -65,6 +65,12 @@ class Buffer {
   [[nodiscard]] backend::Device& device() const noexcept { return device_; }
   [[nodiscard]] const BufferHandle& handle() const noexcept { return handle_; }
 
+  /// Null unless it is the group's own memory.
+  [[nodiscard]] backend::Scratch* scratch() const noexcept { return scratch_; }
+
+  /// What symmem has allocated for it on this rank.
+  [[nodiscard]] std::size_t allocated_bytes() const noexcept;
+
   /// Makes an island's buffer take the ranks of the whole group. Call it before the buffer is
   /// handed out.
   void number_ranks_by(const std::shared_ptr<const plan::IslandMap>& island_map) {
@@ -85,6 +91,7 @@ class Buffer {
   backend::Device& device_;
   std::shared_ptr<BufferIndex> index_;
   Parts parts_;
+  backend::Scratch* scratch_ = parts_.data.scratch.lock().get();
   BufferHandle handle_;
   std::shared_ptr<const plan::IslandMap> island_map_;
 };

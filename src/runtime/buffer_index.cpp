@@ -74,6 +74,18 @@ std::shared_ptr<Buffer> BufferIndex::find(const Origin& origin) const {
   return nullptr;
 }
 
+std::size_t BufferIndex::allocated_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries_) {
+    const Buffer& buffer = *entry.buffer;
+    const bool is_first_address =
+        entry.begin == address_of(buffer.copies()[buffer.handle().group.rank]);
+    if (is_first_address && buffer.scratch() == nullptr) bytes += buffer.allocated_bytes();
+  }
+  return bytes;
+}
+
 BufferIndex::Iterator BufferIndex::first_after(std::uintptr_t address) const noexcept {
   return std::ranges::upper_bound(entries_, address, {}, &Entry::begin);
 }

@@ -34,6 +34,9 @@ class BufferIndex {
   /// The newest buffer that a rendezvous like this made, or null.
   [[nodiscard]] std::shared_ptr<Buffer> find(const Origin& origin) const;
 
+  /// Of all the buffers that are not scratch.
+  [[nodiscard]] std::size_t allocated_bytes() const;
+
  private:
   struct Entry {
     std::uintptr_t begin;

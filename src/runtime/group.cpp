@@ -11,6 +11,7 @@
 #include "base/progress.hpp"
 #include "os/exit.hpp"
 #include "plan/user_names.hpp"
+#include "runtime/scratch_set.hpp"
 
 namespace symmem {
 namespace runtime {
@@ -63,9 +64,11 @@ std::shared_ptr<Group> Group::form(const GroupConfig& config, int rank, int size
 
 Group::Group(GroupConfig config, bootstrap::Connection connection)
     : parts_(std::make_shared<Parts>(std::move(config), std::move(connection))),
-      health_(*parts_->connection.health) {
+      health_(*parts_->connection.health),
+      scratch_(std::make_shared<ScratchSet>()) {
   parts_->config.check_consistent(team(), member());
   parts_->membership = device().join(team(), health_, settings());
+  scratch_->add(parts_->membership.engine->workspace());
   // The threads that form a group within one process do so on others' behalf.
   if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
   start(*parts_->membership.engine);
@@ -77,7 +80,8 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
 Group::Group(GroupConfig config, const bootstrap::Member& member, const Group& island)
     : parts_(std::make_shared<Parts>(std::move(config), join_alone(member))),
       health_(*parts_->connection.health),
-      buffers_(island.buffers_) {}
+      buffers_(island.buffers_),
+      scratch_(island.scratch_) {}
 
 void Group::start(backend::Engine& engine) {
   engine_ = &engine;
@@ -111,8 +115,15 @@ void Group::agree(std::string_view call, const std::function<void()>& step) {
   team().agree(call, step);
 }
 
-void Group::admit(const backend::Call& call) {
+bool Group::is_suspended() const noexcept { return scratch_->is_suspended(); }
+
+void Group::require_active() const {
   require_healthy();
+  require(!is_suspended(), "the group is suspended; call resume first");
+}
+
+void Group::admit(const backend::Call& call) {
+  require_active();
   if (is_collective(call.signature.operation)) {
     health_.call_order().note_collective(call.signature);
     last_kernel_.store(call.signature.kernel, std::memory_order_relaxed);
@@ -184,6 +195,7 @@ void Group::synchronize(StreamView stream) {
     check();
   };
   wait_and_check([&] { progress::synchronize(*group_->device().borrow_stream(stream)); });
+  if (group_->is_suspended()) return;
   wait_and_check([&] {
     engine.catch_up({{.operation = plan::Operation::synchronize}, stream, group_->timeout()});
   });

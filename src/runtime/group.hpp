@@ -29,6 +29,8 @@
 
 namespace symmem::runtime {
 
+class ScratchSet;
+
 /// One rank's state in a group.
 class Group {
  public:
@@ -80,7 +82,12 @@ class Group {
     }
   }
 
-  /// Every call passes here on its way to the engine. Throws the group's fault, if it has one.
+  [[nodiscard]] bool is_suspended() const noexcept;
+
+  /// The same, and throws `invalid_argument` if the group is suspended.
+  void require_active() const;
+
+  /// Every call passes here on its way to the engine. It does `require_active`.
   void admit(const backend::Call& call);
 
   /// Follows `admit` for a user's collective, whose kernel has no `KernelId`.
@@ -132,6 +139,19 @@ class Group {
   virtual std::shared_ptr<Group> shrink();
   UserCollective load_collective(const UserKernelRequest& request);
 
+  /// A buffer that is the group's own memory. A suspend gives it back if it is `suspendable`.
+  virtual std::shared_ptr<Buffer> allocate_scratch(std::size_t bytes, Range transient,
+                                                   bool suspendable);
+
+  /// Runs a step of this group's, and throws unless it has succeeded on any other islands too.
+  using Everywhere = std::function<void(const std::function<void()>& step)>;
+  virtual void suspend();
+  virtual void resume();
+  void suspend_with(const Everywhere& everywhere);
+  void resume_with(const Everywhere& everywhere);
+
+  [[nodiscard]] MemoryUsage memory_usage() const;
+
   // What `CaptureScope` does.
   void enter_capture_scope();
   CaptureReport end_capture_scope();
@@ -143,8 +163,8 @@ class Group {
   }
 
  protected:
-  /// Local. A group that has the buffers of `island`, and runs on an engine of the subclass's from
-  /// `start` to `stop`.
+  /// Local. A group that has the buffers and the scratch of `island`, and runs on an engine of the
+  /// subclass's from `start` to `stop`.
   Group(GroupConfig config, const bootstrap::Member& member, const Group& island);
   void start(backend::Engine& engine);
   void stop() noexcept;
@@ -176,12 +196,13 @@ class Group {
     std::shared_ptr<Parts> parts;
   };
 
-  /// Held for the length of a set-up call, such as `allocate`. Throws the group's fault.
+  /// Held for the length of a set-up call, such as `allocate`. Throws the group's fault, and for
+  /// any call but `resume` refuses a suspended group.
   class SetUpCall {
    public:
-    explicit SetUpCall(Group& group)
+    explicit SetUpCall(Group& group, bool resumes = false)
         : lock_(group.setup_mutex_), call_(group.health_.call_order()) {
-      group.require_healthy();
+      resumes ? group.require_healthy() : group.require_active();
     }
 
    private:
@@ -196,6 +217,9 @@ class Group {
   /// Collective. The last phase of making a buffer.
   std::shared_ptr<Buffer> adopt(std::string_view call, Buffer::Parts parts);
 
+  /// Collective. Returns once no rank's work uses the group's scratch.
+  void quiesce(std::string_view call);
+
   /// What is left to share or abandon. Null unless the last open scope has been left.
   backend::CapturedOperands* leave_capture_scope();
 
@@ -207,6 +231,7 @@ class Group {
   std::atomic<plan::KernelId> last_kernel_ = plan::KernelId::none;
   std::atomic<std::uint32_t> last_user_collective_ = 0;
   std::shared_ptr<BufferIndex> buffers_ = std::make_shared<BufferIndex>();
+  std::shared_ptr<ScratchSet> scratch_;
   std::mutex setup_mutex_;
   std::uint64_t buffers_made_ = 0;
   std::mutex capture_mutex_;

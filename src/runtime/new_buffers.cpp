@@ -1,11 +1,13 @@
-// The two ways to make a buffer.
+// The ways to make a buffer.
 #include <algorithm>
 #include <string>
 #include <utility>
 
+#include "backend/scratch.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "runtime/group.hpp"
+#include "runtime/scratch_set.hpp"
 
 namespace symmem {
 namespace runtime {
@@ -26,6 +28,21 @@ std::shared_ptr<Buffer> Group::allocate(std::size_t bytes, const BufferOptions& 
   const MetadataLayout metadata(bytes, options.signal_pad_bytes, size());
   const backend::Window window = mapper().allocate(team(), metadata.end, options.multicast);
   return adopt(call, {buffers_made_ + 1, bytes, window, window, metadata});
+}
+
+std::shared_ptr<Buffer> Group::allocate_scratch(std::size_t bytes, Range transient,
+                                                bool suspendable) {
+  const SetUpCall set_up(*this);
+  const MetadataLayout metadata(bytes, 0, size());
+  const backend::ScratchRequest request{metadata.end, transient};
+  const backend::Window window =
+      suspendable ? mapper().allocate_scratch(team(), request)
+                  : as_scratch(mapper().allocate(team(), request.bytes, request.multicast),
+                               std::make_shared<backend::Scratch>(request));
+  auto buffer = adopt(concat("allocate(", bytes, " bytes of scratch)"),
+                      {buffers_made_ + 1, bytes, window, window, metadata});
+  scratch_->add(window.scratch.lock());
+  return buffer;
 }
 
 std::shared_ptr<Buffer> Group::rendezvous(void* data, std::size_t bytes,

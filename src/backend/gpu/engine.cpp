@@ -3,12 +3,17 @@
 
 #include <chrono>
 #include <cstddef>
+#include <thread>
 #include <utility>
 
 #include <symmem/device/detail/workspace.hpp>
 
 #include "backend/gpu/legacy_stream.hpp"
+#include "backend/scratch.hpp"
 #include "base/log.hpp"
+#include "base/progress.hpp"
+#include "base/text.hpp"
+#include "os/running_clock.hpp"
 #include "plan/thresholds.hpp"
 
 namespace symmem::gpu {
@@ -18,6 +23,12 @@ namespace {
 std::size_t workspace_bytes(Calls calls) {
   return calls == Calls::messages ? offsetof(detail::Workspace, cursors)
                                   : sizeof(detail::Workspace);
+}
+
+/// No collective leaves anything there for a later one, and a zeroed packet slot is an empty one.
+Range transient_part(Calls calls) {
+  constexpr std::size_t kStart = offsetof(detail::Workspace, cursors);
+  return {kStart, workspace_bytes(calls) - kStart};
 }
 
 GroupHandle make_handle(Context& context, const bootstrap::Team& team,
@@ -101,6 +112,28 @@ void Engine::catch_up(const backend::Call& call) {
 
 void Engine::confirm_read(const backend::Call& call) { run(signals_.catch_up, call); }
 
+// Only a wait for the whole GPU covers replays and users' kernels. That one has no deadline, and
+// neither has a posted message, so the group's own calls are awaited first.
+void Engine::quiesce(std::chrono::nanoseconds timeout) {
+  Context& context = *launcher_.context;
+  const std::shared_ptr<backend::Stream> stream = context.create_stream();
+  context.follow(handle(), stream->view());
+  const auto deadline = os::RunningClock::now() + timeout;
+  while (!stream->query()) {
+    poll();
+    if (health_.failed()) throw Error(*health_.error());
+    if (os::RunningClock::now() > deadline) {
+      throw health_.fail({ErrorCode::timeout,
+                          concat("waited ", describe_duration(timeout),
+                                 " for the group's queued work before a suspend; a message that "
+                                 "was posted may lack its other end")});
+    }
+    progress::make();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  context.synchronize();
+}
+
 void Engine::fast_forward(std::uint64_t steps, StreamView stream) {
   fast_forward_forms(steps, stream);
   fast_forward_(steps, stream);
@@ -113,7 +146,8 @@ std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& 
   const backend::FormLayout<Engine> layout(recipes(), settings.calls, team.size(),
                                            workspace_bytes(settings.calls));
   const bool multicast = !settings.same_bits && settings.calls != Calls::messages;
-  backend::Window window = mapper.allocate(team, layout.bytes, multicast);
+  backend::Window window = mapper.allocate_scratch(
+      team, {layout.bytes, transient_part(settings.calls), multicast, /*is_workspace=*/true});
   log(settings, LogLevel::setup, "rank ", team.rank(), ": kernels use up to ",
       budget.largest.blocks, " blocks of ", budget.largest.threads, " threads");
 

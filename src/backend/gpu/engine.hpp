@@ -78,6 +78,12 @@ class Engine final : public backend::Engine {
   [[nodiscard]] bool may_replay() const noexcept override { return captured_; }
   void fast_forward(std::uint64_t steps, StreamView stream) override;
 
+  [[nodiscard]] std::shared_ptr<backend::Scratch> workspace() const override {
+    return window_.scratch.lock();
+  }
+  void quiesce(std::chrono::nanoseconds timeout) override;
+  void set_suspended(bool suspended) noexcept override { monitor_.set_suspended(suspended); }
+
  private:
   backend::Window window_;
   std::shared_ptr<void> sm_limit_;

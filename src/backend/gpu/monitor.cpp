@@ -43,6 +43,7 @@ Monitor::Monitor(Context& context, bootstrap::Health& health, const backend::Hol
       health_(health),
       hold_(hold),
       ranks_(ranks),
+      drains_at_once_(settings.drain == Drain::at_once),
       watch_(context.watchdog(), status_->host, settings, *this) {}
 
 void Monitor::poll() {
@@ -51,12 +52,16 @@ void Monitor::poll() {
       std::atomic_ref(status_->recorded).load(std::memory_order_acquire) != 0) {
     health_.fail(backend::to_fault(to_incident(status_->record, ranks_)));
   }
+  if (suspended_ && !health_.failed() && std::atomic_ref(status_->host.holding).load() != 0) {
+    health_.fail({ErrorCode::invalid_argument,
+                  "a graph or a kernel ran while the group was suspended; call resume first"});
+  }
   // A rank that fails the group and then leaves must not be blamed, so the failure is passed on
   // first.
   bootstrap::RankSet gone;
   for (int rank = 0; rank < ranks_; ++rank) gone[rank] = health_.gone(rank);
   if (health_.failed()) {
-    if (hold_.is_released()) watch_.release();
+    if (drains_at_once_ || hold_.is_released()) watch_.release();
     raise(status_->failed);
   }
   for (int rank = 0; rank < ranks_; ++rank) {
@@ -69,6 +74,14 @@ void Monitor::await(MessageLane lane, std::uint64_t ticket) {
 }
 
 void Monitor::withdraw_receives(std::uint64_t ticket) { raise_to(status_->withdrawn, ticket); }
+
+void Monitor::set_suspended(bool suspended) noexcept {
+  suspended_ = suspended;
+  if (!drains_at_once_) return;
+  using enum detail::FaultAction;
+  std::atomic_ref(status_->host.fault_action) =
+      static_cast<std::uint32_t>(suspended ? hold : drain);
+}
 
 std::optional<Error> Monitor::untold_fault() {
   poll();

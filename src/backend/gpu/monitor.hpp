@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -31,6 +32,10 @@ class Monitor final : public Watchdog::Source {
   void await(MessageLane lane, std::uint64_t ticket);
   void withdraw_receives(std::uint64_t ticket);
 
+  /// While the group is suspended, a kernel of its own that runs holds its stream, and leaves no
+  /// record (nvidia/tripwire.hpp). `poll` then fails the group.
+  void set_suspended(bool suspended) noexcept;
+
   std::optional<Error> untold_fault() override;
   bool has_told() override;
 
@@ -40,6 +45,8 @@ class Monitor final : public Watchdog::Source {
   bootstrap::Health& health_;
   const backend::Hold& hold_;
   int ranks_;
+  bool drains_at_once_;
+  std::atomic<bool> suspended_ = false;
   Watchdog::Watch watch_;
 };
 

@@ -42,6 +42,10 @@ class Engine final : public backend::Engine {
   void poll() override {}
   [[nodiscard]] bool may_replay() const noexcept override { return false; }
 
+  [[nodiscard]] std::shared_ptr<backend::Scratch> workspace() const override {
+    return window_.scratch.lock();
+  }
+
   void fast_forward(std::uint64_t steps, StreamView stream) override;
 
  private:

@@ -6,6 +6,7 @@
 
 #include <symmem/arithmetic.hpp>
 #include "backend/host/memory.hpp"
+#include "backend/host/scratch.hpp"
 #include "base/fail.hpp"
 #include "base/immortal.hpp"
 #include "base/weak_cache.hpp"
@@ -107,6 +108,12 @@ class Mapper final : public backend::Mapper {
           Shareable::adopt(std::move(file), std::move(row.mapping), window.peers[team.rank()]);
     });
     return window;
+  }
+
+  Window allocate_scratch(Team& team, const backend::ScratchRequest& request) override {
+    const Window window = allocate(team, request.bytes, request.multicast);
+    const File& file = Shareable::containing(window.peers[team.rank()], request.bytes)->file();
+    return as_scratch(window, std::make_shared<Scratch>(request, file.descriptor));
   }
 
   AllocationId identify(const void* data, std::size_t bytes) override {

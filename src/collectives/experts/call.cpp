@@ -5,6 +5,7 @@
 #include <symmem/limits.hpp>
 #include <symmem/router.hpp>
 
+#include "backend/scratch.hpp"
 #include "base/common_floats.hpp"
 #include "base/fail.hpp"
 #include "base/quantization.hpp"
@@ -26,6 +27,9 @@ using SharedRoute = std::shared_ptr<RouteState>;
 template <class Options, class Body>
 void perform(Router& router, Operation operation, const Options& options, const Body& body) {
   CallBuilder::perform(router.group, operation, options, [&](CallBuilder& builder) {
+    builder.group.require_active();
+    require(!router.scratch->scratch()->is_lost(),
+            "another rank had dropped this router when the group resumed");
     if (operation == Operation::receive) {
       require(router.sent.has_value(), "this router has sent nothing");
     } else if (router.sent) {
@@ -82,6 +86,10 @@ void submit(CallBuilder& builder, Router& router, const Transfer& transfer, Part
     router.transport->combine(call, transfer.route, std::get<Combine>(transfer.plan), part);
   }
   if (part == Part::send) router.sent.emplace(transfer).signature = call.signature;
+  // What has been sent lies in the scratch, and a graph may send without the host's knowledge.
+  if (part != Part::whole) {
+    router.scratch->scratch()->keep_all(part == Part::send || builder.group.engine().may_replay());
+  }
 }
 
 void require_computable(const Region& region) {

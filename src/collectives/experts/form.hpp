@@ -40,6 +40,7 @@ class Form : public backend::Form {
 
   /// Local, and a phase of set-up, so it may load kernels. The first `transport_bytes` of `scratch`
   /// are zeroed and the transport's. The buffer outlives the transport and its queued work.
+  /// A suspend may zero them again, except between a send and its receive.
   virtual std::unique_ptr<Transport> open(const Geometry& geometry, const runtime::Buffer& scratch,
                                           Map map) = 0;
 };

@@ -125,8 +125,8 @@ void Router::set_up(runtime::Group& owner) {
     geometry = checked_geometry(options, owner.size());
     map_offset = round_up(form_->transport_bytes(geometry), kStorageAlignment);
   });
-  scratch =
-      owner.allocate(map_offset + map_bytes(geometry), {.signal_pad_bytes = 0, .multicast = false});
+  scratch = owner.allocate_scratch(map_offset + map_bytes(geometry), /*transient=*/{0, map_offset},
+                                   /*suspendable=*/true);
   phase([&] {
     std::byte* own = scratch->copies()[scratch->place_of(owner.rank(), "Router")];
     backend::Device& device = owner.device();

@@ -122,8 +122,9 @@ void CallBuilder::reject(const Error& error) const {
 
   // A rank hears of its own mistake even if a peer's has failed the group first.
   const std::string message = concat(name_of(call.signature), ": ", error.what());
-  // No peer waits for a collective in a group that has none.
-  if (is_collective(call.signature.operation) && group.settings().calls != Calls::messages) {
+  // No peer waits for a collective in a group that has none, or is suspended.
+  if (is_collective(call.signature.operation) && group.settings().calls != Calls::messages &&
+      !group.is_suspended()) {
     group.fail_with({error.code(), message, rank});
   }
   throw Error(error.code(), message, error.peer());

@@ -27,6 +27,13 @@ void abandon(std::any memory) {
   abandoned.all.push_back(std::move(memory));
 }
 
+/// A network may keep memory that it is given registered with its card, which would not see new
+/// pages at the same address. So a suspend leaves such scratch alone.
+std::shared_ptr<runtime::Buffer> allocate_scratch(const Group& island, std::size_t bytes,
+                                                  bool exposed) {
+  return runtime::Group::of(island).allocate_scratch(bytes, {0, bytes}, /*suspendable=*/!exposed);
+}
+
 Tag tag_of(const backend::Call& call) {
   return is_collective(call.signature.operation) ? Tag::collective : Tag::transfer;
 }
@@ -48,10 +55,10 @@ Batch Batch::all_gather(int rank, std::span<const int> ranks, std::span<const st
   return batch;
 }
 
-Link::Link(Network network, Buffer scratch, const Relay& relay)
+Link::Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay)
     : network_(std::move(network)),
-      scratch_(std::move(scratch)),
-      device_(scratch_.device()),
+      device_(island.device()),
+      scratch_(allocate_scratch(island, scratch_bytes, /*exposed=*/!stages())),
       relay_(relay),
       staging_{MemoryKind::pinned_host, kStagingBytes},
       workspaces_{MemoryKind::device, kWorkspaceBytes} {

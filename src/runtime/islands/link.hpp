@@ -3,15 +3,16 @@
 #include <any>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
-#include <symmem/buffer.hpp>
 #include <symmem/device.hpp>
 #include <symmem/network.hpp>
 
 #include "backend/call.hpp"
+#include "runtime/buffer.hpp"
 #include "runtime/islands/relay.hpp"
 
 namespace symmem::islands {
@@ -39,11 +40,13 @@ struct Batch {
 /// kernel has left must never reach another island, which could not know it from a result.
 class Link {
  public:
-  /// `scratch` is where most messages lie.
-  Link(Network network, Buffer scratch, const Relay& relay);
+  /// Collective on `island`, from which it takes the scratch where most messages lie.
+  Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay);
 
   [[nodiscard]] const Network& network() const { return network_; }
-  [[nodiscard]] std::byte* scratch() const { return scratch_.local().data(); }
+  [[nodiscard]] std::byte* scratch() const {
+    return scratch_->copies()[scratch_->handle().group.rank];
+  }
 
   /// In the order of the call's stream.
   void exchange(const backend::Call& call, const Batch& batch);
@@ -85,8 +88,8 @@ class Link {
   void give_back(Pool& pool, Memory memory);
 
   Network network_;
-  Buffer scratch_;
   Device device_;
+  std::shared_ptr<runtime::Buffer> scratch_;
   const Relay& relay_;
   std::mutex pools_mutex_;
   Pool staging_;

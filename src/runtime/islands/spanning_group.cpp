@@ -20,8 +20,7 @@ SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap
       map_(std::move(map)),
       island_(publish(std::move(island))),
       relay_(*map_, health(), of(island_)),
-      link_(std::move(network), island_.allocate(Scratch::bytes(*map_), {.multicast = false}),
-            relay_),
+      link_(std::move(network), island_, Scratch::bytes(*map_), relay_),
       engine_(*map_, island_, link_, relay_, settings().calls),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
   start(engine_);
@@ -47,6 +46,7 @@ void SpanningGroup::all_gather(std::span<const std::byte> mine, std::span<std::b
 // The caller's streams may be capturing or busy, so this takes one of its own.
 void SpanningGroup::begin_set_up() {
   relay_.check();
+  require_active();
   engine_.run_collective({plan::kSetUp, device().create_stream()->view(), timeout()}, [] {});
 }
 
@@ -78,6 +78,30 @@ std::shared_ptr<runtime::Buffer> SpanningGroup::rendezvous(void* data, std::size
                                                            const BufferOptions& options) {
   return make_buffer(runtime::describe("rendezvous", bytes, options),
                      [&](Group& island) { return island.rendezvous(data, bytes, options); });
+}
+
+std::shared_ptr<runtime::Buffer> SpanningGroup::allocate_scratch(std::size_t bytes, Range transient,
+                                                                 bool suspendable) {
+  return make_buffer(concat("allocate(", bytes, " bytes of scratch)"), [&](Group& island) {
+    return island.allocate_scratch(bytes, transient, suspendable);
+  });
+}
+
+void SpanningGroup::suspend() {
+  const std::scoped_lock lock(setup_mutex_);
+  begin_set_up();
+  team_->agree("suspend", [] {});
+  of(island_).suspend_with([&](const auto& step) { team_->agree("suspend", step); });
+}
+
+// `begin_set_up` needs the scratch, and no rank of a suspended group can be in a collective.
+void SpanningGroup::resume() {
+  const std::scoped_lock lock(setup_mutex_);
+  relay_.check();
+  of(island_).resume_with([&](const auto& step) {
+    team_->agree("resume", [] {});
+    team_->agree("resume", step);
+  });
 }
 
 std::shared_ptr<runtime::Group> SpanningGroup::split(int color, int key) {

@@ -38,6 +38,10 @@ class SpanningGroup final : public runtime::Group {
                                             const BufferOptions& options) override;
   std::shared_ptr<runtime::Buffer> rendezvous(void* data, std::size_t bytes,
                                               const BufferOptions& options) override;
+  std::shared_ptr<runtime::Buffer> allocate_scratch(std::size_t bytes, Range transient,
+                                                    bool suspendable) override;
+  void suspend() override;
+  void resume() override;
   std::shared_ptr<runtime::Group> split(int color, int key) override;
   std::shared_ptr<runtime::Group> shrink() override;
 

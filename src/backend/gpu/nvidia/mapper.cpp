@@ -7,6 +7,7 @@
 #include <symmem/arithmetic.hpp>
 #include "backend/gpu/nvidia/captured_operands.hpp"
 #include "backend/gpu/nvidia/mapping.hpp"
+#include "backend/gpu/nvidia/scratch.hpp"
 #include "base/log.hpp"
 
 namespace symmem::gpu {
@@ -55,6 +56,12 @@ class Mapper final : public backend::GraphMapper {
     }
     if (!legacy) allocations.insert(device_pointer(mapping->addresses[team.rank()]), mapping);
     return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
+  }
+
+  backend::Window allocate_scratch(bootstrap::Team& team,
+                                   const backend::ScratchRequest& request) override {
+    if (mode_.path != Path::legacy_ipc) return make_scratch(gpu_, team, mode_, settings_, request);
+    return as_scratch(allocate(team, request.bytes, request.multicast), legacy_scratch(request));
   }
 
   backend::AllocationId identify(const void* data, std::size_t bytes) override {

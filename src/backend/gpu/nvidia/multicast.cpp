@@ -92,7 +92,10 @@ class Builder {
       probe = byte_pointer(resources_.reserve_and_map(granule, granule, memory));
       resources_.bind(object_, probe_offset_, memory, granule);
     }
-    result_->address = byte_pointer(resources_.reserve_and_map(size_, granule, object_));
+    const CUdeviceptr address =
+        request_.reserved != 0 ? request_.reserved : resources_.reserve(size_, granule);
+    resources_.map(address, size_, object_);
+    result_->address = byte_pointer(address);
     result_->size = request_.bytes;
 
     const float addend = addend_of(team_.rank());

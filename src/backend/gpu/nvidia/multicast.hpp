@@ -22,8 +22,9 @@ struct Multicast {
 
 struct MulticastRequest {
   Handle memory;
-  std::size_t bytes;  // The same on all ranks, and a multiple of the multicast granularity.
-  std::byte* unused;  // The memory's address if its contents do not matter yet, else null.
+  std::size_t bytes;         // The same on all ranks, and a multiple of the multicast granularity.
+  std::byte* unused;         // The memory's address if its contents do not matter yet, else null.
+  CUdeviceptr reserved = 0;  // Where to map it, if the caller owns that range. It needs `unused`.
 };
 
 /// Collective. If anything fails on any rank, all get null and go on without multicast.

@@ -7,6 +7,7 @@
 
 #include <symmem/arithmetic.hpp>
 
+#include "backend/scratch.hpp"
 #include "base/log.hpp"
 #include "plan/thresholds.hpp"
 
@@ -28,11 +29,12 @@ cpu_set_t allowed_processors() {
 struct Engine::Layout {
   Layout(int ranks, Calls calls)
       : lockstep(round_up(signals + Signals::footprint(ranks), 2 * kCacheLine)),
-        forms(recipes(), calls, ranks,
-              lockstep + (calls != Calls::messages ? Lockstep::footprint(ranks) : 0)) {}
+        lockstep_bytes(calls != Calls::messages ? Lockstep::footprint(ranks) : 0),
+        forms(recipes(), calls, ranks, lockstep + lockstep_bytes) {}
 
   std::size_t signals = Waiter::kFootprint;
   std::size_t lockstep;
+  std::size_t lockstep_bytes;
   backend::FormLayout<Engine> forms;
 };
 
@@ -91,9 +93,12 @@ std::unique_ptr<backend::Engine> make_engine(bootstrap::Team& team, bootstrap::H
   log(settings, LogLevel::setup, "rank ", team.rank(), " of ", team.size(), ": ",
       instructions->name, " loops, ", count, " processors for the group, ", bytes / kKiB,
       " KiB of protocol state");
-  return std::make_unique<Engine>(team, health, settings, layout,
-                                  mapper.allocate(team, bytes, false), *instructions->loops,
-                                  count < team.size());
+  backend::Window window =
+      mapper.allocate_scratch(team, {.bytes = bytes,
+                                     .transient = {layout.lockstep, layout.lockstep_bytes},
+                                     .is_workspace = true});
+  return std::make_unique<Engine>(team, health, settings, layout, std::move(window),
+                                  *instructions->loops, count < team.size());
 }
 
 std::string_view instruction_set(const Settings& settings) {
