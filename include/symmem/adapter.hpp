@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include <symmem/attributes.hpp>
@@ -14,6 +15,14 @@ namespace symmem {
 /// Fails the group on all ranks with `aborted`, for a call that this rank could not queue and is
 /// about to throw for. Unlike `Group::abort`, it releases no hold under `Drain::on_abort`.
 SYMMEM_API void fail_group(Group& group, std::string_view reason);
+
+/// What reports call a rank of a group that has these `global_ranks`: `rank 2`, or in a subgroup
+/// `global rank 3`.
+[[nodiscard]] SYMMEM_API std::string rank_name(std::span<const int> global_ranks, int rank);
+
+/// An error of the caller's own, worded as the group's reports are: with the group, this rank, and
+/// the process and host of this rank and of the one that it blames. A report stays as it is.
+[[nodiscard]] SYMMEM_API Error as_report(const Group& group, const Error& error);
 
 /// While the result lives, a GPU call of `group` that fails holds no stream. It is for a program
 /// that has been told of another group's fault, and so trusts no queued work. Drop it, and then

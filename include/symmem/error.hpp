@@ -30,7 +30,7 @@ class SYMMEM_API Error : public std::runtime_error {
 
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
-  /// The rank to blame, where there is one.
+  /// The rank to blame, where there is one, by its number in the group.
   [[nodiscard]] std::optional<int> peer() const noexcept { return peer_; }
 
  private:

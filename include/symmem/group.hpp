@@ -92,6 +92,10 @@ class SYMMEM_API Group {
   [[nodiscard]] int size() const noexcept;
   [[nodiscard]] Device device() const noexcept;
   [[nodiscard]] const std::string& name() const noexcept;
+  [[nodiscard]] const std::string& description() const noexcept;
+
+  /// Each rank's number in the whole job, as `GroupOptions::global_ranks` describes.
+  [[nodiscard]] std::vector<int> global_ranks() const;
 
   /// The ranks that share memory with this one, in order: all, unless a network joins several
   /// islands. Views, signals, `put` and `get` reach only these.

@@ -15,6 +15,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <symmem/attributes.hpp>
 #include <symmem/span.hpp>
@@ -111,6 +112,11 @@ struct GroupOptions {
   std::optional<Timeout> hold_timeout = {};
   /// The same on all ranks. The groups that `split` and `shrink` make inherit it.
   Calls calls = Calls::all;
+  /// What the group is for, such as `tensor parallel`. Reports show it beside the name.
+  std::string description = {};
+  /// Each rank's number in the whole job, by which reports name it. Empty: its number in the group.
+  /// The ranks of a group that `split` or `shrink` makes keep theirs.
+  std::vector<int> global_ranks = {};
 };
 
 struct BufferOptions {

@@ -78,6 +78,16 @@ Group split(Communicator& parent, int color, int key) {
   return *part;
 }
 
+std::vector<int> global_ranks_without(const Communicator::Identity& parent,
+                                      const std::set<int>& excluded) {
+  const std::vector<int>& given = parent.config.options.global_ranks;
+  std::vector<int> ranks;
+  for (int rank = 0; rank < parent.size; ++rank) {
+    if (!excluded.contains(rank)) ranks.push_back(given.empty() ? rank : given[rank]);
+  }
+  return ranks;
+}
+
 ncclResult_t init_rank(const char* function, ncclComm_t* comm, int size, const ncclUniqueId* id,
                        int rank, const ncclConfig_t* config) {
   return batched(function, [&](Batch& batch) {
@@ -143,8 +153,9 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
       const Id id = parent->claim_child_id("split").child(std::to_string(color));
       Group part = split(*parent, color, key);
       if (color == NCCL_SPLIT_NOCOLOR) return;
-      const Shared communicator = std::make_shared<Communicator>(
-          Communicator::Identity{id, part.device(), part.rank(), part.size(), own});
+      Communicator::Identity self{id, part.device(), part.rank(), part.size(), own};
+      self.config.options.global_ranks = part.global_ranks();
+      const Shared communicator = std::make_shared<Communicator>(self);
       communicator->join([&](const std::stop_token&) { return part; });
       *child = communicators().add(communicator);
     });
@@ -172,6 +183,7 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int excluded_count, 
       if (rank < old.rank) --self.rank;
       kind += ' ' + std::to_string(rank);
     }
+    self.config.options.global_ranks = global_ranks_without(old, absent);
     if (flags == NCCL_SHRINK_ABORT || parent->has_failed()) parent->interrupt();
     self.id = parent->claim_child_id(kind);
     add_rank(batch, *child, self, link_to(parent, self.id, absent));
@@ -200,6 +212,7 @@ ncclResult_t ncclCommGrow(ncclComm_t comm, int size, const ncclUniqueId* id, int
     Communicator::Identity self = old;
     self.size = size;
     self.config = Configuration::read(config, &old.config);
+    self.config.options.global_ranks.clear();  // The new ranks have none.
     self.id = parent->claim_child_id("grow");
     add_rank(batch, *child, self, link_to(parent, self.id));
   });

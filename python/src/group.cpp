@@ -18,13 +18,20 @@ namespace {
 using Object = nb::handle;
 
 GroupOptions group_options(Object timeout, Object max_blocks, Object name, Object drain,
-                           Object hold_timeout, Object calls) {
+                           Object hold_timeout, Object calls, Object description,
+                           Object global_ranks) {
   GroupOptions options{.timeout = to_timeout(timeout),
                        .max_blocks = to_optional_int(max_blocks, "max_blocks"),
                        .name = std::string(to_text(name, "name")),
                        .hold_timeout = to_timeout(hold_timeout, "hold_timeout"),
-                       .calls = parse_calls(to_text(calls, "calls"))};
+                       .calls = parse_calls(to_text(calls, "calls")),
+                       .description = std::string(to_text(description, "description"))};
   if (!drain.is_none()) options.drain = parse_drain(to_text(drain, "drain"));
+  if (!global_ranks.is_none()) {
+    for (const Object rank : to_list(global_ranks, "global_ranks")) {
+      options.global_ranks.push_back(to_integer<int>(rank, "a global rank"));
+    }
+  }
   return options;
 }
 
@@ -161,12 +168,13 @@ void define_factory(nb::class_<Membership>& group, const char* name, const char*
   group.def_static(
       name,
       [](AsObject<Parameters>... arguments, Object timeout, Object max_blocks, Object label,
-         Object drain, Object hold_timeout, Object calls) {
-        return Form(arguments...,
-                    group_options(timeout, max_blocks, label, drain, hold_timeout, calls));
+         Object drain, Object hold_timeout, Object calls, Object description, Object global_ranks) {
+        return Form(arguments..., group_options(timeout, max_blocks, label, drain, hold_timeout,
+                                                calls, description, global_ranks));
       },
       parameters..., nb::kw_only(), timeout_parameter(), "max_blocks"_a = nb::none(), "name"_a = "",
-      "drain"_a = nb::none(), "hold_timeout"_a = nb::none(), "calls"_a = "all", doc);
+      "drain"_a = nb::none(), "hold_timeout"_a = nb::none(), "calls"_a = "all",
+      "description"_a = "", "global_ranks"_a = nb::none(), doc);
 }
 
 }  // namespace
@@ -198,6 +206,9 @@ nb::class_<Membership> bind_group(nb::module_& module) {
       .def_prop_ro("size", property<&Group::size>)
       .def_prop_ro("device", property<&Group::device>)
       .def_prop_ro("name", property<&Group::name>)
+      .def_prop_ro("description", property<&Group::description>)
+      .def_prop_ro("global_ranks", property<&Group::global_ranks>,
+                   "Each rank's number in the whole job, by which reports name it.")
       .def_prop_ro("island", property<&Group::island>, "The ranks that share memory with this one.")
       .def("__repr__", represent_group)
       .def_prop_ro("closed", &Membership::is_closed)

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, Final, Literal, Protocol, SupportsIndex, TypeAlias, final
 
@@ -205,6 +205,8 @@ class Group:
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
         calls: _Calls = "all",
+        description: str = "",
+        global_ranks: Sequence[int] | None = None,
     ) -> Group: ...
     @staticmethod
     def from_job(
@@ -219,6 +221,8 @@ class Group:
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
         calls: _Calls = "all",
+        description: str = "",
+        global_ranks: Sequence[int] | None = None,
     ) -> Group: ...
     @staticmethod
     def from_all_gather(
@@ -233,6 +237,8 @@ class Group:
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
         calls: _Calls = "all",
+        description: str = "",
+        global_ranks: Sequence[int] | None = None,
     ) -> Group: ...
     @staticmethod
     def from_network(
@@ -245,6 +251,8 @@ class Group:
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
         calls: _Calls = "all",
+        description: str = "",
+        global_ranks: Sequence[int] | None = None,
     ) -> Group: ...
     @staticmethod
     def for_threads(
@@ -256,6 +264,8 @@ class Group:
         drain: _Drain | None = None,
         hold_timeout: _Timeout = None,
         calls: _Calls = "all",
+        description: str = "",
+        global_ranks: Sequence[int] | None = None,
     ) -> list[Group]: ...
     @property
     def rank(self) -> int: ...
@@ -265,6 +275,10 @@ class Group:
     def device(self) -> Device: ...
     @property
     def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def global_ranks(self) -> list[int]: ...
     @property
     def island(self) -> list[int]: ...
     @property

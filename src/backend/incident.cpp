@@ -27,7 +27,7 @@ std::string describe_message(std::uint64_t label) {
                 tag != 0 ? concat(" with tag ", tag) : "");
 }
 
-bootstrap::Fault to_fault(const Incident& incident) {
+bootstrap::Fault to_fault(const Incident& incident, const RankNames& names) {
   const bool collective = plan::is_collective(incident.signature.operation);
   const std::string call =
       concat(collective ? concat("call ", incident.call, ", ") : "", describe(incident.signature));
@@ -38,26 +38,26 @@ bootstrap::Fault to_fault(const Incident& incident) {
     case Cause::timeout: {
       const int late = culprit(incident);
       return {ErrorCode::timeout,
-              concat(call, ": waited ", describe_duration(incident.timeout), " for rank ", late),
+              concat(call, ": waited ", describe_duration(incident.timeout), " for ", names(late)),
               late, bootstrap::RankSet(incident.absent).set(late)};
     }
     case Cause::peer_lost:
-      return {ErrorCode::peer_lost, concat(call, ": rank ", peer, " has died or left the group"),
+      return {ErrorCode::peer_lost, concat(call, ": ", names(peer), " has died or left the group"),
               peer, bootstrap::RankSet(incident.absent).set(peer)};
     case Cause::mismatch:
       return {ErrorCode::mismatch,
-              concat(call, ": rank ", peer, " called ",
+              concat(call, ": ", names(peer), " called ",
                      describe(std::bit_cast<plan::Signature>(incident.evidence))),
               peer};
     case Cause::message_mismatch:
       return {ErrorCode::mismatch,
-              concat(call, ": expected ", describe_message(first), ", but rank ", peer, " sent ",
+              concat(call, ": expected ", describe_message(first), ", but ", names(peer), " sent ",
                      describe_message(second)),
               peer};
     case Cause::overlap:
       return {ErrorCode::invalid_argument,
               collective ? concat(call, ": it overlaps another collective of this group")
-                         : concat(call, ": it overlaps another transfer with rank ", peer)};
+                         : concat(call, ": it overlaps another transfer with ", names(peer))};
     case Cause::bad_send_counts:
       return {
           ErrorCode::invalid_argument,
@@ -93,8 +93,8 @@ bootstrap::Fault to_fault(const Incident& incident) {
                                                   " rows, but rows holds ", second)};
     case Cause::route_mismatch:
       return {ErrorCode::mismatch,
-              concat(call, ": this rank's route was resolved by call ", first,
-                     ", but that of rank ", peer, " by call ", second),
+              concat(call, ": this rank's route was resolved by call ", first, ", but that of ",
+                     names(peer), " by call ", second),
               peer};
     case Cause::bad_route:
       return {ErrorCode::invalid_argument, concat(call, ": the storage holds no route of ", first,

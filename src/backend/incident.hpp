@@ -25,7 +25,7 @@ struct Incident {
   std::uint64_t evidence[2] = {};  // As `Cause` describes.
 };
 
-bootstrap::Fault to_fault(const Incident& incident);
+bootstrap::Fault to_fault(const Incident& incident, const RankNames& names);
 
 /// A message's size, tag and type, in 44, 16 and 4 bits of one word. That is how they travel, and
 /// how `Cause::message_mismatch` shows them.

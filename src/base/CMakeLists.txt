@@ -1,2 +1,2 @@
 target_sources(symmem_objects PRIVATE
-  log.cpp names.cpp parse.cpp progress.cpp settings.cpp text.cpp tuning.cpp)
+  log.cpp names.cpp parse.cpp progress.cpp rank_names.cpp settings.cpp text.cpp tuning.cpp)

@@ -41,7 +41,7 @@ std::optional<Fault> CallOrder::Check::mismatch_with(const RankSet& absent) {
   const int peer = lowest(suspects_);
   const CallNotice& theirs = control.slot(peer).calls;
   return Fault{ErrorCode::mismatch,
-               concat(call_, ", before call ", mine + 1, ": rank ", peer, " went on to call ",
+               concat(call_, ", before call ", mine + 1, ": ", names_(peer), " went on to call ",
                       theirs.collectives.load(), ", ", describe(theirs.latest.load())),
                peer};
 }

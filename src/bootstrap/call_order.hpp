@@ -38,7 +38,8 @@ class CallOrder {
   /// Looks for such a mismatch during one wait of a set-up call.
   class Check {
    public:
-    Check(const CallOrder& order, std::string_view call) : order_(order), call_(call) {}
+    Check(const CallOrder& order, std::string_view call, const RankNames& names)
+        : order_(order), call_(call), names_(names) {}
 
     /// Call it on every tick.
     [[nodiscard]] std::optional<Fault> mismatch_with(const RankSet& absent);
@@ -46,6 +47,7 @@ class CallOrder {
    private:
     const CallOrder& order_;
     std::string_view call_;
+    const RankNames& names_;
     RankSet suspects_;
     os::RunningClock::time_point since_;
   };

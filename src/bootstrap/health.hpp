@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include <symmem/error.hpp>
 #include <symmem/limits.hpp>
 
+#include "base/rank_names.hpp"
 #include "os/doorbell.hpp"
 
 namespace symmem::bootstrap {
@@ -51,11 +53,16 @@ class Health {
   /// The doorbell on which ranks sleep while they wait for all peers. A fault rings it too.
   [[nodiscard]] virtual os::Doorbell& common_doorbell() noexcept = 0;
 
+  /// What a fault's message calls the ranks.
+  [[nodiscard]] const RankNames& names() const noexcept { return names_; }
+
  protected:
-  explicit Health(const std::atomic<std::uint32_t>& failed) : failed_(failed) {}
+  explicit Health(const std::atomic<std::uint32_t>& failed, RankNames names = {})
+      : failed_(failed), names_(std::move(names)) {}
 
  private:
   const std::atomic<std::uint32_t>& failed_;
+  RankNames names_;
 };
 
 }  // namespace symmem::bootstrap

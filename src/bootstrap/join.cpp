@@ -38,7 +38,7 @@ void await_ranks(SharedHealth& health, const Endpoint& endpoint,
       endpoint.check();
       // A rank that attached and then died fails the group too.
       const RankSet gone = control.ranks_where([&](int rank) { return health.gone(rank); });
-      if (gone.any()) throw health.fail(lost(kJoining, lowest(gone)));
+      if (gone.any()) throw health.fail(lost(health, kJoining, lowest(gone)));
       if (!serve()) sleep_while_missing(health, missing);
     });
   } catch (const Error& error) {
@@ -81,7 +81,7 @@ Connection join_as_server(const Member& member, const Endpoint& endpoint) {
     const RankSet gone = health.control().ranks_where([&](int rank) {
       return !health.control().slot(rank).lifeline.taken() && server.hung_up(rank);
     });
-    if (gone.any()) throw health.fail(lost(kJoining, lowest(gone)));
+    if (gone.any()) throw health.fail(lost(health, kJoining, lowest(gone)));
     if (server.all_admitted()) return false;
     server.serve();
     return true;

@@ -62,7 +62,7 @@ class LocalTeam final : public Team {
 
     bool all_came = true;
     try {
-      CallOrder::Check order(health_.call_order(), phase.report().phase);
+      CallOrder::Check order(health_.call_order(), phase.report().phase, health_.names());
       await(health_, phase.report().phase, missing, [&] {
         if (const std::optional<Fault> fault = order.mismatch_with(missing())) {
           throw health_.fail(*fault);

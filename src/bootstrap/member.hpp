@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/concat.hpp"
+#include "base/rank_names.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
@@ -19,11 +20,17 @@ struct Member {
   int size = 1;
   std::chrono::nanoseconds timeout = {};
   LogLevel log = LogLevel::fault;
+  std::string description = {};
+  RankNames names = {};
 };
 
-/// How errors and log lines begin: `group "world", rank 1 of 4`.
+/// How errors and log lines begin: `group "world", rank 1 of 4`, or
+/// `group "1" ("tensor parallel"), rank 1 of 4 (global rank 5)`.
 inline std::string to_string(const Member& member) {
-  return concat("group ", in_quotes(member.group), ", rank ", member.rank, " of ", member.size);
+  return concat("group ", in_quotes(member.group),
+                member.description.empty() ? "" : concat(" (", in_quotes(member.description), ")"),
+                ", rank ", member.rank, " of ", member.size,
+                member.names.are_global() ? concat(" (", member.names(member.rank), ")") : "");
 }
 
 }  // namespace symmem::bootstrap

@@ -46,17 +46,17 @@ std::vector<Payload> Phase::conclude(std::span<const Message> reports) const {
   rethrow();
   for (const Message& theirs : reports) {
     if (theirs.kind != Message::Kind::failure) continue;
-    throw report_blame(
-        member_, {ErrorCode::aborted,
-                  concat(member_, ": ", report_.phase, ": rank ", theirs.rank, " failed with ",
-                         theirs.code, ": ", printable(theirs.text())),
-                  theirs.rank});
+    throw report_blame(member_,
+                       {ErrorCode::aborted,
+                        concat(member_, ": ", report_.phase, ": ", member_.names(theirs.rank),
+                               " failed with ", theirs.code, ": ", printable(theirs.text())),
+                        theirs.rank});
   }
   std::vector<Payload> payloads;
   for (const Message& theirs : reports) {
     if (theirs.phase != report_.phase) {
       throw Error(ErrorCode::mismatch,
-                  concat(member_, ": ", report_.phase, ": rank ", theirs.rank, " called ",
+                  concat(member_, ": ", report_.phase, ": ", member_.names(theirs.rank), " called ",
                          printable(theirs.phase)),
                   theirs.rank);
     }

@@ -58,10 +58,10 @@ class BootstrapClient {
   [[nodiscard]] ServerReply parse_reply(const os::Packet& reply, os::Socket link) const {
     const Message message = decode(reply.bytes);
     if (message.kind == Message::Kind::failure) {
-      give_up(message.code, "rank 0 refused this process: ", printable(message.text()));
+      give_up(message.code, member_.names(0), " refused this process: ", printable(message.text()));
     }
     if (message.kind != Message::Kind::welcome || reply.descriptors.size() != 1) {
-      give_up(ErrorCode::mismatch, "rank 0 did not reply with a welcome");
+      give_up(ErrorCode::mismatch, member_.names(0), " did not reply with a welcome");
     }
     const auto token = Payload{message.payload, nullptr}.as<os::Token>();
     return {Control::map(reply.descriptors[0], token, member_.size), std::move(link)};
@@ -95,8 +95,8 @@ class BootstrapClient {
   void check_deadline() const {
     check_();
     if (Clock::now() - start_ <= member_.timeout) return;
-    give_up(ErrorCode::timeout, "waited ", describe_duration(member_.timeout),
-            " for rank 0, at the socket @", address_);
+    give_up(ErrorCode::timeout, "waited ", describe_duration(member_.timeout), " for ",
+            member_.names(0), ", at the socket @", address_);
   }
 
   template <class... Parts>

@@ -1,5 +1,6 @@
 #include "bootstrap/shared_health.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/concat.hpp"
@@ -8,7 +9,9 @@
 namespace symmem::bootstrap {
 
 SharedHealth::SharedHealth(std::shared_ptr<Control> control, Member member)
-    : Health(control->common().failed), control_(std::move(control)), member_(std::move(member)) {}
+    : Health(control->common().failed, member.names),
+      control_(std::move(control)),
+      member_(std::move(member)) {}
 
 bool SharedHealth::gone(int rank) noexcept {
   return control_->slot(rank).lifeline.cut(control_->locks(), rank);
@@ -60,21 +63,53 @@ Error SharedHealth::first_fault() const {
 Error SharedHealth::worded(int publisher) const {
   const auto& [code, peer, absent, message] = control_->slot(publisher).fault;
   const bool own = publisher == member_.rank;
+  std::vector<int> blamed = listed(absent);
+  const std::string absentees = absent.any() ? concat("; absent: ", names()(blamed)) : "";
+  if (blamed.empty()) blamed = {peer >= 0 ? peer : publisher};
   const std::string text =
-      concat(member_, ": ", own ? "" : concat("rank ", publisher, " reports: "),
-             printable(message.data()), absent.any() ? concat("; absent: ", describe(absent)) : "");
+      concat(member_, ": ", own ? "" : concat(names()(publisher), " reports: "),
+             printable(message.data()), absentees, describe_processes(std::move(blamed)));
   const bool common =
       code == ErrorCode::mismatch || code == ErrorCode::timeout || code == ErrorCode::peer_lost;
   if (!own && !common) return {ErrorCode::aborted, text, publisher};
   return {code, text, peer >= 0 ? std::optional(peer) : std::nullopt};
 }
 
-std::string describe(const RankSet& ranks) {
-  std::string list;
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (ranks[rank]) list += concat(list.empty() ? "" : ", ", rank);
+Error SharedHealth::as_report(const Error& error) const {
+  const int blamed = error.peer().value_or(member_.rank);
+  return {error.code(), concat(member_, ": ", error.what(), describe_processes({blamed})),
+          error.peer()};
+}
+
+void SharedHealth::set_processes(std::vector<os::ProcessName> processes) {
+  for (os::ProcessName& process : processes) process.host.back() = '\0';
+  const std::scoped_lock lock(processes_mutex_);
+  processes_ = std::move(processes);
+}
+
+std::string SharedHealth::describe_processes(std::vector<int> blamed) const {
+  constexpr std::size_t kMostBlamed = 4;
+  const std::scoped_lock lock(processes_mutex_);
+  if (processes_.empty()) return {};  // The group is still forming.
+  std::erase_if(blamed,
+                [&](int rank) { return rank == member_.rank || rank < 0 || rank >= member_.size; });
+  blamed.resize(std::min(blamed.size(), kMostBlamed));
+
+  const auto process_of = [&](int rank) {
+    const auto& [id, host] = processes_[rank];
+    return concat("process ", id, " on ", printable(host.data()));
+  };
+  std::string text = " [";
+  for (const int rank : blamed) text += concat(names()(rank), " is ", process_of(rank), "; ");
+  return concat(text, "this is ", process_of(member_.rank), "]");
+}
+
+std::vector<int> listed(const RankSet& ranks) {
+  std::vector<int> list;
+  for (int rank = 0; rank < kMaxHostRanks; ++rank) {
+    if (ranks[rank]) list.push_back(rank);
   }
-  return concat(ranks.count() == 1 ? "rank " : "ranks ", list);
+  return list;
 }
 
 int lowest(const RankSet& ranks) noexcept {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "bootstrap/call_order.hpp"
 #include "bootstrap/control.hpp"
@@ -34,19 +35,28 @@ class SharedHealth final : public Health {
 
   void wake_everyone() noexcept;
 
+  /// Each rank's process. Later reports end with those of the ranks that they blame.
+  void set_processes(std::vector<os::ProcessName> processes);
+
+  /// Words an error that is not the group's fault as if it were.
+  [[nodiscard]] Error as_report(const Error& error) const;
+
  private:
   [[nodiscard]] Error first_fault() const;
   [[nodiscard]] Error worded(int publisher) const;
+  [[nodiscard]] std::string describe_processes(std::vector<int> blamed) const;
 
   std::shared_ptr<Control> control_;
   Member member_;
   CallOrder call_order_{*control_, member_.rank};
   std::mutex publishing_;
   mutable std::once_flag blame_reported_;
+  mutable std::mutex processes_mutex_;
+  std::vector<os::ProcessName> processes_;
 };
 
-/// `rank 2`, or `ranks 2, 3, 5`.
-std::string describe(const RankSet& ranks);
+/// The ranks in `ranks`, in order.
+std::vector<int> listed(const RankSet& ranks);
 
 /// The lowest rank in `ranks`, which must not be empty.
 int lowest(const RankSet& ranks) noexcept;

@@ -33,7 +33,7 @@ RankSet outcome(const Control& control, std::uint32_t number) {
 void require_included(const Member& member, const RankSet& survivors) {
   if (survivors[member.rank]) return;
   fail(ErrorCode::aborted, member, ": shrink: this rank came too late, and was left out by ",
-       describe(survivors));
+       member.names(listed(survivors)));
 }
 
 /// One rank's part in one vote. Every access to shared memory is sequentially consistent.
@@ -103,10 +103,11 @@ class SurvivorVote {
       health_.own_slot().votes_entered.store(number_ + 1);
       return;
     }
-    throw Error(ErrorCode::timeout,
-                concat(member_, ": shrink: waited ", describe_duration(member_.timeout), " for ",
-                       describe(absent), ", which are alive; a minority leaves nobody out"),
-                lowest(absent));
+    throw Error(
+        ErrorCode::timeout,
+        concat(member_, ": shrink: waited ", describe_duration(member_.timeout), " for ",
+               member_.names(listed(absent)), ", which are alive; a minority leaves nobody out"),
+        lowest(absent));
   }
 
   SharedHealth& health_;

@@ -41,13 +41,13 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
     absent = missing();
     gone &= absent;
     if (absent.none()) return;
-    if (gone.any()) throw health.fail(lost(what, lowest(gone)));
+    if (gone.any()) throw health.fail(lost(health, what, lowest(gone)));
     if (failed || late) {
       // If the group has failed already, `fail` returns that fault and not this one.
-      throw health.fail(
-          {ErrorCode::timeout,
-           concat(what, ": waited ", describe_duration(timeout), " for rank ", lowest(absent)),
-           lowest(absent), absent});
+      throw health.fail({ErrorCode::timeout,
+                         concat(what, ": waited ", describe_duration(timeout), " for ",
+                                health.names()(lowest(absent))),
+                         lowest(absent), absent});
     }
   }
 }
@@ -58,8 +58,9 @@ void sleep_while_missing(SharedHealth& health, const Missing& missing) {
   if (missing().any()) doorbell.sleep(armed, kTick);
 }
 
-Fault lost(std::string_view what, int rank) {
-  return {ErrorCode::peer_lost, concat(what, ": rank ", rank, " has died or left the group"), rank,
+Fault lost(const Health& health, std::string_view what, int rank) {
+  return {ErrorCode::peer_lost,
+          concat(what, ": ", health.names()(rank), " has died or left the group"), rank,
           RankSet().set(rank)};
 }
 

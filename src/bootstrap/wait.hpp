@@ -20,6 +20,6 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
 void sleep_while_missing(SharedHealth& health, const Missing& missing);
 
 /// The fault of a wait that needs `rank`, which is gone.
-Fault lost(std::string_view what, int rank);
+Fault lost(const Health& health, std::string_view what, int rank);
 
 }  // namespace symmem::bootstrap

@@ -35,6 +35,12 @@ Locality Locality::here() {
   return locality;
 }
 
+ProcessName ProcessName::here() {
+  ProcessName name{.id = ::getpid()};
+  if (::gethostname(name.host.data(), name.host.size() - 1) != 0) fail_to("read the host's name");
+  return name;
+}
+
 std::optional<std::string> processor_fact(std::string_view key) {
   const std::string text = read_kernel_file("/proc/cpuinfo", 8 * kKiB).value_or("");
   return std::optional<std::string>(field(text, key));

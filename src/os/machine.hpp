@@ -28,6 +28,14 @@ struct Locality {
   friend bool operator==(const Locality&, const Locality&) = default;
 };
 
+/// Where a person finds a process: its id and its host's name, as the process itself sees them.
+struct ProcessName {
+  int id = 0;
+  std::array<char, 68> host = {};  // Ends with a zero.
+
+  static ProcessName here();
+};
+
 /// The value of the first `key: value` line of /proc/cpuinfo with this key.
 std::optional<std::string> processor_fact(std::string_view key);
 

@@ -12,6 +12,15 @@ void fail_group(Group& group, std::string_view reason) {
   runtime::Group::of(group).fail_with({ErrorCode::aborted, std::string(reason), group.rank()});
 }
 
+std::string rank_name(std::span<const int> global_ranks, int rank) {
+  return RankNames({global_ranks.begin(), global_ranks.end()})(rank);
+}
+
+Error as_report(const Group& group, const Error& error) {
+  if (std::string_view(error.what()).starts_with("group \"")) return error;
+  return runtime::Group::of(group).health().as_report(error);
+}
+
 std::shared_ptr<void> waive_hold(Group& group) {
   struct Waiver {
     explicit Waiver(std::shared_ptr<backend::Hold> waived) : hold(std::move(waived)) {}

@@ -67,6 +67,7 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
       health_(*parts_->connection.health),
       scratch_(std::make_shared<ScratchSet>()) {
   parts_->config.check_consistent(team(), member());
+  health_.set_processes(team().gather_values("naming processes", os::ProcessName::here));
   parts_->membership = device().join(team(), health_, settings());
   scratch_->add(parts_->membership.engine->workspace());
   // The threads that form a group within one process do so on others' behalf.
@@ -173,8 +174,15 @@ int Group::rank() const noexcept { return group_->rank(); }
 int Group::size() const noexcept { return group_->size(); }
 Device Group::device() const noexcept { return Device(group_->device()); }
 const std::string& Group::name() const noexcept { return group_->name(); }
+const std::string& Group::description() const noexcept { return group_->member().description; }
 std::vector<int> Group::island() const { return group_->island(); }
 std::string_view Group::last_kernel() const noexcept { return group_->last_kernel(); }
+
+std::vector<int> Group::global_ranks() const {
+  std::vector<int> ranks(size());
+  for (int rank = 0; rank < size(); ++rank) ranks[rank] = group_->member().names.global_rank(rank);
+  return ranks;
+}
 
 void Group::synchronize(StreamView stream) {
   backend::Engine& engine = runtime::Group::of(*this).engine();

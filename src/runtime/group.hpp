@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -172,7 +173,9 @@ class Group {
   static symmem::Group publish(std::shared_ptr<Group> group) {
     return symmem::Group(std::move(group));
   }
-  [[nodiscard]] GroupConfig child_config(std::string_view suffix) const;
+
+  /// For a group of `ranks`, in that order.
+  [[nodiscard]] GroupConfig child_config(std::string_view suffix, std::span<const int> ranks) const;
 
  private:
   /// What queued work needs, and so may outlive the group.

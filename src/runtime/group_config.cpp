@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <symmem/limits.hpp>
 
@@ -68,12 +69,23 @@ SharedSettings shared_settings_of(const GroupConfig& config) {
   return shared;
 }
 
+void check_global_ranks(std::vector<int> ranks) {
+  std::ranges::sort(ranks);
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    require(ranks[i] >= 0, "global_ranks holds the negative rank ", ranks[i]);
+    require(i == 0 || ranks[i] != ranks[i - 1], "global_ranks holds ", ranks[i], " twice");
+  }
+}
+
 }  // namespace
 
 GroupConfig GroupConfig::resolve(backend::Device& device, const GroupOptions& options,
                                  std::string default_name) {
   GroupConfig config{&device, std::move(default_name), {}};
   if (!options.name.empty()) config.name = options.name;
+  config.description = options.description;
+  config.names = RankNames(options.global_ranks);
+  config.given_global_ranks = options.global_ranks.size();
   Settings& settings = config.settings;
   try {
     if (options.timeout) settings.timeout = checked_timeout(*options.timeout);
@@ -87,6 +99,7 @@ GroupConfig GroupConfig::resolve(backend::Device& device, const GroupOptions& op
     require(options.calls <= Calls::messages, "calls has the unknown value ",
             static_cast<int>(options.calls));
     settings.calls = options.calls;
+    check_global_ranks(options.global_ranks);
     device.require_no_capture("creating a group");
     if (settings.tuning_path) {
       settings.load_tuning(hardware_name(device.kind(), device.properties()));
@@ -108,16 +121,24 @@ bootstrap::Member GroupConfig::member(int rank, int size) const {
           .rank = rank,
           .size = size,
           .timeout = error ? std::min(timeout, kTimeoutAfterError) : timeout,
-          .log = settings.log};
+          .log = settings.log,
+          .description = description,
+          .names = names};
 }
 
 void GroupConfig::rethrow_error() const {
   if (error) std::rethrow_exception(error);
 }
 
+void GroupConfig::require_fit(int size) const {
+  rethrow_error();
+  require(given_global_ranks == 0 || std::cmp_equal(given_global_ranks, size), "global_ranks has ",
+          given_global_ranks, " entries, but the group has ", size, " ranks");
+}
+
 void GroupConfig::check_consistent(bootstrap::Team& team, const bootstrap::Member& member) const {
   const std::vector<SharedSettings> all = team.gather_values("comparing settings", [&] {
-    rethrow_error();
+    require_fit(member.size);
     return shared_settings_of(*this);
   });
   const SharedSettings& mine = all[member.rank];
@@ -126,7 +147,7 @@ void GroupConfig::check_consistent(bootstrap::Team& team, const bootstrap::Membe
     const auto mismatch = [&](std::string_view setting, const auto& here, const auto& there) {
       return Error(ErrorCode::mismatch,
                    concat(member, ": ", setting, " is ", here.data(), " here, but ", there.data(),
-                          " on rank ", rank),
+                          " on ", names(rank)),
                    rank);
     };
     for (std::size_t i = 0; i < kSettingNames.size(); ++i) {

@@ -20,6 +20,9 @@ struct GroupConfig {
   /// A mistake in the options or the environment. The rank still joins, so that its peers get the
   /// error too.
   std::exception_ptr error = {};
+  std::string description = {};
+  RankNames names = {};
+  std::size_t given_global_ranks = 0;  // How many the options list.
 
   static GroupConfig resolve(backend::Device& device, const GroupOptions& options,
                              std::string default_name);
@@ -28,6 +31,9 @@ struct GroupConfig {
   [[nodiscard]] bootstrap::Member member(int rank, int size) const;
 
   void rethrow_error() const;
+
+  /// Throws `error`, or the one that makes the options unfit for a group of `size`.
+  void require_fit(int size) const;
 
   /// Collective. Fails on all ranks if one has an `error`, or if they differ in a setting that
   /// affects a protocol.

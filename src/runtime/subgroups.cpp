@@ -58,8 +58,12 @@ std::shared_ptr<Group> form_unless_peer_failed(const GroupConfig& config, int ol
 
 }  // namespace
 
-GroupConfig Group::child_config(std::string_view suffix) const {
-  return {&device(), concat(name(), "/", suffix), settings()};
+GroupConfig Group::child_config(std::string_view suffix, std::span<const int> ranks) const {
+  return {.device = &device(),
+          .name = concat(name(), "/", suffix),
+          .settings = settings(),
+          .description = member().description,
+          .names = member().names.of_subgroup(ranks)};
 }
 
 std::shared_ptr<Group> Group::split(int color, int key) {
@@ -90,7 +94,7 @@ std::shared_ptr<Group> Group::split(int color, int key) {
       fail(ErrorCode::unsupported, "split: the ranks of color ", color,
            " are on several machines; make their group with Group::from_all_gather");
     }
-    child = form_unless_peer_failed(child_config(concat(color)), rank(), ranks, endpoint);
+    child = form_unless_peer_failed(child_config(concat(color), ranks), rank(), ranks, endpoint);
     return child != nullptr;
   });
   if (std::ranges::count(formed, false) == 0) return child;
@@ -119,11 +123,13 @@ std::shared_ptr<Group> Group::shrink() {
     }
     const auto check = [&] {
       for (const int other : ranks) {
-        if (health_.gone(other)) fail(ErrorCode::peer_lost, "rank ", other, " has died or left");
+        if (health_.gone(other)) {
+          fail(ErrorCode::peer_lost, member().names(other), " has died or left");
+        }
       }
     };
     try {
-      return form_among(child_config("survivors"), rank(), ranks,
+      return form_among(child_config("survivors", ranks), rank(), ranks,
                         {reach, survivors.address, check});
     } catch (const Error& error) {
       if (error.code() != ErrorCode::peer_lost) throw;

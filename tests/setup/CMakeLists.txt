@@ -1,6 +1,6 @@
 symmem_add_test_program(symmem-test-setup INTERNAL SOURCES
-  agreement.cpp bootstrap.cpp buffers.cpp lifetime.cpp queued_work.cpp resources.cpp retries.cpp
-  sabotage.cpp stops.cpp subgroups.cpp support.cpp system_calls.cpp watcher.cpp)
+  agreement.cpp bootstrap.cpp buffers.cpp lifetime.cpp queued_work.cpp reports.cpp resources.cpp
+  retries.cpp sabotage.cpp stops.cpp subgroups.cpp support.cpp system_calls.cpp watcher.cpp)
 
 # sabotage.cpp stands between the library and each of these.
 foreach(call accept4 bind connect fallocate fcntl getrandom getsockopt listen memfd_create mmap open

@@ -27,7 +27,8 @@ std::optional<bootstrap::Fault> verdict(bool waiter_replays, bool peer_replays, 
   std::optional<CallOrder::SetUpCall> call;
   if (peer_sets_up) call.emplace(peer);
 
-  CallOrder::Check check(waiter, "allocate");
+  const RankNames names;
+  CallOrder::Check check(waiter, "allocate", names);
   for (int tick = 0; tick < 25; ++tick) {
     if (auto fault = check.mismatch_with(bootstrap::RankSet().set(1))) return fault;
     std::this_thread::sleep_for(bootstrap::kTick);

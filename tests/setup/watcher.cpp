@@ -1,5 +1,6 @@
 // What happens in the background: callbacks, polls and the log.
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <memory>
@@ -114,7 +115,8 @@ TEST(OnFault, TheFaultIsLoggedOnce) {
       std::this_thread::sleep_for(3 * bootstrap::kTick);
     }
     EXPECT_EQ(testing::internal::GetCapturedStderr(),
-              "symmem: aborted: group \"loud\", rank 0 of 1: abort: first\n");
+              concat("symmem: aborted: group \"loud\", rank 0 of 1: abort: first [this is process ",
+                     ::getpid(), " on ", os::ProcessName::here().host.data(), "]\n"));
   });
 }
 

@@ -50,7 +50,7 @@ void Monitor::poll() {
   // Pairs with the release store of the thread that wrote the record.
   if (!health_.failed() &&
       std::atomic_ref(status_->recorded).load(std::memory_order_acquire) != 0) {
-    health_.fail(backend::to_fault(to_incident(status_->record, ranks_)));
+    health_.fail(backend::to_fault(to_incident(status_->record, ranks_), health_.names()));
   }
   if (suspended_ && !health_.failed() && std::atomic_ref(status_->host.holding).load() != 0) {
     health_.fail({ErrorCode::invalid_argument,

@@ -118,7 +118,8 @@ class Crossing {
                                       .signature = call_.signature,
                                       .call = engine_.call_number(),
                                       .peer = peer,
-                                      .evidence = {mistake.evidence[0], mistake.evidence[1]}});
+                                      .evidence = {mistake.evidence[0], mistake.evidence[1]}},
+                    engine_.relay().names());
   }
 
   /// Fails on all ranks if any has made a mistake, or has another route.
@@ -154,7 +155,8 @@ class Crossing {
     for (int peer = 0; peer < geometry_.ranks; ++peer) {
       if (!all[peer].mistake) continue;
       const std::string report = fault_of(all[peer].mistake, -1).message;
-      engine_.relay().fail({ErrorCode::aborted, concat("rank ", peer, " reports: ", report), peer});
+      engine_.relay().fail(
+          {ErrorCode::aborted, concat(engine_.relay().names()(peer), " reports: ", report), peer});
     }
   }
 

@@ -60,8 +60,8 @@ void Agreement::compare_with_neighbours(const Call& call) const {
     const Signature& signature = theirs[map_.place_of(peer)];
     if (signature == call.signature) continue;
     throw Error(ErrorCode::mismatch,
-                concat("rank ", peer, " called ", describe(signature), ", and rank ", map_.rank(),
-                       " ", describe(call.signature)),
+                concat(relay_.names()(peer), " called ", describe(signature), ", and ",
+                       relay_.names()(map_.rank()), " ", describe(call.signature)),
                 peer);
   }
 }
@@ -72,12 +72,12 @@ void Agreement::compare_with_other_islands(const Call& call) const {
     const Note& note = notes[island];
     const int peer = map_.members(island).front();
     if (note.failed) {
-      throw Error(note.code, concat("on rank ", peer, "'s island: ", note.report.data()),
+      throw Error(note.code, concat("on ", relay_.names()(peer), "'s island: ", note.report.data()),
                   note.blamed >= 0 ? note.blamed : peer);
     }
     if (note.signature == call.signature) continue;
-    throw Error(ErrorCode::mismatch, concat("rank ", peer, " called ", describe(note.signature)),
-                peer);
+    throw Error(ErrorCode::mismatch,
+                concat(relay_.names()(peer), " called ", describe(note.signature)), peer);
   }
 }
 
@@ -87,7 +87,9 @@ void Agreement::compare_with_other_islands(const Call& call) const {
 void Agreement::warn_other_islands(const Error& fault) const {
   if (fault.code() != ErrorCode::mismatch && fault.code() != ErrorCode::peer_lost) return;
   Note note{{}, true, fault.code(), fault.peer().value_or(-1)};
-  std::string_view(fault.what()).copy(note.report.data(), note.report.size() - 1);
+  // The report's last part lists processes. It is left out, since a cut would falsify their ids.
+  const std::string_view report = fault.what();
+  report.substr(0, report.rfind(" [")).copy(note.report.data(), note.report.size() - 1);
 
   constexpr std::chrono::milliseconds kPatience(400);  // Less than the neighbours have.
   const auto deadline = os::RunningClock::now() + kPatience;

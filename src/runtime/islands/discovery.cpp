@@ -36,12 +36,14 @@ struct Introduction {
   bool has_fabric;
   backend::Clique clique;    // Only if it has.
   std::array<char, 48> gpu;  // Its UUID.
+  os::ProcessName process;
 };
 
 using Introductions = std::vector<Introduction>;
 
-Introduction introduce(const GroupConfig& config, const std::optional<os::Locality>& locality) {
-  config.rethrow_error();
+Introduction introduce(const GroupConfig& config, int size,
+                       const std::optional<os::Locality>& locality) {
+  config.require_fit(size);
   backend::Device& device = *config.device;
   Introduction mine{locality ? *locality : os::Locality::here(),
                     os::random_token(),
@@ -51,7 +53,8 @@ Introduction introduce(const GroupConfig& config, const std::optional<os::Locali
                     config.settings.calls,
                     device.supports(Feature::fabric_handles).available,
                     {},
-                    {}};
+                    {},
+                    os::ProcessName::here()};
   if (mine.has_fabric) mine.clique = device.clique();
   if (device.kind() != DeviceKind::cpu) {
     device.properties().uuid.copy(mine.gpu.data(), mine.gpu.size() - 1);
@@ -174,6 +177,8 @@ std::shared_ptr<runtime::Group> form_islands(const GroupConfig& config, const Me
   // The whole group reports the faults. Its messages never use the island.
   GroupConfig local = config;
   local.name = concat(config.name, "/island-", map.home());
+  local.names = config.names.of_island(map.members(map.home()));
+  local.given_global_ranks = 0;
   local.settings.calls = Calls::collectives;
   local.settings.same_bits = true;  // None of the island's calls would use the switch.
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
@@ -208,6 +213,9 @@ std::shared_ptr<runtime::Group> form_islands(const GroupConfig& config, const Me
     }
     finish();
   });
+  std::vector<os::ProcessName> processes;
+  for (const Introduction& one : all) processes.push_back(one.process);
+  group->health().set_processes(std::move(processes));
   return group;
 }
 
@@ -216,12 +224,13 @@ void require_same_kinds(const Member& member, const Introductions& all) {
     const Introduction& mine = all[member.rank];
     if (all[rank].device != mine.device) {
       throw Error(ErrorCode::mismatch,
-                  concat(member, ": the kind of device differs here and on rank ", rank), rank);
+                  concat(member, ": the kind of device differs here and on ", member.names(rank)),
+                  rank);
     }
     if (all[rank].calls != mine.calls) {
       throw Error(ErrorCode::mismatch,
                   concat(member, ": the option calls is ", mine.calls, " here, but ",
-                         all[rank].calls, " on rank ", rank),
+                         all[rank].calls, " on ", member.names(rank)),
                   rank);
     }
   }
@@ -259,8 +268,8 @@ std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network netwo
   if (network.exchange && network.progress) charge_callers(network);
   const Member member = network_member(config, network);
   const auto team = make_gather_team(member, network.all_gather);
-  const Introductions all =
-      team->gather_values("introductions", [&] { return introduce(config, locality); });
+  const Introductions all = team->gather_values(
+      "introductions", [&] { return introduce(config, member.size, locality); });
   if (!network.exchange) return form_without_network(config, network, all);
   require_same_kinds(member, all);
   if (auto group = try_fabric(config, network, all)) return group;

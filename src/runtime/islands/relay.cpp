@@ -57,12 +57,10 @@ bootstrap::Fault Relay::island_fault() const {
   blamed = is_relayed(blamed) ? blamed - kRelayed : rank_at(blamed);
 
   const int reporter = rank_at(health.publisher());
-  std::string text = reporter == map_.rank() ? "" : concat("rank ", reporter, " reports: ");
+  std::string text = reporter == map_.rank() ? "" : concat(names()(reporter), " reports: ");
   if (!is_relayed(record.peer)) {
     if (const std::scoped_lock lock(mutex_); collective_) text += describe(*collective_) + ": ";
-    text += record.peer < 0 ? "on this island: "
-                            : concat("on this island, where rank ", rank_at(record.peer),
-                                     " goes by rank ", record.peer, ": ");
+    text += "on this island: ";
   }
   return {seen.code(), text + record.message.data(),
           blamed >= 0 ? std::optional(blamed) : std::nullopt};

@@ -21,6 +21,8 @@ class Relay {
 
   void poll() const;
 
+  [[nodiscard]] const RankNames& names() const noexcept { return whole_.names(); }
+
   /// The whole group's collective that is in progress. Reports of the island's faults name it.
   void set_collective(const std::optional<plan::Signature>& signature) {
     const std::scoped_lock lock(mutex_);

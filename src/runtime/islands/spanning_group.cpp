@@ -105,17 +105,26 @@ void SpanningGroup::resume() {
 }
 
 std::shared_ptr<runtime::Group> SpanningGroup::split(int color, int key) {
+  struct Request {
+    int color;
+    int key;
+  };
   const std::scoped_lock lock(setup_mutex_);
   begin_set_up();
-  const std::vector<int> colors = team_->gather_values("split", [&] {
+  const std::vector<Request> requests = team_->gather_values("split", [&] {
     device().require_no_capture("split");
     if (!link_.network().split) fail(ErrorCode::unsupported, "split: this network cannot be split");
-    return color;
+    return Request{color, key};
   });
-  const auto first = static_cast<int>(std::ranges::find(colors, color) - colors.begin());
+  std::vector<int> ranks;
+  for (int rank = 0; rank < size(); ++rank) {
+    if (requests[rank].color == color) ranks.push_back(rank);
+  }
+  const int first = ranks.front();
+  std::ranges::stable_sort(ranks, {}, [&](int rank) { return requests[rank].key; });
   std::shared_ptr<Group> child;
   team_->agree("split", [&] {
-    child = connect(child_config(concat(color)), link_.network().split(first, key));
+    child = connect(child_config(concat(color), ranks), link_.network().split(first, key));
   });
   return child;
 }

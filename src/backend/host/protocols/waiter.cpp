@@ -138,7 +138,7 @@ void Waiter::blame(const Site& site, Cause cause, const RankSet& ranks) const {
   int first = 0;
   while (!ranks[first]) ++first;
   throw health_.fail(backend::to_fault(
-      {cause, site.call.signature, site.number, first, ranks, site.call.timeout}));
+      {cause, site.call.signature, site.number, first, ranks, site.call.timeout}, health_.names()));
 }
 
 void Waiter::give_up(const Site& site, Cause cause, int peer, std::uint64_t first_evidence,
@@ -147,7 +147,8 @@ void Waiter::give_up(const Site& site, Cause cause, int peer, std::uint64_t firs
                                         .signature = site.call.signature,
                                         .call = site.number,
                                         .peer = peer,
-                                        .evidence = {first_evidence, second_evidence}}));
+                                        .evidence = {first_evidence, second_evidence}},
+                                       health_.names()));
 }
 
 void Waiter::throw_fault() const {
