@@ -4,6 +4,20 @@
     python benchmarks/compare.py --parts gpu.pytorch --ranks 8   a subset
     python benchmarks/compare.py --load a/results.json b/results.json --out both
 
+The parts, of which `gpu` and `host` name all of theirs:
+
+    gpu.flashinfer  versus_flashinfer.py, at 2, 4 and 8 ranks. It needs FlashInfer's package
+    gpu.pytorch     versus_pytorch.py, likewise
+    gpu.bandwidth   large calls on all SMs, as a share of the rate of a device copy
+    host.mpi        symmem-versus-mpi, at 2 to 16 ranks as far as each has a core
+    host.crowded    the same with 4 ranks a core, and Open MPI's mpi_yield_when_idle
+    host.allocate   allocating 1 MiB on 8 ranks, beside MPI_Win_allocate_shared
+    *.choice        the automatic choice beside every forced one: symmem tune --verify
+    *.siblings      siblings.py
+
+A point that is measured twice counts its later time. To add a second MPI library, configure another
+build with it, make symmem-versus-mpi there, and give both folders to --build.
+
 The exit status is 1 if a program failed or gave a wrong value.
 """
 

@@ -4,6 +4,18 @@
     python benchmarks/siblings.py --rows avg alignment --ranks 2 8
     python benchmarks/siblings.py --rows ranks --group-sizes 3
 
+A call is an aligned bf16 sum, out of place, unless its row says otherwise:
+
+    avg           avg, beside sum
+    types, bytes  every other type and reduction; the 1-byte types
+    ranks         3, 5, 6 and 7 ranks, beside the next of 4 and 8
+    alignment     operands one element off, or one element longer
+    halves        all-gather and reduce-scatter, beside all-reduce
+    uneven, ring  all-to-allv; send and receive in a ring. Both beside all-to-all
+    pair          one pair's send among 4 and 8 ranks, beside a group of 2 on as many SMs
+    memory        the memory that a new group takes
+    pytorch       all_to_all_single with splits, beside none
+
 The exit status is 1 if a job failed or a call gave a wrong value.
 """
 

@@ -2,6 +2,23 @@
 
     symmem run -n 4 -- python benchmarks/versus_flashinfer.py --json out.json
 
+It takes 2, 4 or 8 ranks. symmem is called as an engine calls it: through a Communicator, on
+ordinary tensors, inside capture(). The sections are:
+
+    all-reduce  a sum, out of place
+    norm        the sum, a residual add and RMSNorm
+    chain       that between two matrix products with hidden x hidden / ranks weights. Ranks that
+                share a GPU divide those again, so that together they do one GPU's work
+
+The peers' kernels come as source in FlashInfer 0.7.8, and nvcc compiles them into ~/.cache/symmem:
+
+    trtllm_*, ws2  FlashInfer's, with a fused norm. ws2 takes only 2 ranks and --hidden 6144
+    pcie_*         FlashInfer's for PCIe, which add in bf16. A second kernel does the norm
+    vllm_*         vLLM's, on an input that is mapped already. A second kernel does the norm
+
+At each point a heat finds each peer's fastest kernel and grid, and rejects those that give a wrong
+value. The peers wait without a deadline: if one hangs, the program names it, saves and exits.
+
 The exit status is 1 if a call of symmem's failed or gave a wrong value.
 """
 

@@ -2,6 +2,17 @@
 
     symmem run -n 4 -- python benchmarks/versus_pytorch.py --json out.json
 
+Each section has symmem beside the fastest of these:
+
+    symmetric       PyTorch's one-shot and two-shot all-reduces
+    ordinary        the same, with the copies that ordinary memory needs
+    reduce-scatter  reduce_scatter_out
+    norm            symmem's all-reduce, then PyTorch's add and rms_norm
+    allocate        rendezvous of a new tensor, whose empty is off the clock
+
+Before each replay, off the clock, the input is refilled and one call lines the ranks up. A
+contender that raises or gives a wrong value shows as FAILED, with the reason under the table.
+
 The exit status is 1 if a call of symmem's failed or gave a wrong value.
 """
 

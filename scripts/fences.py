@@ -1,4 +1,4 @@
-"""Compares the system fences in the collectives' SASS with the table in docs/gpu.md.
+"""Compares the system fences in the collectives' SASS with the table in docs/internals/gpu.md.
 
 It compiles the library's own sources for sm_90, optimised, but only a few instances of each kernel.
 """
@@ -74,7 +74,7 @@ def count_fences(sass: str) -> dict[str, int]:
 
 
 def documented_fences() -> dict[str, int]:
-    section = (ROOT / "docs/gpu.md").read_text().partition("\n## Fences\n")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/internals/gpu.md").read_text().partition("\n## Fences\n")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| (`.*?) \| (\d+) \|", section, re.MULTILINE)
     return {name: int(count) for names, count in rows for name in re.findall(r"`(\w+)`", names)}
 
@@ -83,8 +83,8 @@ def main() -> int:
     found, documented = count_fences(compile_to_sass()), documented_fences()
     wrong = sorted(name for name in found | documented if found.get(name) != documented.get(name))
     for name in wrong:
-        print(f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in docs/gpu.md")
-    print(f"The system fences of {len(found)} kernels: {len(wrong)} differ from docs/gpu.md")
+        print(f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in docs/internals/gpu.md")
+    print(f"The system fences of {len(found)} kernels: {len(wrong)} differ from docs/internals/gpu.md")
     return 1 if wrong or not found else 0
 
 

@@ -14,7 +14,8 @@ MAX_BATCH: Final[int]
 MAX_NORM_ROW_BYTES: Final[int]
 
 class _Array(Protocol):
-    def __dlpack__(self) -> Any: ...
+    # NumPy's `__dlpack__` is not typed for the arrays that its own `from_dlpack` returns.
+    def __dlpack_device__(self) -> Any: ...
 
 class _HasHandle(Protocol):
     @property

@@ -26,6 +26,9 @@ foreach(suite run launchers mps outputs bench moe tune compare inference sibling
     COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py LABELS cli)
 endforeach()
 
+symmem_add_test_run(cli.manual COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_manual.py
+  LABELS cli)
+
 if(SYMMEM_CUDA)
   symmem_add_test_run(cli.gpu COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py
     LABELS gpu cli)

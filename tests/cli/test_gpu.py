@@ -9,6 +9,8 @@ import pytest
 from command import BUILD, SYMMEM, WITH_DATA, WITH_KERNELS, bench, symmem
 from examples import EXAMPLES
 
+from pages import Transcript, transcripts
+
 CUDA = json.loads(symmem("doctor", "--json").stdout)["machine"]["cuda:0"]
 pytestmark = pytest.mark.skipif(not CUDA["available"], reason=f"needs a GPU: {CUDA['reason']}")
 
@@ -85,6 +87,11 @@ def test_kernel_example(name: str, ranks: int, expected: list[str]) -> None:
     result = symmem("run", "-n", ranks, "--", BUILD / "bin" / name)
     assert result.returncode == 0, result.stderr
     assert sorted(result.stdout.splitlines()) == [f"rank {r}: {e}" for r, e in enumerate(expected)]
+
+
+@pytest.mark.parametrize("transcript", transcripts("gpu"), ids=str)
+def test_the_manuals_command_prints_what_it_shows(transcript: Transcript) -> None:
+    transcript.check(build=BUILD)
 
 
 def test_a_group_follows_the_table_that_tune_writes(tmp_path: Path) -> None:
