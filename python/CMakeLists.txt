@@ -28,6 +28,7 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/point_to_point.cpp
   src/pytorch.cpp
   src/router.cpp
+  src/statistics.cpp
   src/stream.cpp
   src/view.cpp)
 target_link_libraries(symmem_core PRIVATE symmem::symmem Threads::Threads)

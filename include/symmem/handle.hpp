@@ -53,6 +53,9 @@ struct GroupHandle {
     std::uint32_t recall_us = 0;  // A collective that waits this long gives up its SMs.
     std::byte* packets[7] = {};   // The packet slots of the ranks that follow this one, in a ring.
     bool releases_early = false;  // The next kernel may start as soon as the headers are in.
+    bool traces = false;          // The call sends events to the host.
+    std::uint8_t row = 0;         // Of the counters that count the call,
+    std::uint64_t bytes = 0;      // and what it adds to them.
   } internal;
 };
 

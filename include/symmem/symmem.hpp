@@ -15,4 +15,5 @@
 #include <symmem/options.hpp>
 #include <symmem/router.hpp>
 #include <symmem/span.hpp>
+#include <symmem/statistics.hpp>
 #include <symmem/stream.hpp>

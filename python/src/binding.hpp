@@ -63,6 +63,7 @@ void bind_collectives(nb::class_<Membership>& group);
 void bind_kernels(nb::module_& module, nb::class_<Membership>& group);
 void bind_capture(nb::module_& module, nb::class_<Membership>& group);
 void bind_point_to_point(nb::class_<Membership>& group);
+void bind_statistics(nb::module_& module, nb::class_<Membership>& group);
 void bind_router(nb::module_& module);
 
 }  // namespace symmem::python

@@ -59,6 +59,7 @@ NB_MODULE(_core, module) {
   auto group = bind_group(module);
   bind_collectives(group);
   bind_kernels(module, group);
+  bind_statistics(module, group);
   bind_capture(module, group);
   bind_point_to_point(group);
   bind_router(module);

@@ -18,6 +18,7 @@ struct Call {
   StreamView stream;
   std::chrono::nanoseconds timeout;
   std::uint64_t ticket = 0;  // Of a posted transfer.
+  std::uint64_t bytes = 0;   // What statistics count for it.
 };
 
 /// A call with an input and an output. An operand that this rank does not have is null.

@@ -18,6 +18,10 @@
 #include "bootstrap/health.hpp"
 #include "bootstrap/team.hpp"
 
+namespace symmem::status {
+class Recorder;
+}
+
 namespace symmem::backend {
 
 class Allocation {
@@ -136,9 +140,9 @@ class Device {
   virtual LocalWork load_local_work(const Settings& settings) = 0;
 
   /// Collective. `settings` already reflects the group's options, and the runtime has compared them
-  /// across ranks. `health` outlives the result.
+  /// across ranks. `health` and `recorder` outlive the result.
   virtual Membership join(bootstrap::Team& team, bootstrap::Health& health,
-                          const Settings& settings) = 0;
+                          const Settings& settings, status::Recorder& recorder) = 0;
 };
 
 Device& host_device();

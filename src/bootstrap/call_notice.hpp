@@ -1,43 +1,18 @@
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <bit>
-#include <cstddef>
 #include <cstdint>
 
-#include "plan/signature.hpp"
+#include "plan/signature_cell.hpp"
 
 namespace symmem::bootstrap {
-
-/// A signature that one thread stores while another loads it. It is only for reports, so the
-/// accesses are relaxed, and a load may mix the words of two stores.
-class SignatureCell {
- public:
-  void store(const plan::Signature& signature) noexcept {
-    const auto words = std::bit_cast<Words>(signature);
-    for (std::size_t i = 0; i < kWords; ++i) words_[i].store(words[i], std::memory_order_relaxed);
-  }
-
-  [[nodiscard]] plan::Signature load() const noexcept {
-    Words words;
-    for (std::size_t i = 0; i < kWords; ++i) words[i] = words_[i].load(std::memory_order_relaxed);
-    return std::bit_cast<plan::Signature>(words);
-  }
-
- private:
-  static constexpr std::size_t kWords = sizeof(plan::Signature) / sizeof(std::uint64_t);
-  using Words = std::array<std::uint64_t, kWords>;
-
-  std::array<std::atomic<std::uint64_t>, kWords> words_;
-};
 
 /// What a rank's `CallOrder` publishes to its peers.
 struct CallNotice {
   /// A lower bound on the collectives that the rank has called, or 0 if peers must not draw
   /// conclusions from the count. Storing it releases `latest`.
   std::atomic<std::uint64_t> collectives;
-  SignatureCell latest;
+  plan::SignatureCell latest;
   std::atomic<bool> in_set_up;
 };
 

@@ -84,7 +84,7 @@ class CallOrder {
   const Control& control_;
   CallNotice& notice_;
   std::atomic<std::uint64_t> collectives_ = 0;
-  SignatureCell latest_;
+  plan::SignatureCell latest_;
   std::atomic<os::ThreadId> last_caller_ = 0;
   std::atomic<os::ThreadId> other_caller_ = 0;  // An earlier caller, preferably one that is alive.
   std::atomic<bool> may_replay_ = false;

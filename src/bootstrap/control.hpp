@@ -45,6 +45,7 @@ struct RankSlot {
   std::array<Frame, 2> posts;  // Indexed by the round's parity: ranks are at most one round apart.
 
   CallNotice calls;
+  std::atomic<int> last_to_arrive;  // For `islands::Waits`: 1 + a rank of the whole group.
   FaultRecord fault;
 
   std::atomic<std::uint32_t> votes_entered;  // By this rank, in `shrink`.

@@ -10,6 +10,10 @@
 #include "bootstrap/health.hpp"
 #include "bootstrap/member.hpp"
 
+namespace symmem::status {
+class Recorder;
+}
+
 namespace symmem::bootstrap {
 
 /// `Health` in a control segment. A rank on another machine never attaches to this segment, so it
@@ -41,6 +45,10 @@ class SharedHealth final : public Health {
   /// Words an error that is not the group's fault as if it were.
   [[nodiscard]] Error as_report(const Error& error) const;
 
+  /// Where set-up calls show their waits, once the group has a recorder. It outlives those calls.
+  void show_waits_in(status::Recorder& recorder) noexcept { recorder_ = &recorder; }
+  [[nodiscard]] status::Recorder* recorder() const noexcept { return recorder_; }
+
  private:
   [[nodiscard]] Error first_fault() const;
   [[nodiscard]] Error worded(int publisher) const;
@@ -49,6 +57,7 @@ class SharedHealth final : public Health {
   std::shared_ptr<Control> control_;
   Member member_;
   CallOrder call_order_{*control_, member_.rank};
+  status::Recorder* recorder_ = nullptr;
   std::mutex publishing_;
   mutable std::once_flag blame_reported_;
   mutable std::mutex processes_mutex_;

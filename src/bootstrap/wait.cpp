@@ -7,6 +7,7 @@
 #include "base/progress.hpp"
 #include "base/text.hpp"
 #include "os/running_clock.hpp"
+#include "status/wait.hpp"
 
 namespace symmem::bootstrap {
 namespace {
@@ -30,7 +31,9 @@ void await(SharedHealth& health, std::string_view what, const Missing& missing,
     std::this_thread::yield();
     absent = missing();
   }
+  status::SetUpWait shown(health.recorder(), what);
   while (absent.any()) {
+    shown.update(absent);
     progress::make();
     pause();
     // Read the deadline, the fault and the deaths before `missing`. A rank that arrived and then

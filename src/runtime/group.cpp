@@ -49,7 +49,16 @@ std::chrono::nanoseconds checked_timeout(Timeout timeout) {
 }
 
 Group::Parts::Parts(GroupConfig resolved, bootstrap::Connection joined)
-    : config(std::move(resolved)), connection(std::move(joined)) {}
+    : config(std::move(resolved)), connection(std::move(joined)) {
+  try {
+    const bootstrap::Member& member = connection.health->member();
+    recorder =
+        std::make_unique<status::Recorder>(member.rank, member.size, config.settings.trace_events);
+    connection.health->show_waits_in(*recorder);
+  } catch (const Error&) {
+    if (!config.error) config.error = std::current_exception();  // So that peers get it too.
+  }
+}
 
 std::shared_ptr<Group> Group::form(const GroupConfig& config, int rank, int size,
                                    const bootstrap::Endpoint& endpoint) {
@@ -68,7 +77,7 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
       scratch_(std::make_shared<ScratchSet>()) {
   parts_->config.check_consistent(team(), member());
   health_.set_processes(team().gather_values("naming processes", os::ProcessName::here));
-  parts_->membership = device().join(team(), health_, settings());
+  parts_->membership = device().join(team(), health_, settings(), recorder());
   scratch_->add(parts_->membership.engine->workspace());
   // The threads that form a group within one process do so on others' behalf.
   if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
@@ -82,12 +91,15 @@ Group::Group(GroupConfig config, const bootstrap::Member& member, const Group& i
     : parts_(std::make_shared<Parts>(std::move(config), join_alone(member))),
       health_(*parts_->connection.health),
       buffers_(island.buffers_),
-      scratch_(island.scratch_) {}
+      scratch_(island.scratch_) {
+  parts_->config.rethrow_error();
+}
 
 void Group::start(backend::Engine& engine) {
   engine_ = &engine;
   watch_for_exit(device().kind());
-  watcher().start_polling([&engine, &order = health_.call_order()] {
+  watcher().start_polling([&engine, &order = health_.call_order(), &recorder = recorder()] {
+    recorder.refresh();
     engine.poll();
     order.publish(engine.may_replay());
   });
@@ -183,6 +195,8 @@ std::vector<int> Group::global_ranks() const {
   for (int rank = 0; rank < size(); ++rank) ranks[rank] = group_->member().names.global_rank(rank);
   return ranks;
 }
+
+Statistics Group::statistics() const { return runtime::Group::of(*this).recorder().statistics(); }
 
 void Group::synchronize(StreamView stream) {
   backend::Engine& engine = runtime::Group::of(*this).engine();

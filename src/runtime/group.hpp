@@ -27,6 +27,11 @@
 #include "runtime/buffer_index.hpp"
 #include "runtime/group_config.hpp"
 #include "runtime/user_collective.hpp"
+#include "status/recorder.hpp"
+
+namespace symmem::status {
+class Trace;
+}
 
 namespace symmem::runtime {
 
@@ -61,6 +66,12 @@ class Group {
   [[nodiscard]] backend::Engine& engine() const noexcept { return *engine_; }
   [[nodiscard]] bootstrap::SharedHealth& health() const noexcept { return health_; }
   [[nodiscard]] bootstrap::Watcher& watcher() const noexcept { return *parts_->connection.watcher; }
+  [[nodiscard]] status::Recorder& recorder() const noexcept { return *parts_->recorder; }
+
+  /// Whether its calls only queue kernels, which record them.
+  [[nodiscard]] bool queues_calls() const noexcept {
+    return engine().target().backend == plan::Backend::gpu;
+  }
 
   /// Whether this is a forked child's copy, and what its calls throw.
   [[nodiscard]] bool inherited() const noexcept { return mark_.inherited(); }
@@ -184,7 +195,9 @@ class Group {
 
     GroupConfig config;
     bootstrap::Connection connection;
+    std::unique_ptr<status::Recorder> recorder;  // Null only if `config` has an error.
     backend::Membership membership;
+    std::shared_ptr<status::Trace> trace;  // Null unless SYMMEM_TRACE is set.
   };
 
   /// The rank leaves when this is destroyed. That cannot wait until the parts go, which is after

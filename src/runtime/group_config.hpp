@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <string>
 
 #include <symmem/options.hpp>
@@ -9,6 +10,7 @@
 #include "base/settings.hpp"
 #include "bootstrap/member.hpp"
 #include "bootstrap/team.hpp"
+#include "os/machine.hpp"
 
 namespace symmem::runtime {
 
@@ -22,7 +24,8 @@ struct GroupConfig {
   std::exception_ptr error = {};
   std::string description = {};
   RankNames names = {};
-  std::size_t given_global_ranks = 0;  // How many the options list.
+  std::size_t given_global_ranks = 0;   // How many the options list.
+  std::optional<os::Token> whole = {};  // For an island: identifies the group that it is part of.
 
   static GroupConfig resolve(backend::Device& device, const GroupOptions& options,
                              std::string default_name);

@@ -1,1 +1,1 @@
-target_sources(symmem_objects PRIVATE page.cpp)
+target_sources(symmem_objects PRIVATE call.cpp clock.cpp page.cpp reader.cpp recorder.cpp wait.cpp)

@@ -39,9 +39,11 @@ Outcome join(Calls calls, std::size_t memory_bytes = std::size_t{1} << 32) {
   AlwaysHealthy health;
   Settings settings;
   settings.calls = calls;
+  status::Recorder recorder(0, 1, 0);
   Outcome outcome;
   cluster.run([&](Member& member) {
-    outcome.error = error_of([&] { return member.gpu.join(member.team, health, settings); });
+    outcome.error =
+        error_of([&] { return member.gpu.join(member.team, health, settings, recorder); });
   });
   outcome.kernels_loaded = substitute::calls("cuFuncLoad");
   return outcome;

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include <symmem/device/abort.cuh>
+#include <symmem/device/detail/recording.cuh>
 #include <symmem/device/detail/scheduler.cuh>
 #include <symmem/device/detail/workspace.cuh>
 #include <symmem/device/jitter.cuh>
@@ -191,15 +192,21 @@ class Session {
   [[nodiscard]] __device__ __forceinline__ bool wait(Probe probe) const {
     int rank = kNobody;
     detail::Patience patience;
-    return detail::spin_until(
-        [&] {
-          rank = probe();
-          return rank == kNobody;
-        },
-        [&](std::uint64_t waited_ns) {
-          patience = after_long_wait(group_, epoch_, kAwaited, rank, waited_ns, patience);
-          return patience.is_over();
-        });
+    const auto done = [&] {
+      rank = probe();
+      return rank == kNobody;
+    };
+    const auto give_up = [&](std::uint64_t waited_ns) {
+      patience = after_long_wait(group_, epoch_, kAwaited, rank, waited_ns, patience);
+      return patience.is_over();
+    };
+    // A late rank shows in its header, so the loops that poll for data need not time short waits.
+    if constexpr (kAwaited == Awaited::header) {
+      return detail::spin_until(done, give_up,
+                                [&](bool first) { detail::note_wait(group_, rank, first); });
+    } else {
+      return detail::spin_until(done, give_up);
+    }
   }
 
   /// Ends the logical block, and returns whether this thread block has another to run. `ok`
@@ -212,6 +219,7 @@ class Session {
     if (ok && !board().takes_over) [[likely]] {
       detail::ptx::launch_dependents();
       if (threadIdx.x == 0) scheduler().finish();
+      if (peer() == 0 && Scheduler::leads()) count(group_);  // Another warp, so both run at once.
       return false;
     }
     if (!ok) note_progress();
@@ -244,6 +252,7 @@ class Session {
   /// What one thread tells the rest of its thread block.
   struct Board {
     std::uint64_t epoch;
+    std::uint64_t began;  // By the GPU's timer.
     unsigned block;
     Remainder remainder;
     bool takes_over;            // The leader must look at the other logical blocks. It stays set.
@@ -259,6 +268,11 @@ class Session {
     return {group.internal.state->collectives, detail::workspace(group).claims, epoch};
   }
   [[nodiscard]] __device__ Scheduler scheduler() const { return scheduler(group_, epoch_); }
+
+  /// For one thread of the leader, after its last logical block.
+  __device__ __forceinline__ static void count(const GroupHandle& group) {
+    detail::count_call(group, board().began, board().epoch);
+  }
 
   // A small call is bound by the instructions that one warp fetches, so all that is rare lies in
   // functions of its own.
@@ -305,6 +319,7 @@ class Session {
       while (!needless && remainder == Remainder::none && ++block < gridDim.x)
         remainder = blocks.take(group, block);
       if (remainder == Remainder::none && !has_more) blocks.finish();
+      if (remainder == Remainder::none && Scheduler::leads()) count(group);
     } else if (!Scheduler::leads() && blocks.is_recalled()) {
       if (!detail::joins_failure(group)) blocks.hand_back();
     } else {
@@ -334,6 +349,7 @@ class Session {
     const std::uint64_t finished = blocks.load_finished();
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
     const std::uint32_t ended_scope = group.internal.state->ended_scope;
+    board().began = detail::ptx::global_nanoseconds();  // While those loads are on their way.
     const bool admitted = blocks.enter(ticket);
     board().epoch = blocks.epoch;
     board().takes_over = false;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include <symmem/device/detail/fault.cuh>
+#include <symmem/device/detail/recording.cuh>
 #include <symmem/device/detail/spin.cuh>
 #include <symmem/handle.hpp>
 
@@ -39,7 +40,10 @@ class Patience {
     const bool late =
         patience.deadline_.has_passed(group.internal.status->host, waited_ns, group.timeout_ns);
     const auto [cause, peer] = diagnose(group, awaited, late, attendance);
-    if (cause == Cause::none) return patience;
+    if (cause == Cause::none) {
+      note_long_wait(group, awaited, waited_ns, attendance);
+      return patience;
+    }
     if (cause == Cause::peer_lost && patience.departed_ != peer) {
       patience.departed_ = peer;  // It may have done its part just before it left, so poll again.
       return patience;
@@ -52,7 +56,7 @@ class Patience {
   Deadline deadline_;
 };
 
-/// Polls `probe`, which returns a rank that it still needs, until it returns `kNobody`.
+/// Polls `probe`, which returns the one rank that it needs, until it returns `kNobody`.
 template <class Probe>
 __device__ __forceinline__ bool wait_for_ranks(const GroupHandle& group, Attendance attendance,
                                                Probe probe) {
@@ -65,7 +69,8 @@ __device__ __forceinline__ bool wait_for_ranks(const GroupHandle& group, Attenda
       },
       [&](std::uint64_t waited_ns) {
         return patience.is_over(group, awaited, waited_ns, attendance);
-      });
+      },
+      [&](bool first) { note_wait(group, awaited, first); });
 }
 
 }  // namespace symmem::detail

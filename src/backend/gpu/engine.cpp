@@ -31,6 +31,10 @@ Range transient_part(Calls calls) {
   return {kStart, workspace_bytes(calls) - kStart};
 }
 
+detail::Recording* recording_in(std::byte* workspace) {
+  return reinterpret_cast<detail::Recording*>(workspace + offsetof(detail::GroupState, recording));
+}
+
 GroupHandle make_handle(Context& context, const bootstrap::Team& team,
                         const backend::Window& window, const Monitor& monitor,
                         const Settings& settings) {
@@ -58,7 +62,7 @@ GroupHandle make_handle(Context& context, const bootstrap::Team& team,
 
 Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health& health,
                const backend::FormLayout<Engine>& layout, backend::Window window,
-               const SmBudget& budget, const Settings& settings)
+               const SmBudget& budget, const Settings& settings, status::Recorder& recorder)
     : backend::Engine({plan::Backend::gpu, team.size(),
                        plan::thresholds_for(budget.topology, team.size(), settings),
                        budget.topology, window.multicast != nullptr}),
@@ -67,12 +71,14 @@ Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health&
       health_(health),
       calls_tell_(settings.drain == Drain::when_told),
       monitor_(context, health, *hold(), team.size(), settings),
+      meter_(context, recorder, recording_in(window_.peers[team.rank()]), monitor_.waits()),
       launcher_{.context = &context,
                 .group = make_handle(context, team, window_, monitor_, settings),
                 .scratch = {},
                 .largest = budget.largest,
                 .dependent_launch = settings.dependent_launch,
-                .captured = &captured_},
+                .captured = &captured_,
+                .meter = &meter_},
       signals_(load_signals(launcher_)),
       fast_forward_(load_fast_forward(launcher_)) {
   make_forms(*this, layout, [&](std::size_t offset) {
@@ -141,7 +147,7 @@ void Engine::fast_forward(std::uint64_t steps, StreamView stream) {
 
 std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& team,
                                              bootstrap::Health& health, backend::Mapper& mapper,
-                                             const Settings& settings) {
+                                             const Settings& settings, status::Recorder& recorder) {
   const SmBudget budget = agree_on_sm_budget(context, team, settings);
   const backend::FormLayout<Engine> layout(recipes(), settings.calls, team.size(),
                                            workspace_bytes(settings.calls));
@@ -155,7 +161,7 @@ std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& 
   std::unique_ptr<backend::Engine> engine;
   team.agree("load the kernels", [&] {
     engine = std::make_unique<Engine>(context, team, health, layout, std::move(window), budget,
-                                      settings);
+                                      settings, recorder);
   });
   return engine;
 }

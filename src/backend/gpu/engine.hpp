@@ -10,6 +10,7 @@
 #include "backend/engine.hpp"
 #include "backend/gpu/context.hpp"
 #include "backend/gpu/launcher.hpp"
+#include "backend/gpu/meter.hpp"
 #include "backend/gpu/monitor.hpp"
 #include "backend/gpu/nvtx_range.hpp"
 #include "backend/gpu/protocols.hpp"
@@ -26,7 +27,7 @@ class Engine final : public backend::Engine {
  public:
   Engine(Context& context, const bootstrap::Team& team, bootstrap::Health& health,
          const backend::FormLayout<Engine>& layout, backend::Window window, const SmBudget& budget,
-         const Settings& settings);
+         const Settings& settings, status::Recorder& recorder);
 
   [[nodiscard]] const Launcher& launcher() const noexcept { return launcher_; }
 
@@ -82,7 +83,10 @@ class Engine final : public backend::Engine {
     return window_.scratch.lock();
   }
   void quiesce(std::chrono::nanoseconds timeout) override;
-  void set_suspended(bool suspended) noexcept override { monitor_.set_suspended(suspended); }
+  void set_suspended(bool suspended) noexcept override {
+    monitor_.set_suspended(suspended);
+    meter_.set_suspended(suspended);
+  }
 
  private:
   backend::Window window_;
@@ -90,6 +94,7 @@ class Engine final : public backend::Engine {
   bootstrap::Health& health_;
   bool calls_tell_;
   Monitor monitor_;
+  Meter meter_;
   std::atomic<bool> captured_ = false;
   Launcher launcher_;
   Signals signals_;
@@ -102,6 +107,6 @@ backend::Recipes<Engine> recipes();
 /// Collective.
 std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& team,
                                              bootstrap::Health& health, backend::Mapper& mapper,
-                                             const Settings& settings);
+                                             const Settings& settings, status::Recorder& recorder);
 
 }  // namespace symmem::gpu

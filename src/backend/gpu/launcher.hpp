@@ -14,6 +14,11 @@
 
 namespace symmem::gpu {
 
+class Meter;
+
+/// Tells a kernel how to record its call.
+void label_call(const Meter& meter, const backend::Call& call, GroupHandle& group);
+
 /// Queues the kernel of a call that `Plan` describes.
 template <class Plan>
 using Protocol = std::function<void(const backend::Collective&, const Plan&)>;
@@ -27,6 +32,7 @@ struct Launcher {
   Grid largest;
   bool dependent_launch;
   std::atomic<bool>* captured;  // Set by the first launch that a graph captures.
+  const Meter* meter;
 
   template <class Parameters>
   [[nodiscard]] Kernel load(void (*kernel)(Parameters)) const {
@@ -56,6 +62,7 @@ struct Launcher {
     // Behind a long call, the next kernel would only sit on SMs.
     parameters.group.internal.releases_early = kernel.dependent && bytes <= 8 * kMiB;
     std::memcpy(parameters.group.internal.operation, &call.signature, sizeof(call.signature));
+    label_call(*meter, call, parameters.group);
     if (!context->launch(kernel, grid, &parameters, call.stream, group.internal.state)) {
       *captured = true;
     }

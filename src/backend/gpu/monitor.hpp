@@ -22,6 +22,9 @@ class Monitor final : public Watchdog::Source {
   /// The status page, at the address that kernels use.
   [[nodiscard]] detail::GroupStatus* status() const noexcept { return on_device_; }
 
+  /// Its part for statistics, at the host's address.
+  [[nodiscard]] detail::WaitStatus& waits() const noexcept { return status_->waits; }
+
   /// May run on several threads at once.
   void poll();
 

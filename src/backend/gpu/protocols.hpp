@@ -17,6 +17,9 @@ struct Signals {
 };
 Signals load_signals(const Launcher& launcher);
 
+/// A kernel that stores the GPU's timer where its parameter points.
+const void* read_timer_kernel();
+
 std::function<void(std::uint64_t steps, StreamView)> load_fast_forward(const Launcher& launcher);
 
 }  // namespace symmem::gpu

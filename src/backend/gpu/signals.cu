@@ -15,25 +15,34 @@ struct Signal {
   int channel;
 };
 
+/// Runs `step` unless a rank has given up, and counts the call if it succeeds.
+template <class Step>
+__device__ void run_counted(const GroupHandle& group, Step step) {
+  const std::uint64_t began = detail::ptx::global_nanoseconds();
+  if (device::nobody_gave_up(group) && step() && threadIdx.x == 0) detail::count_call(group, began);
+}
+
 __global__ void channel_barrier(const __grid_constant__ Signal p) {
   device::Barrier barrier(device::Block(), p.group, p.channel);
-  if (!device::nobody_gave_up(p.group)) return;
-  static_cast<void>(barrier.arrive_and_wait(std::memory_order_acq_rel));
+  run_counted(p.group, [&] { return barrier.arrive_and_wait(std::memory_order_acq_rel); });
 }
 
 __global__ void put_signal(const __grid_constant__ Signal p) {
-  if (!device::nobody_gave_up(p.group)) return;
-  device::put_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_release);
+  run_counted(p.group, [&] {
+    device::put_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_release);
+    return true;
+  });
 }
 
 __global__ void wait_signal(const __grid_constant__ Signal p) {
-  if (!device::nobody_gave_up(p.group)) return;
-  static_cast<void>(
-      device::wait_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_acquire));
+  run_counted(p.group, [&] {
+    return device::wait_signal(device::Thread(), p.group, p.peer, p.channel,
+                               std::memory_order_acquire);
+  });
 }
 
 __global__ void catch_up(const __grid_constant__ Signal p) {
-  static_cast<void>(device::nobody_gave_up(p.group));
+  run_counted(p.group, [] { return true; });
 }
 
 }  // namespace

@@ -133,9 +133,9 @@ class Device final : public backend::Device {
   }
 
   backend::Membership join(bootstrap::Team& team, bootstrap::Health& health,
-                           const Settings& settings) override {
+                           const Settings& settings, status::Recorder& recorder) override {
     backend::Membership membership{make_mapper(), nullptr};
-    membership.engine = make_engine(team, health, *membership.mapper, settings);
+    membership.engine = make_engine(team, health, *membership.mapper, settings, recorder);
     return membership;
   }
 };

@@ -25,7 +25,8 @@ class Engine final : public backend::Engine {
 
   /// `crowded`: the group has more ranks than processors.
   Engine(const bootstrap::Team& team, bootstrap::Health& health, const Settings& settings,
-         const Layout& layout, backend::Window window, const Loops& loops, bool crowded);
+         status::Recorder& recorder, const Layout& layout, backend::Window window,
+         const Loops& loops, bool crowded);
 
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   [[nodiscard]] Lockstep& lockstep() noexcept { return lockstep_; }
@@ -64,7 +65,8 @@ backend::Recipes<Engine> recipes();
 
 /// Collective.
 std::unique_ptr<backend::Engine> make_engine(bootstrap::Team& team, bootstrap::Health& health,
-                                             backend::Mapper& mapper, const Settings& settings);
+                                             backend::Mapper& mapper, const Settings& settings,
+                                             status::Recorder& recorder);
 
 /// The name of the instruction set that the loops use under these settings.
 std::string_view instruction_set(const Settings& settings);

@@ -74,6 +74,7 @@ Algorithm perform(Group& group, AnyConstSpan input, AnySpan output, const Counts
     require_disjoint(out, in);
     const UnevenExchange checked = check(builder, in, out, counts);
     builder.elements(0, in.type);
+    builder.call.bytes = in.bytes;
     builder.choose(kKernels, options, {});
 
     builder.offer_input(in);

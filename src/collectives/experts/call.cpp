@@ -79,6 +79,8 @@ void submit(CallBuilder& builder, Router& router, const Transfer& transfer, Part
     builder.offer_input(transfer.input);
     call.output = builder.locate(transfer.output);
   }
+  const Region& tokens = dispatch != nullptr ? transfer.input : transfer.output;
+  call.bytes = part != Part::receive ? tokens.bytes : 0;
   admit(builder, *transfer.state);
   if (dispatch != nullptr) {
     router.transport->dispatch(call, transfer.route, *dispatch, part);

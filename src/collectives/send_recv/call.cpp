@@ -156,6 +156,8 @@ void post(Group& group, std::uint64_t ticket, std::span<const Send> sends,
 
     builder.call.signature.count = total;
     builder.call.ticket = ticket;
+    for (const Message& message : batch) builder.call.bytes += message.bytes;
+    builder.has_kernel = total != 0;
     transfer_batch(builder, batch, sends.size());
   });
 }

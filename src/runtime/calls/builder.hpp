@@ -18,6 +18,7 @@
 #include "plan/partition.hpp"
 #include "runtime/calls/region.hpp"
 #include "runtime/group.hpp"
+#include "status/call.hpp"
 
 namespace symmem::runtime {
 
@@ -35,6 +36,7 @@ class CallBuilder {
       }
       if constexpr (requires { options.tag; }) builder.call.signature.tag = options.tag;
       body(builder);
+      builder.timed_.finish();
     } catch (const Error& error) {
       builder.reject(error);
     }
@@ -53,6 +55,7 @@ class CallBuilder {
             " elements are past the limit of ", kMaxCount);
     call.signature.count = count;
     call.signature.type = type;
+    call.bytes = count * size_of(type);
   }
 
   void require_peer(int peer) const;
@@ -112,6 +115,11 @@ class CallBuilder {
   backend::Engine& submit() {
     submitted_ = true;
     group.admit(call);
+    if (group.queues_calls() && has_kernel) {
+      status::note_queued(group.recorder(), call.signature);
+    } else {
+      timed_.begin(group.recorder(), call.signature, call.bytes);
+    }
     return group.engine();
   }
 
@@ -133,6 +141,7 @@ class CallBuilder {
   const int rank;
   const int size;
   backend::Collective call;
+  bool has_kernel = true;  // If not, the host counts the call on a GPU too.
 
  private:
   static constexpr std::size_t kMaxCount = (std::size_t{1} << plan::Signature::kCountBits) - 1;
@@ -157,6 +166,7 @@ class CallBuilder {
 
   backend::CapturedOperands* const captured_ = group.captured_operands();
   bool submitted_ = false;
+  status::TimedCall timed_;
   std::array<std::size_t, 2> offered_{};  // Bytes of the input and of the output.
   mutable std::array<std::shared_ptr<const Buffer>, 2> held_;
 };

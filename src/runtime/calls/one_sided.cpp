@@ -38,6 +38,7 @@ void copy(CallBuilder& builder, const Region& source, const Region& destination)
 void Group::put(AnyConstSpan source, AnySpan destination, int peer, const PutOptions& options) {
   CallBuilder::perform(*this, Operation::put, options, [&](CallBuilder& builder) {
     if (options.signal) builder.channel(*options.signal);
+    builder.has_kernel = options.signal.has_value();
     copy(builder, Region::checked(source, "source"),
          on_peer(builder, Region::checked(destination, "destination"), peer));
     if (options.signal) builder.group.engine().put_signal(builder.call, peer, *options.signal);

@@ -1,5 +1,6 @@
 #include "runtime/islands/agreement.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <optional>
@@ -16,6 +17,7 @@ using plan::Signature;
 /// An island's call, or why it cannot make one.
 struct Agreement::Note {
   Signature signature;
+  Waits::Arrival arrival = {};
   bool failed = false;
   ErrorCode code = {};
   int blamed = -1;
@@ -67,7 +69,10 @@ void Agreement::compare_with_neighbours(const Call& call) const {
 }
 
 void Agreement::compare_with_other_islands(const Call& call) const {
-  const std::vector<Note> notes = swap_notes({call.signature}, call.timeout);
+  Waits& waits = resources_.link.waits();
+  const std::vector<Note> notes = swap_notes({call.signature, waits.arrival()}, call.timeout);
+  const auto ready_after = [](const Note& note) { return note.arrival.ready_after_ns; };
+  waits.settle(std::ranges::max_element(notes, {}, ready_after)->arrival);
   for (const int island : map_.remote_islands()) {
     const Note& note = notes[island];
     const int peer = map_.members(island).front();
@@ -86,7 +91,7 @@ void Agreement::compare_with_other_islands(const Call& call) const {
 // not worth.
 void Agreement::warn_other_islands(const Error& fault) const {
   if (fault.code() != ErrorCode::mismatch && fault.code() != ErrorCode::peer_lost) return;
-  Note note{{}, true, fault.code(), fault.peer().value_or(-1)};
+  Note note{{}, {}, true, fault.code(), fault.peer().value_or(-1)};
   // The report's last part lists processes. It is left out, since a cut would falsify their ids.
   const std::string_view report = fault.what();
   report.substr(0, report.rfind(" [")).copy(note.report.data(), note.report.size() - 1);

@@ -46,13 +46,23 @@ void Engine::begin_collective(const Call& call) {
   require(!busy_.exchange(true), "it overlaps another collective of this group");
   require_no_capture(call);
   relay_.set_collective(call.signature);
+  resources_.link.waits().begin_agreement();
   agreement_.reach(call);
+  if (resources_.device.kind() == DeviceKind::cpu) end_agreement(call);
 }
 
 void Engine::end_collective(const Call& call) {
   resources_.link.drain(call);  // The next call may be on another stream, and needs the scratch.
+  // On a GPU the island's meeting was only queued, and nothing has waited for it alone.
+  if (resources_.device.kind() != DeviceKind::cpu) end_agreement(call);
+  resources_.link.waits().end_collective();
   relay_.set_collective(std::nullopt);
   busy_ = false;
+}
+
+void Engine::end_agreement(const Call& call) {
+  resources_.link.waits().end_agreement(call.signature,
+                                        call.signature == plan::kSetUp ? 0 : call_number());
 }
 
 void Engine::require_no_capture(const Call& call) const {

@@ -55,11 +55,13 @@ Batch Batch::all_gather(int rank, std::span<const int> ranks, std::span<const st
   return batch;
 }
 
-Link::Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay)
+Link::Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay,
+           Waits& waits)
     : network_(std::move(network)),
       device_(island.device()),
       scratch_(allocate_scratch(island, scratch_bytes, /*exposed=*/!stages())),
       relay_(relay),
+      waits_(waits),
       staging_{MemoryKind::pinned_host, kStagingBytes},
       workspaces_{MemoryKind::device, kWorkspaceBytes} {
   if (stages()) give_back(staging_, device_.allocate(kStagingBytes, staging_.kind));
@@ -78,7 +80,7 @@ void Link::exchange(const backend::Call& call, const Batch& batch) {
 void Link::exchange_in_place(const backend::Call& call, const Batch& batch) {
   drain(call);
   try {
-    run(tag_of(call), call.timeout, batch, /*on_gpu=*/device_.kind() != DeviceKind::cpu);
+    run(tag_of(call), call.timeout, batch, /*on_gpu=*/device_.kind() != DeviceKind::cpu, &call);
   } catch (...) {
     abandon(scratch_);
     throw;
@@ -121,8 +123,13 @@ void Link::with_workspace(const backend::Call& call, std::size_t bytes,
   give_back(workspaces_, std::move(workspace));
 }
 
-void Link::run(Tag tag, Timeout timeout, const Batch& batch, bool on_gpu,
+void Link::run(Tag tag, Timeout timeout, const Batch& batch, bool on_gpu, const backend::Call* call,
                const std::function<void()>& check) {
+  std::vector<int> peers;
+  peers.reserve(batch.sends.size() + batch.receives.size());
+  for (const auto& message : batch.sends) peers.push_back(message.peer);
+  for (const auto& message : batch.receives) peers.push_back(message.peer);
+  const Waits::Exchange shown(waits_, std::move(peers), tag == Tag::transfer ? call : nullptr);
   network_.exchange({.sends = batch.sends,
                      .receives = batch.receives,
                      .tag = static_cast<int>(tag),
@@ -152,7 +159,7 @@ void Link::exchange_through_host(const backend::Call& call, const Batch& batch) 
   };
   copy(staged.sends, batch.sends);
   try {
-    exchange_on_host(tag_of(call), call.timeout, staged);
+    run(tag_of(call), call.timeout, staged, /*on_gpu=*/false, &call);
   } catch (...) {
     abandon(staging);
     throw;

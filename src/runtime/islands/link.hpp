@@ -14,6 +14,7 @@
 #include "backend/call.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/islands/relay.hpp"
+#include "runtime/islands/waits.hpp"
 
 namespace symmem::islands {
 
@@ -41,9 +42,11 @@ struct Batch {
 class Link {
  public:
   /// Collective on `island`, from which it takes the scratch where most messages lie.
-  Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay);
+  Link(Network network, const Group& island, std::size_t scratch_bytes, const Relay& relay,
+       Waits& waits);
 
   [[nodiscard]] const Network& network() const { return network_; }
+  [[nodiscard]] Waits& waits() const { return waits_; }
   [[nodiscard]] std::byte* scratch() const {
     return scratch_->copies()[scratch_->handle().group.rank];
   }
@@ -54,7 +57,7 @@ class Link {
   /// At once, on host memory. The network calls `check` while it waits, or else `Relay::check`.
   void exchange_on_host(Tag tag, Timeout timeout, const Batch& batch,
                         const std::function<void()>& check = {}) {
-    run(tag, timeout, batch, /*on_gpu=*/false, check);
+    run(tag, timeout, batch, /*on_gpu=*/false, nullptr, check);
   }
 
   /// Waits for the call's stream. It throws as soon as the group fails, since the stream may then
@@ -79,7 +82,8 @@ class Link {
     std::vector<Memory> idle = {};
   };
 
-  void run(Tag tag, Timeout timeout, const Batch& batch, bool on_gpu,
+  /// `call` is null if the caller has none.
+  void run(Tag tag, Timeout timeout, const Batch& batch, bool on_gpu, const backend::Call* call,
            const std::function<void()>& check = {});
   [[nodiscard]] bool stages() const;
   void exchange_in_place(const backend::Call& call, const Batch& batch);
@@ -91,6 +95,7 @@ class Link {
   Device device_;
   std::shared_ptr<runtime::Buffer> scratch_;
   const Relay& relay_;
+  Waits& waits_;
   std::mutex pools_mutex_;
   Pool staging_;
   Pool workspaces_;

@@ -20,7 +20,8 @@ SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap
       map_(std::move(map)),
       island_(publish(std::move(island))),
       relay_(*map_, health(), of(island_)),
-      link_(std::move(network), island_, Scratch::bytes(*map_), relay_),
+      waits_(*map_, recorder(), of(island_)),
+      link_(std::move(network), island_, Scratch::bytes(*map_), relay_, waits_),
       engine_(*map_, island_, link_, relay_, settings().calls),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
   start(engine_);

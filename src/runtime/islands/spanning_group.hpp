@@ -59,6 +59,7 @@ class SpanningGroup final : public runtime::Group {
   std::shared_ptr<const plan::IslandMap> map_;
   symmem::Group island_;
   Relay relay_;
+  Waits waits_;
   Link link_;
   Engine engine_;
   std::unique_ptr<bootstrap::Team> team_;

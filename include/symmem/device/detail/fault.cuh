@@ -28,6 +28,11 @@ struct Evidence {
   std::uint64_t second = 0;
 };
 
+/// The number in its group of the collective that is running, or else of the next.
+__device__ inline std::uint64_t running_collective(const GroupHandle& group) {
+  return ptx::load_relaxed(&group.internal.state->collectives.finished) / kCallWeight + 1;
+}
+
 __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer, Evidence evidence,
                                  Attendance attendance) {
   FaultRecord& record = group.internal.status->record;
@@ -38,7 +43,7 @@ __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer
   // The kernel behind a running call may have drawn its epoch already.
   const Launches& calls = group.internal.state->collectives;
   record.call = cause == Cause::overlap ? (ptx::load_relaxed(&calls.started) - 1) / kCallWeight + 1
-                                        : ptx::load_relaxed(&calls.finished) / kCallWeight + 1;
+                                        : running_collective(group);
   record.timeout_ns = group.timeout_ns;
   record.evidence[0] = evidence.first;
   record.evidence[1] = evidence.second;

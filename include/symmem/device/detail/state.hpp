@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <symmem/device/detail/cause.hpp>
+#include <symmem/device/detail/recording.hpp>
 #include <symmem/limits.hpp>
 
 namespace symmem::detail {
@@ -33,6 +34,8 @@ struct GroupState {
   std::uint64_t signals[kMaxChannels][kMaxGpuRanks];
 
   std::uint64_t signals_taken[kMaxChannels][kMaxGpuRanks];
+
+  alignas(128) Recording recording;
 };
 
 struct FaultRecord {
@@ -72,6 +75,7 @@ struct GroupStatus {
   // From the device.
   alignas(128) std::uint32_t recorded;
   FaultRecord record;
+  alignas(128) WaitStatus waits;
 };
 
 }  // namespace symmem::detail

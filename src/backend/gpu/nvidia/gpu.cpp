@@ -99,9 +99,9 @@ void Gpu::follow(const GroupHandle& group, StreamView stream) {
 }
 
 backend::Membership Gpu::join(bootstrap::Team& team, bootstrap::Health& health,
-                              const Settings& settings) {
+                              const Settings& settings, status::Recorder& recorder) {
   auto mapper = make_mapper(*this, team, settings);
-  auto engine = make_engine(*this, team, health, *mapper, settings);
+  auto engine = make_engine(*this, team, health, *mapper, settings, recorder);
   return {std::move(mapper), std::move(engine)};
 }
 

@@ -39,7 +39,7 @@ class Gpu final : public Context {
   void retire_behind(const GroupHandle& group, std::shared_ptr<void> resource) noexcept override;
   void follow(const GroupHandle& group, StreamView stream) override;
   backend::Membership join(bootstrap::Team& team, bootstrap::Health& health,
-                           const Settings& settings) override;
+                           const Settings& settings, status::Recorder& recorder) override;
   backend::LocalWork load_local_work(const Settings& settings) override;
   StreamView private_stream() override;
   std::shared_ptr<void> pinned_page() override;

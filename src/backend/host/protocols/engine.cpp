@@ -39,13 +39,14 @@ struct Engine::Layout {
 };
 
 Engine::Engine(const bootstrap::Team& team, bootstrap::Health& health, const Settings& settings,
-               const Layout& layout, backend::Window window, const Loops& loops, bool crowded)
+               status::Recorder& recorder, const Layout& layout, backend::Window window,
+               const Loops& loops, bool crowded)
     : backend::Engine({plan::Backend::host, team.size(),
                        plan::thresholds_for(plan::Topology::host, team.size(), settings)}),
       window_(std::move(window)),
       timeout_(std::chrono::duration_cast<std::chrono::nanoseconds>(settings.timeout)),
       loops_(loops),
-      waiter_(health, memory_at(0), team.rank(), team.size(), crowded, settings.jitter),
+      waiter_(health, recorder, memory_at(0), team.rank(), team.size(), crowded, settings.jitter),
       signals_(waiter_, memory_at(layout.signals)),
       lockstep_(waiter_, memory_at(layout.lockstep)) {
   make_forms(*this, layout.forms, [&](std::size_t offset) { return memory_at(offset); });
@@ -78,7 +79,8 @@ PeerPointer<std::byte> Engine::memory_at(std::size_t offset) const {
 }
 
 std::unique_ptr<backend::Engine> make_engine(bootstrap::Team& team, bootstrap::Health& health,
-                                             backend::Mapper& mapper, const Settings& settings) {
+                                             backend::Mapper& mapper, const Settings& settings,
+                                             status::Recorder& recorder) {
   const InstructionSet* instructions = nullptr;
   const auto masks = team.gather_values("host processors", [&] {
     instructions = &select_instruction_set(settings);
@@ -97,7 +99,7 @@ std::unique_ptr<backend::Engine> make_engine(bootstrap::Team& team, bootstrap::H
       mapper.allocate_scratch(team, {.bytes = bytes,
                                      .transient = {layout.lockstep, layout.lockstep_bytes},
                                      .is_workspace = true});
-  return std::make_unique<Engine>(team, health, settings, layout, std::move(window),
+  return std::make_unique<Engine>(team, health, settings, recorder, layout, std::move(window),
                                   *instructions->loops, count < team.size());
 }
 

@@ -26,6 +26,18 @@ RankSet Post::blocked_on() const {
   return ranks;
 }
 
+void Post::say_arrived(std::int64_t time) {
+  auto& [first, second] = arrivals;
+  (first < second ? first : second).store(time, std::memory_order_relaxed);
+}
+
+std::int64_t Post::arrival_between(std::int64_t since, std::int64_t until) const {
+  for (const std::int64_t time : arrivals) {
+    if (time >= since && time < until) until = time;
+  }
+  return until;
+}
+
 RankSet root_causes(PeerPointer<Post> posts, int size, const RankSet& absent) {
   RankSet causes;
   RankSet asked;

@@ -27,9 +27,18 @@ struct Post {
   /// Empty if the rank is not asleep in a wait, or its post is stale.
   [[nodiscard]] RankSet blocked_on() const;
 
+  /// The rank has begun a long wait for everyone, at this `status::now_ns`.
+  void say_arrived(std::int64_t time);
+
+  /// The first such time from `since` on, or else `until`.
+  [[nodiscard]] std::int64_t arrival_between(std::int64_t since, std::int64_t until) const;
+
   std::atomic<int> processor;  // One more than where it last waited long.
   std::atomic<Clock::time_point> blocked_at;
   std::array<std::atomic<std::uint64_t>, RankSet().size() / 64> awaited;
+
+  /// The last two, since a rank may be one such wait ahead of the peer that asks.
+  alignas(128) std::array<std::atomic<std::int64_t>, 2> arrivals;
 
   /// Whether it may be storing to peers' outputs. Peers read this line only after a fault.
   alignas(128) std::atomic<bool> writing;

@@ -28,9 +28,10 @@ static_assert(kNap <= RunningClock::kLongestNap);
 
 }  // namespace
 
-Waiter::Waiter(bootstrap::Health& health, PeerPointer<std::byte> memory, int rank, int size,
-               bool crowded, std::uint32_t jitter_seed)
+Waiter::Waiter(bootstrap::Health& health, status::Recorder& recorder, PeerPointer<std::byte> memory,
+               int rank, int size, bool crowded, std::uint32_t jitter_seed)
     : health_(health),
+      recorder_(recorder),
       common_doorbell_(health.common_doorbell()),
       rank_(rank),
       size_(size),
@@ -39,19 +40,33 @@ Waiter::Waiter(bootstrap::Health& health, PeerPointer<std::byte> memory, int ran
       jitter_seed_(jitter_seed) {}
 
 bool Waiter::keep_waiting(const Poll& missing, os::Doorbell& doorbell, const Site& site) {
+  // In a wait for everyone, a rank that arrives and is not the last gets here too, and says when.
+  const bool everyone_waits = &doorbell == &common_doorbell_;
+  const auto arrival = [&](int rank, std::int64_t began, std::int64_t now) {
+    return everyone_waits ? posts_[rank]->arrival_between(began, now) : now;
+  };
+  status::TimedWait wait(recorder_, site.call.signature, site.number, std::cref(arrival));
+  if (everyone_waits) posts_[rank_]->say_arrived(wait.began());
+  const auto timed = [&] {
+    const RankSet absent = missing();
+    wait.update(absent);
+    return absent;
+  };
+
   // If all ranks get here, the last through this fence finds every flag. So someone rings.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  const RankSet absent = missing();
+  const RankSet absent = timed();
   if (absent.none()) return false;
 
-  if (!stay_awake(missing, !crowded_ && !holds_up(absent))) {
-    sleep(missing, doorbell, site);
+  if (!stay_awake(std::cref(timed), !crowded_ && !holds_up(absent))) {
+    sleep(missing, doorbell, site, wait);
     posts_[rank_]->say_running();
   }
   return true;
 }
 
-void Waiter::sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site) {
+void Waiter::sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site,
+                   status::TimedWait& wait) {
   const RunningClock::time_point start = RunningClock::now();
   RankSet gone;
   for (;;) {
@@ -61,6 +76,7 @@ void Waiter::sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site
     const bool failed = health_.failed();
     const Clock::duration left = site.call.timeout - (RunningClock::now() - start);
     const RankSet absent = missing();
+    wait.count(absent);
 
     if (absent.none()) return;
     if (failed) throw_fault();

@@ -14,6 +14,7 @@
 #include "backend/incident.hpp"
 #include "bootstrap/health.hpp"
 #include "os/doorbell.hpp"
+#include "status/wait.hpp"
 
 namespace symmem::host {
 
@@ -46,8 +47,8 @@ class Waiter {
   static constexpr std::size_t kFootprint = sizeof(Post);
 
   /// `crowded`: the group has more ranks than processors, so spinning only delays the awaited.
-  Waiter(bootstrap::Health& health, PeerPointer<std::byte> memory, int rank, int size, bool crowded,
-         std::uint32_t jitter_seed);
+  Waiter(bootstrap::Health& health, status::Recorder& recorder, PeerPointer<std::byte> memory,
+         int rank, int size, bool crowded, std::uint32_t jitter_seed);
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
   [[nodiscard]] int size() const noexcept { return size_; }
@@ -123,7 +124,8 @@ class Waiter {
   bool keep_waiting(const Poll& missing, os::Doorbell& doorbell, const Site& site);
   bool stay_awake(const Poll& missing, bool spins);
   void judge_yield(Clock::time_point start, Clock::time_point end);
-  void sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site);
+  void sleep(const Poll& missing, os::Doorbell& doorbell, const Site& site,
+             status::TimedWait& wait);
   void sleep_while_peers_write() const noexcept;
   bool holds_up(const RankSet& ranks);
   [[nodiscard]] RankSet gone_among(const RankSet& ranks) const;
@@ -132,6 +134,7 @@ class Waiter {
   void delay();
 
   bootstrap::Health& health_;
+  status::Recorder& recorder_;
   os::Doorbell& common_doorbell_;
   int rank_;
   int size_;

@@ -22,10 +22,15 @@ struct Step {
   GroupHandle group;
 };
 
+__device__ std::uint64_t& began(const GroupHandle& group) {
+  return group.internal.state->recording.call_began;
+}
+
 __global__ void open_call(const __grid_constant__ Step p) {
   const Session session(p.group);
   if (!session) return;
   session.announce();
+  if (threadIdx.x == 0) began(p.group) = detail::ptx::global_nanoseconds();
   static_cast<void>(session.check_signature());
 }
 
@@ -37,7 +42,11 @@ __global__ void publish_chunk(const __grid_constant__ Step p) {
 __global__ void close_call(const __grid_constant__ Step p) {
   if (!nobody_gave_up(p.group)) return;
   SessionBarrier barrier(p.group, 0);
-  if (Block::all(barrier.release_staging())) Session::close_elsewhere(p.group);
+  if (!Block::all(barrier.release_staging())) return;
+  if (threadIdx.x == 0) {
+    detail::count_call(p.group, began(p.group), detail::running_collective(p.group));
+  }
+  Session::close_elsewhere(p.group);
 }
 
 }  // namespace

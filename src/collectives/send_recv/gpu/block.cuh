@@ -20,6 +20,7 @@
 #include "collectives/send_recv/gpu/batch.hpp"
 #include "collectives/send_recv/gpu/copies.cuh"
 #include "collectives/send_recv/gpu/lane.cuh"
+#include "collectives/send_recv/gpu/posting.cuh"
 #include "collectives/send_recv/gpu/team.cuh"
 
 namespace symmem::gpu::messages {
@@ -33,6 +34,17 @@ __device__ inline bool any(bool value) { return !device::Block::all(!value); }
 __device__ inline unsigned& is_recalling() {
   __shared__ unsigned flag;
   return flag;
+}
+
+/// When the block entered, by the GPU's timer.
+__device__ inline std::uint64_t& entered_at() {
+  __shared__ std::uint64_t time;
+  return time;
+}
+
+/// For all threads of a block that has done its work. The leader's last one counts the call.
+__device__ __forceinline__ void count_transfer(const GroupHandle& group) {
+  if (Scheduler::leads() && threadIdx.x == blockDim.x - 1) detail::count_call(group, entered_at());
 }
 
 /// Lanes go to different warps while there are enough, so that their polls run side by side.
@@ -60,6 +72,7 @@ inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_
   bool admitted = true;
   bool overlaps = false;
   if (threadIdx.x == 0) is_recalling() = 0;
+  if (threadIdx.x == blockDim.x - 1) entered_at() = detail::ptx::global_nanoseconds();
   if (has_lane) {
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
     const std::uint64_t finished = scheduler.load_finished();
@@ -104,7 +117,10 @@ __device__ __forceinline__ Outcome run_rounds(const Transfer& transfer, const Te
       outcome = Outcome::interrupted;
       return true;
     };
-    if (!detail::spin_until(poll, give_up)) return outcome;
+    const auto note = [&](bool first) {
+      if (lane.is_active()) note_wait(transfer, lane.peer(), first);
+    };
+    if (!detail::spin_until(poll, give_up, note)) return outcome;
 
     device::jitter(transfer.group);
     const bool ok = make_copies(transfer.group, team, copies, copy_count);
@@ -170,6 +186,7 @@ __device__ __forceinline__ void serve(const Transfer& transfer, const Team& team
     lane.take_over(stripes, begun);
   }
   if (lane.exists()) scheduler.finish();
+  count_transfer(group);
 }
 
 }  // namespace symmem::gpu::messages

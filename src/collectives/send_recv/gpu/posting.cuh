@@ -8,10 +8,18 @@
 
 #include <symmem/arithmetic.hpp>
 
+#include "collectives/send_recv/gpu/batch.hpp"
+
 namespace symmem::gpu::messages {
 
 __device__ inline bool is_set(const std::uint32_t& flag) {
   return device::load_flag(&flag, std::memory_order_relaxed) != 0;
+}
+
+/// The `note` of a wait for `peer`. A posted transfer keeps nobody waiting until it is awaited, so
+/// only its `PostedPatience` counts time.
+__device__ __forceinline__ void note_wait(const Transfer& transfer, int peer, bool first) {
+  if (transfer.ticket == 0) detail::note_wait(transfer.group, peer, first);
 }
 
 /// One lane of a transfer. With ticket 0 the transfer was not posted, and is always awaited.

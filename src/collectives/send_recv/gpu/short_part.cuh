@@ -14,6 +14,7 @@
 
 #include "collectives/send_recv/gpu/batch.hpp"
 #include "collectives/send_recv/gpu/link.cuh"
+#include "collectives/send_recv/gpu/posting.cuh"
 
 namespace symmem::gpu::messages {
 
@@ -22,8 +23,9 @@ template <int kRuns>
 class ShortPart {
  public:
   /// It can run before the kernel ahead has ended.
-  __device__ ShortPart(const Envelope& message, const Link& link, unsigned offset, unsigned at_most)
-      : message_(message), link_(link), offset_(offset) {
+  __device__ ShortPart(const Transfer& transfer, const Envelope& message, const Link& link,
+                       unsigned offset, unsigned at_most)
+      : transfer_(transfer), message_(message), link_(link), offset_(offset) {
     // As `Envelope::piece` would give it, but in 32 bits.
     const auto share = static_cast<unsigned>(message.share);
     const unsigned start = link.stripe() * share;
@@ -105,9 +107,12 @@ class ShortPart {
 
   /// It ends where a wait would begin to look at its deadline. The same in the whole warp.
   template <class Condition>
-  [[nodiscard]] __device__ __forceinline__ static bool wait_briefly(Condition condition) {
+  [[nodiscard]] __device__ __forceinline__ bool wait_briefly(Condition condition) const {
+    const auto note = [&](bool first) {
+      if (threadIdx.x % device::Warp::kSize == 0) note_wait(transfer_, message_.peer, first);
+    };
     return detail::spin_until([&] { return device::Warp::all(condition()); },
-                              [](std::uint64_t) { return true; });
+                              [](std::uint64_t) { return true; }, note);
   }
 
   [[nodiscard]] __device__ DensePacket* slots() const {
@@ -137,8 +142,8 @@ class ShortPart {
     }
   }
 
-  __device__ __forceinline__ static bool try_receive_any(std::byte* data, const DensePacket* slots,
-                                                         unsigned bytes, std::uint32_t flag) {
+  __device__ __forceinline__ bool try_receive_any(std::byte* data, const DensePacket* slots,
+                                                  unsigned bytes, std::uint32_t flag) const {
 #pragma unroll 1
     for (unsigned done = 0; done < bytes; done += Burst::kBytes) {
       Burst burst;
@@ -151,6 +156,7 @@ class ShortPart {
     return true;
   }
 
+  const Transfer& transfer_;
   const Envelope& message_;
   const Link& link_;
   std::uint64_t step_ = 0;

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   const unsigned index = warp - part_index * batch.lanes;
   const Envelope& message = batch.envelopes[index];
   const Link link(batch, message, blockIdx.x);
-  ShortPart<kRuns> part(message, link, part_index * batch.part_bytes, batch.part_bytes);
+  ShortPart<kRuns> part(batch, message, link, part_index * batch.part_bytes, batch.part_bytes);
 
   const bool has_lane = part_index == 0 && threadIdx.x % kWarp == 0;
   if (has_lane) parts_moved[index] = 0;
@@ -101,6 +101,7 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   const bool watches = threadIdx.x == 0 && Scheduler::leads() && gridDim.x > 1;
   if (device::Block::all(ok && (!watches || scheduler.all_started()))) [[likely]] {
     if (has_lane) scheduler.finish();
+    count_transfer(batch.group);
   } else {
     fall_back(batch, scheduler, part.count());
   }

@@ -1,0 +1,127 @@
+// Counts calls, and the time waited for each rank. Not public.
+//
+// One thread counts a call as it ends, with three additions that it does not wait for. A wait is
+// timed only once it has polled for some microseconds, and from then on each time that it looks up
+// from its polls, so the loop has nothing to do when it ends. Threads that wait for the same rank
+// share a high-water mark, and each counts only the time past that.
+#pragma once
+
+#include <cstdint>
+
+#include <symmem/arithmetic.hpp>
+#include <symmem/device/detail/fault.cuh>
+#include <symmem/device/detail/state.hpp>
+#include <symmem/handle.hpp>
+
+namespace symmem::detail {
+
+__device__ inline unsigned long long* atomic_word(std::uint64_t& counter) {
+  return reinterpret_cast<unsigned long long*>(&counter);
+}
+
+inline __device__ __noinline__ void send_event(const GroupHandle& group, std::uint64_t begin,
+                                               std::uint64_t end, std::uint64_t number,
+                                               int awaited) {
+  const GroupHandle::Internal& call = group.internal;
+  Recording& recording = call.state->recording;
+  EventSlot slot{atomicAdd(atomic_word(recording.events), 1) + 1, 0, {}};
+  const Event event{
+      {call.operation[0], call.operation[1]}, begin, end, call.bytes, number, call.row, awaited};
+  memcpy(slot.words, &event, sizeof(event));
+  EventSlot& to = recording.slots[slot.sequence % kEventSlots];
+#pragma unroll
+  for (int word = 0; word < EventSlot::kWords; word += 2) {
+    ptx::store_relaxed(to.words + word, slot.words[word], slot.words[word + 1]);
+  }
+  ptx::store_relaxed(&to, slot.sequence, slot.sum());
+}
+
+/// Sends the host an event for each rank that has been waited for since the last call, and then the
+/// call's own.
+inline __device__ __noinline__ void trace_call(const GroupHandle& group, std::uint64_t began,
+                                               std::uint64_t number) {
+#pragma unroll 1
+  for (int rank = 0; rank < group.size; ++rank) {
+    Recording& recording = group.internal.state->recording;
+    const std::uint64_t total = ptx::load_relaxed(&recording.totals.waited_ns[rank]);
+    if (total == ptx::load_relaxed(&recording.traced_ns[rank])) continue;
+    const std::uint64_t traced = atomicMax(atomic_word(recording.traced_ns[rank]), total);
+    const std::uint64_t until = ptx::load_relaxed(&recording.waited_until[rank]);
+    if (total > traced) send_event(group, until - (total - traced), until, number, rank);
+  }
+  send_event(group, began, ptx::global_nanoseconds(), number, -1);
+}
+
+/// For one thread of the kernel that ends a call. `number` is that of a collective.
+__device__ __forceinline__ void count_call(const GroupHandle& group, std::uint64_t began,
+                                           std::uint64_t number = 0) {
+  Tally& tally = group.internal.state->recording.totals.rows[group.internal.row];
+  ptx::add_relaxed(&tally.calls, 1);
+  ptx::add_relaxed(&tally.bytes, group.internal.bytes);
+  ptx::add_relaxed(&tally.nanoseconds, ptx::global_nanoseconds() - began);
+  if (group.internal.traces) [[unlikely]] {
+    trace_call(group, began, number);
+  }
+}
+
+/// Counts the time from `since` until now as waited for `rank`, but for what is counted already.
+inline __device__ __noinline__ void count_wait(const GroupHandle& group, int rank,
+                                               std::uint64_t since) {
+  constexpr int kCopyShift = 18;  // The host's copy is written as the total passes 2^18 ns.
+  if (rank == group.rank) return;
+  Recording& recording = group.internal.state->recording;
+  const std::uint64_t now = ptx::global_nanoseconds();
+  const std::uint64_t before = ptx::load_relaxed(&recording.totals.waited_ns[rank]);
+  since = larger<std::uint64_t>(since, atomicMax(atomic_word(recording.waited_until[rank]), now));
+  if (since >= now) return;
+  ptx::add_relaxed(&recording.totals.waited_ns[rank], now - since);
+  if (const std::uint64_t after = before + (now - since); (before ^ after) >> kCopyShift != 0) {
+    ptx::store_relaxed(&group.internal.status->waits.waited_ns[rank], after);
+  }
+}
+
+/// The `note` of a spin loop that waits for one rank throughout: the first sets the mark, and the
+/// others count from it. Only a kernel's first block takes part, or a large grid would queue there.
+__device__ __forceinline__ void note_wait(const GroupHandle& group, int rank, bool first) {
+  if (blockIdx.x == 0) count_wait(group, rank, first ? UINT64_MAX : 0);
+}
+
+/// Tells the host which call is waiting, and for how long.
+__device__ inline void show_wait(const GroupHandle& group, std::uint64_t waited_ns,
+                                 std::uint64_t now) {
+  WaitStatus& status = group.internal.status->waits;
+  ptx::store_relaxed(status.operation, group.internal.operation[0], group.internal.operation[1]);
+  ptx::store_relaxed(&status.number, running_collective(group));
+  ptx::store_relaxed(&status.row, std::uint64_t{group.internal.row});
+  ptx::store_relaxed(&status.length_ns, waited_ns);
+  ptx::store_relaxed(&status.shown_at, now);
+}
+
+/// For each turn of a wait's slow path, in any thread. While some ranks have not arrived, they are
+/// the ones to blame: `awaited` may only be waiting for them too.
+__device__ __forceinline__ void note_long_wait(const GroupHandle& group, int awaited,
+                                               std::uint64_t waited_ns, Attendance attendance) {
+  constexpr std::uint64_t kPeriodNs = 100'000;  // Of all that wait for one rank, few get past this.
+  const auto recording = [&]() -> Recording& { return group.internal.state->recording; };
+  const std::uint64_t now = ptx::global_nanoseconds();
+  if (now - ptx::load_relaxed(&recording().shown_at[awaited]) < kPeriodNs) return;
+  ptx::store_relaxed(&recording().shown_at[awaited], now);
+  show_wait(group, waited_ns, now);
+
+  std::uint64_t since = now - waited_ns;
+  bool all_here = true;
+#pragma unroll 1
+  for (int rank = 0; rank < group.size; ++rank) {
+    if (rank == group.rank || !attendance.lacks(rank)) continue;
+    count_wait(group, rank, since);
+    all_here = false;
+  }
+  if (!all_here) return;
+#pragma unroll 1
+  for (int rank = 0; attendance.counters != nullptr && rank < group.size; ++rank) {
+    since = larger(since, ptx::load_relaxed(&recording().waited_until[rank]));  // It had not come.
+  }
+  count_wait(group, awaited, since);
+}
+
+}  // namespace symmem::detail
