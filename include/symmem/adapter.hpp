@@ -29,6 +29,10 @@ SYMMEM_API void fail_group(Group& group, std::string_view reason);
 /// look for a fault, before the program relies on the group again.
 [[nodiscard]] SYMMEM_API std::shared_ptr<void> waive_hold(Group& group);
 
+/// For a wait of the caller's own: while the result lives, this rank counts as waiting for `peer`,
+/// in `Group::statistics` and in `symmem top`.
+[[nodiscard]] SYMMEM_API std::shared_ptr<void> count_wait(const Group& group, int peer);
+
 /// Holds `stream` back until the GPU calls that `group` has queued so far are done, but not the
 /// work that follows them on their streams. It costs those calls nothing. Graph replays do not
 /// count.

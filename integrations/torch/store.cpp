@@ -15,6 +15,8 @@
 #include <utility>
 #include <vector>
 
+#include <symmem/adapter.hpp>
+
 #include "deadline.hpp"
 
 namespace symmem::pytorch {
@@ -23,13 +25,14 @@ namespace {
 class Session {
  public:
   Session(c10::intrusive_ptr<c10d::Store> store, std::string prefix, int rank, int size,
-          Timeout timeout, HasLeft has_left)
+          Timeout timeout, HasLeft has_left, std::vector<int> global_ranks)
       : store_(std::move(store)),
         prefix_(std::move(prefix)),
         rank_(rank),
         size_(size),
         timeout_(timeout),
         has_left_(std::move(has_left)),
+        global_ranks_(std::move(global_ranks)),
         welcomed_(size) {}
 
   void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) {
@@ -48,7 +51,8 @@ class Session {
     for (int peer = 0; peer < size_; ++peer) {
       if (parts[peer].size() != mine.size()) {
         throw Error(ErrorCode::mismatch,
-                    c10::str("rank ", peer, " is in another set-up call, or runs another version"),
+                    c10::str(rank_name(global_ranks_, peer),
+                             " is in another set-up call, or runs another version"),
                     peer);
       }
       std::memcpy(all.data() + peer * mine.size(), parts[peer].data(), mine.size());
@@ -71,13 +75,14 @@ class Session {
       if (round_ == 1 && rank_ == 0) welcome_newcomers();
       for (const int peer : gone) {
         if (!lacks(peer)) continue;
-        give_up(ErrorCode::peer_lost, peer, c10::str("rank ", peer, " has died or left"));
+        give_up(ErrorCode::peer_lost, peer,
+                c10::str(rank_name(global_ranks_, peer), " has died or left"));
       }
       if (!deadline.has_passed()) continue;
       for (int peer = 0; peer < size_; ++peer) {
         if (!lacks(peer)) continue;
         give_up(ErrorCode::timeout, peer,
-                c10::str("waited ", timeout_.count(), " s for rank ", peer));
+                c10::str("waited ", timeout_.count(), " s for ", rank_name(global_ranks_, peer)));
       }
     }
   }
@@ -139,6 +144,7 @@ class Session {
   int size_;
   Timeout timeout_;
   HasLeft has_left_;
+  std::vector<int> global_ranks_;
 
   std::string own_name_ = std::to_string(random_number());
   std::string name_;                   // The session's; empty until rank 0 has told it.
@@ -151,10 +157,12 @@ class Session {
 }  // namespace
 
 AllGather all_gather_over(c10::intrusive_ptr<c10d::Store> store, std::string prefix, int rank,
-                          int size, std::optional<Timeout> timeout, HasLeft has_left) {
+                          int size, std::optional<Timeout> timeout, HasLeft has_left,
+                          std::vector<int> global_ranks) {
   const Timeout limit = timeout.value_or(store->getTimeout());
-  const auto session = std::make_shared<Session>(std::move(store), "symmem/" + std::move(prefix),
-                                                 rank, size, limit, std::move(has_left));
+  const auto session =
+      std::make_shared<Session>(std::move(store), "symmem/" + std::move(prefix), rank, size, limit,
+                                std::move(has_left), std::move(global_ranks));
   return [session](std::span<const std::byte> mine, std::span<std::byte> all) {
     session->all_gather(mine, all);
   };
@@ -162,10 +170,11 @@ AllGather all_gather_over(c10::intrusive_ptr<c10d::Store> store, std::string pre
 
 Group group_from_store(c10::intrusive_ptr<c10d::Store> store, std::string prefix, int rank,
                        int size, Device device, const GroupOptions& options, HasLeft has_left) {
-  return Group::from_all_gather(device, rank, size,
-                                all_gather_over(std::move(store), std::move(prefix), rank, size,
-                                                options.timeout, std::move(has_left)),
-                                options);
+  return Group::from_all_gather(
+      device, rank, size,
+      all_gather_over(std::move(store), std::move(prefix), rank, size, options.timeout,
+                      std::move(has_left), options.global_ranks),
+      options);
 }
 
 std::uint64_t random_number() {

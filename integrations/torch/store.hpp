@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
@@ -19,7 +20,8 @@ using HasLeft = std::function<bool(int rank)>;
 /// prefix one after another, in the same order. What an earlier one has left in the store does no
 /// harm, however it ended. An unset `timeout` is the store's.
 AllGather all_gather_over(c10::intrusive_ptr<c10d::Store> store, std::string prefix, int rank,
-                          int size, std::optional<Timeout> timeout, HasLeft has_left = {});
+                          int size, std::optional<Timeout> timeout, HasLeft has_left = {},
+                          std::vector<int> global_ranks = {});
 
 /// Collective. Each call makes another group, of ranks that share memory.
 Group group_from_store(c10::intrusive_ptr<c10d::Store> store, std::string prefix, int rank,

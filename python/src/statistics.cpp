@@ -2,6 +2,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "binding.hpp"
@@ -10,8 +14,17 @@
 namespace symmem::python {
 
 void bind_statistics(nb::module_& module, nb::class_<Membership>& group) {
+  using Seconds = std::chrono::duration<double>;
   nb::class_<CallStatistics>(module, "CallStatistics",
                              "The finished calls of one collective that ran on one kernel.")
+      .def(
+          "__init__",
+          [](CallStatistics* self, std::string collective, std::string kernel, std::uint64_t calls,
+             std::uint64_t bytes, double seconds) {
+            new (self) CallStatistics{std::move(collective), std::move(kernel), calls, bytes,
+                                      Seconds(seconds)};
+          },
+          "collective"_a, "kernel"_a, "calls"_a, "bytes"_a, "seconds"_a)
       .def_ro("collective", &CallStatistics::collective)
       .def_ro("kernel", &CallStatistics::kernel, "Empty for a call that has no choice of kernels.")
       .def_ro("calls", &CallStatistics::calls)
@@ -33,6 +46,13 @@ void bind_statistics(nb::module_& module, nb::class_<Membership>& group) {
     return seconds;
   };
   nb::class_<Statistics>(module, "Statistics", "One rank's totals since its group was made.")
+      .def(
+          "__init__",
+          [](Statistics* self, std::vector<CallStatistics> rows, const std::vector<double>& waits) {
+            new (self)
+                Statistics{std::move(rows), std::vector<Seconds>(waits.begin(), waits.end())};
+          },
+          "collectives"_a, "waited_for"_a)
       .def_prop_ro(
           "collectives", [](const Statistics& self) { return self.collectives; },
           "Sorted by collective, and then by kernel. Messages and signals are listed too.")

@@ -184,6 +184,9 @@ class KernelInfo:
 
 @final
 class CallStatistics:
+    def __init__(
+        self, collective: str, kernel: str, calls: int, bytes: int, seconds: float
+    ) -> None: ...
     @property
     def collective(self) -> str: ...
     @property
@@ -197,6 +200,9 @@ class CallStatistics:
 
 @final
 class Statistics:
+    def __init__(
+        self, collectives: Sequence[CallStatistics], waited_for: Sequence[float]
+    ) -> None: ...
     @property
     def collectives(self) -> list[CallStatistics]: ...
     @property

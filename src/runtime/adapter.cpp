@@ -1,10 +1,13 @@
 #include <symmem/adapter.hpp>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
+#include "base/fail.hpp"
 #include "os/running_clock.hpp"
 #include "runtime/group.hpp"
+#include "status/clock.hpp"
 
 namespace symmem {
 
@@ -29,6 +32,30 @@ std::shared_ptr<void> waive_hold(Group& group) {
     backend::Hold::Listener listener{*hold};
   };
   return std::make_shared<Waiver>(runtime::Group::of(group).engine().hold());
+}
+
+std::shared_ptr<void> count_wait(const Group& group, int peer) {
+  class Wait {
+   public:
+    Wait(Group group, int peer) : group_(std::move(group)), peer_(peer) {
+      recorder_.show_wait(peer_, true);
+    }
+    Wait(const Wait&) = delete;
+    Wait& operator=(const Wait&) = delete;
+    ~Wait() {
+      recorder_.count_wait(peer_, began_, status::now_ns());
+      recorder_.show_wait(peer_, false);
+    }
+
+   private:
+    Group group_;  // Keeps the recorder.
+    int peer_;
+    const status::Recorder& recorder_ = runtime::Group::of(group_).recorder();
+    std::int64_t began_ = status::now_ns();
+  };
+  require(peer >= 0 && peer < group.size(), "count_wait: ", peer,
+          " is not a rank of this group of ", group.size());
+  return std::make_shared<Wait>(group, peer);
 }
 
 void follow_calls(Group& group, StreamView stream) {

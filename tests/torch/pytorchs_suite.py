@@ -23,12 +23,12 @@ import symmem.torch
 # What symmem says, in the tests that expect gloo's own words.
 WORDING = {
     "test_barrier_timeout_full_group": "timeout.*barrier.*absent: ranks 1, 2",
-    "test_barrier_timeout_group": "timeout.*barrier.*absent: rank 1",
+    "test_barrier_timeout_group": "timeout.*barrier.*absent: global rank 2",
     "test_monitored_barrier_failure_order": "monitored_barrier.*absent: rank 2, rank 3",
-    "test_monitored_barrier_gloo": "monitored_barrier.*absent: rank 1$",
-    "test_monitored_barrier_gloo_rank_0_timeout": "monitored_barrier.*absent: rank 1, rank 2$",
-    "test_monitored_barrier_gloo_subgroup": "monitored_barrier.*absent: rank 1$",
-    "test_monitored_barrier_wait_all_ranks": "monitored_barrier.*absent: rank 1, .*rank 7$",
+    "test_monitored_barrier_gloo": r"monitored_barrier.*absent: rank 1 \[",
+    "test_monitored_barrier_gloo_rank_0_timeout": r"monitored_barrier.*: rank 1, rank 2 \[",
+    "test_monitored_barrier_gloo_subgroup": r"monitored_barrier.*absent: rank 1 \[",
+    "test_monitored_barrier_wait_all_ranks": r"monitored_barrier.*absent: rank 1, .*rank 7 \[",
 }
 
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "c10d/communicator.hpp"
+#include "c10d/gpu_results.hpp"
 #include "c10d/registry.hpp"
 
 namespace symmem::pytorch::distributed {
@@ -50,6 +51,7 @@ class AbortHooks final : public Registered {
  private:
   /// A hook that throws only warns, so that it hides neither the fault nor the other hooks.
   void run() {
+    publish_gpu_results();  // The flight recorder's hook writes its trace.
     std::unique_lock lock(mutex_);
     const auto hooks = std::exchange(hooks_, {});
     lock.unlock();

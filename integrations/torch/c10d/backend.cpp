@@ -8,6 +8,8 @@
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include "c10d/gpu_results.hpp"
+#include "c10d/profiler.hpp"
 #include "c10d/registry.hpp"
 #include "errors.hpp"
 
@@ -46,7 +48,7 @@ HasLeft Backend::departures() const {
 c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
                                                  const std::vector<int>& ranks,
                                                  const c10::intrusive_ptr<Options>& options) {
-  return subgroup(store, ranks, options->group_name, options->timeout);
+  return subgroup(store, ranks, options->group_name, options->group_desc, options->timeout);
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t>& excluded,
@@ -64,11 +66,13 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t
   if ((flags & kShrinkAbort) != 0) abort();
   const std::string prefix = "shrunk/" + c10::Join(",", staying);
   return subgroup(c10::make_intrusive<c10d::PrefixStore>(prefix, membership_.store), staying,
-                  membership_.name + " (shrunk)", options ? options->timeout : timeout_.load());
+                  membership_.name + " (shrunk)", membership_.description,
+                  options ? options->timeout : timeout_.load());
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::subgroup(c10::intrusive_ptr<c10d::Store> store,
                                                     const std::vector<int>& ranks, std::string name,
+                                                    std::string description,
                                                     std::chrono::milliseconds timeout) const {
   fork_guard_.require_here();
   const auto place = std::ranges::find(ranks, rank_);
@@ -78,6 +82,9 @@ c10::intrusive_ptr<c10d::Backend> Backend::subgroup(c10::intrusive_ptr<c10d::Sto
   part.rank = static_cast<int>(place - ranks.begin());
   part.size = static_cast<int>(ranks.size());
   part.name = std::move(name);
+  part.description = std::move(description);
+  part.global_ranks.clear();
+  for (const int rank : ranks) part.global_ranks.push_back(membership_.global_ranks.at(rank));
   part.has_left = among(ranks, departures());
   return c10::make_intrusive<Backend>(std::move(part), timeout);
 }
@@ -112,6 +119,18 @@ std::vector<Backend::Shared> Backend::communicators() const {
   return all;
 }
 
+std::vector<Group> Backend::groups() const {
+  (void)find(kHost);  // Throws once the process group has been destroyed.
+  std::vector<Group> all;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, communicator] : communicators_) {
+    const bool is_pair = key >= 0;  // Its one group stands in for both.
+    if (!is_pair) all.push_back(communicator->groups().collectives);
+    all.push_back(communicator->groups().messages);
+  }
+  return all;
+}
+
 Backend::Shared Backend::find(int key) const {
   fork_guard_.require_here();
   const std::scoped_lock lock(mutex_);
@@ -138,8 +157,13 @@ Backend::Shared Backend::gpu_communicator(int key, c10::Device device) {
     return host && host->has_left(rank);
   };
   const Shared made = translate_errors([&] {
-    return key == kGpu ? connect(membership, device, patience())
-                       : connect_pair(membership, key, device, patience());
+    try {
+      return key == kGpu ? connect(membership, device, patience())
+                         : connect_pair(membership, key, device, patience());
+    } catch (const Error& error) {
+      throw find(kHost)->groups().report(
+          {error.code(), error.what(), key == kGpu ? error.peer() : key});
+    }
   });
   add_to_registry(made);
   abort_hooks_->watch(made);
@@ -147,19 +171,20 @@ Backend::Shared Backend::gpu_communicator(int key, c10::Device device) {
   return communicators_[key] = made;
 }
 
+Label Backend::label_of(c10d::OpType type, std::uint64_t number) const {
+  return {title_of(type), number, timed_, membership_.recorded};
+}
+
 WorkHandle Backend::submit(Collective collective, bool asynchronous,
                            std::chrono::milliseconds timeout) {
-  const Tensors& tensors = collective.inputs.empty() ? collective.outputs : collective.inputs;
+  const Tensors& tensors = collective.operands();
   const c10::Device device = tensors.empty() ? at::kCPU : tensors.front().device();
   if (timeout.count() <= 0) timeout = timeout_;
-  ++collectives_;
+  collective.label = label_of(collective.type, ++collectives_);
   return for_the_program([&]() -> WorkHandle {
     const Shared chosen = communicator(device);
     timeout += std::chrono::milliseconds(extra_ms_.exchange(0));
-    if (!asynchronous) {
-      chosen->run(collective, timeout);
-      return nullptr;
-    }
+    if (!asynchronous) return chosen->run(collective, timeout);
     WorkHandle work = chosen->start(std::move(collective), timeout);
     if (Batch* batch = batches_.find()) batch->last_collective[device.is_cuda() ? 1 : 0] = work;
     return work;
@@ -182,7 +207,7 @@ void Backend::abort() {
   if (!fork_guard_.is_here()) return;
   abort_hooks_->run_if_failed();
   for (const Shared& communicator : communicators()) {
-    communicator->abort(c10::str("rank ", rank_, " aborted the process group"));
+    communicator->abort(c10::str(membership_.name_of(rank_), " aborted the process group"));
   }
 }
 
@@ -196,6 +221,7 @@ void Backend::shutdown() {
     if (!first_fault) first_fault = fault;
   }
   for (const Shared& communicator : all) communicator->settle();
+  publish_gpu_results();
   pool_->clear();
   const std::scoped_lock lock(mutex_);
   communicators_.clear();

@@ -34,8 +34,8 @@ struct BackendOptions final : c10d::Backend::Options {
 
 /// The back end "symmem". It serves a process group's CPU tensors and those on one GPU.
 ///
-/// As with NCCL, a call that is not asynchronous returns no work. Newer versions of PyTorch forward
-/// their names for the collectives to these.
+/// As with NCCL, a call that is not asynchronous returns no work, unless the flight recorder needs
+/// one. Newer versions of PyTorch forward their names for the collectives to these.
 class Backend final : public c10d::Backend {
  public:
   using Lists = std::vector<Tensors>;
@@ -50,6 +50,9 @@ class Backend final : public c10d::Backend {
   /// A function that says whether a rank on this machine has died or left. Once this process group
   /// is gone, it says no.
   [[nodiscard]] HasLeft departures() const;
+
+  /// The symmem groups that serve this process group so far.
+  [[nodiscard]] std::vector<Group> groups() const;
 
   // The collectives, in backend_collectives.cpp.
   WorkHandle allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
@@ -105,6 +108,7 @@ class Backend final : public c10d::Backend {
   // NOLINTBEGIN(modernize-use-override): older versions of PyTorch lack these.
   std::unordered_map<std::string, std::uint64_t> getMemoryStats();
   void addEphemeralTimeout(const std::chrono::milliseconds& extra);
+  bool collectivesTimingEnabled() const { return timed_; }
   bool supportsAbortHooks() const { return true; }
   void registerAbortHook(std::int64_t id, AbortHooks::Hook hook);
   void unregisterAbortHook(std::int64_t id);
@@ -113,6 +117,7 @@ class Backend final : public c10d::Backend {
   const std::string getBackendName() const override { return "symmem"; }
   c10::intrusive_ptr<Options> getBackendOptions() override;
   void setTimeout(std::chrono::milliseconds timeout) override { timeout_ = timeout; }
+  void enableCollectivesTiming() override { timed_ = true; }
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return collectives_; }
 
@@ -146,7 +151,9 @@ class Backend final : public c10d::Backend {
   WorkHandle submit(Collective collective, bool asynchronous, std::chrono::milliseconds timeout);
   WorkHandle post(Message::Direction direction, const Tensors& tensors, int peer, int tag);
   std::vector<WorkHandle> transfer(Messages messages);
-  std::vector<WorkHandle> transfer_on_gpu(Messages messages);
+  std::vector<WorkHandle> transfer_on_gpu(Messages messages, const Label& label);
+
+  [[nodiscard]] Label label_of(c10d::OpType type, std::uint64_t number) const;
 
   /// The group's timeout, and what has been added for the time being.
   [[nodiscard]] std::chrono::milliseconds patience() const {
@@ -156,6 +163,7 @@ class Backend final : public c10d::Backend {
   /// Null if this rank is not among `ranks`.
   c10::intrusive_ptr<c10d::Backend> subgroup(c10::intrusive_ptr<c10d::Store> store,
                                              const std::vector<int>& ranks, std::string name,
+                                             std::string description,
                                              std::chrono::milliseconds timeout) const;
 
   /// The first call for a GPU is collective.
@@ -170,6 +178,8 @@ class Backend final : public c10d::Backend {
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::int64_t> extra_ms_ = 0;  // Until the next collective, which uses it up.
   std::atomic<std::uint64_t> collectives_ = 0;
+  std::atomic<std::uint64_t> transfers_ = 0;
+  std::atomic<bool> timed_ = membership_.timed;
   Batches batches_;
   std::shared_ptr<AbortHooks> abort_hooks_ = std::make_shared<AbortHooks>();
 

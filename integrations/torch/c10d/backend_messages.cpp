@@ -79,10 +79,11 @@ std::vector<WorkHandle> Backend::transfer(Messages messages) {
               " is not a rank of this group of ", size_);
       require_dense_on(device, message.tensor);
     }
-    if (device.is_cuda()) return transfer_on_gpu(std::move(messages));
+    const Label label = label_of(type_of(messages), ++transfers_);
+    if (device.is_cuda()) return transfer_on_gpu(std::move(messages), label);
     const Shared host = find(kHost);
     host->check(messages.front().tensor);
-    return {host->transfer(std::move(messages), patience())};
+    return {host->transfer(std::move(messages), patience(), label)};
   });
 }
 
@@ -90,7 +91,7 @@ std::vector<WorkHandle> Backend::transfer(Messages messages) {
 // has met there, they make a group of two, and keep to it. A message's route depends only on that
 // history, which its ends share, and not on its batch. All ranks take their routes in one order,
 // so neither their set-up nor their kernels wait for each other in a circle.
-std::vector<WorkHandle> Backend::transfer_on_gpu(Messages messages) {
+std::vector<WorkHandle> Backend::transfer_on_gpu(Messages messages, const Label& label) {
   const at::Tensor first = messages.front().tensor;
   const bool all_have_met = find(kGpu) != nullptr;
   const auto route_of = [&](const Message& message) {
@@ -111,7 +112,7 @@ std::vector<WorkHandle> Backend::transfer_on_gpu(Messages messages) {
   std::vector<WorkHandle> works;
   works.reserve(routes.size());
   for (auto& [key, part] : routes) {
-    works.push_back(find(key)->transfer(std::move(part), patience()));
+    works.push_back(find(key)->transfer(std::move(part), patience(), label));
   }
   return works;
 }

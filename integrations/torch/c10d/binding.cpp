@@ -2,11 +2,15 @@
 
 #include <chrono>
 #include <cstdint>
+#include <numeric>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <pybind11/stl.h>
+
+#include <symmem/statistics.hpp>
 
 #include "c10d/backend.hpp"
 #include "c10d/registry.hpp"
@@ -18,21 +22,53 @@ namespace symmem::pytorch::distributed {
 
 namespace py = pybind11;
 
+namespace {
+
+/// For each symmem group of the back end: its rows of calls, and its waits by global rank.
+auto statistics_of(const Backend& backend) {
+  using Row = std::tuple<std::string, std::string, std::uint64_t, std::uint64_t, double>;
+  using Wait = std::pair<int, double>;
+  std::vector<std::pair<std::vector<Row>, std::vector<Wait>>> all;
+  for (const Group& group : backend.groups()) {
+    const Statistics statistics = translate_errors([&] { return group.statistics(); });
+    auto& [rows, waits] = all.emplace_back();
+    for (const CallStatistics& row : statistics.collectives) {
+      rows.emplace_back(row.collective, row.kernel, row.calls, row.bytes, row.time.count());
+    }
+    for (auto waited = statistics.waited_for.begin(); const int rank : group.global_ranks()) {
+      waits.emplace_back(rank, waited++->count());
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
 void bind_backend(py::module_& module) {
   // `world` is the default process group's back end, if that is symmem, and has these `ranks`.
+  // They are none for that group itself.
   const auto make = [](c10::intrusive_ptr<c10d::Store> store, int rank, int size, std::string name,
-                       std::int64_t timeout_ms, const Backend* world, std::vector<int> ranks,
-                       bool drain_is_set, bool nccl_between_islands) {
+                       std::string description, std::int64_t timeout_ms, const Backend* world,
+                       std::vector<int> ranks, bool drain_is_set, bool nccl_between_islands,
+                       bool recorded, bool timed) {
     const py::gil_scoped_release unlocked;
     const bool watched = world != nullptr && std::ssize(ranks) == size;
+    if (std::ssize(ranks) != size) {
+      ranks.resize(size);
+      std::iota(ranks.begin(), ranks.end(), 0);
+    }
     Membership membership{
         .store = std::move(store),
         .rank = rank,
         .size = size,
         .name = std::move(name),
+        .description = std::move(description),
+        .global_ranks = ranks,
         .has_left = watched ? among(std::move(ranks), world->departures()) : HasLeft(),
         .drain = drain_is_set ? std::nullopt : std::optional(Drain::on_abort),
-        .nccl_between_islands = nccl_between_islands};
+        .nccl_between_islands = nccl_between_islands,
+        .recorded = recorded,
+        .timed = timed};
     return c10::make_intrusive<Backend>(std::move(membership),
                                         std::chrono::milliseconds(timeout_ms));
   };
@@ -48,6 +84,7 @@ void bind_backend(py::module_& module) {
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
       .def(py::init(make))
       .def("drop_batch", &Backend::drop_batch, py::call_guard<py::gil_scoped_release>())
+      .def("group_statistics", statistics_of, py::call_guard<py::gil_scoped_release>())
       .def("memory_stats", &Backend::getMemoryStats)
       .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {})
       .def_property_readonly("options", [](Backend& backend) {

@@ -21,14 +21,15 @@ class Communicator : public Registered {
  public:
   // Collectives run in the order of these calls.
 
-  /// Runs the collective on the caller's thread or stream.
-  virtual void run(const Collective& collective, Timeout timeout) = 0;
+  /// Runs the collective on the caller's thread or stream. It returns a work only for a call that
+  /// is recorded.
+  virtual WorkHandle run(const Collective& collective, Timeout timeout) = 0;
   /// Starts the collective on a worker thread or a side stream.
   virtual WorkHandle start(Collective collective, Timeout timeout) = 0;
 
   /// Starts all the messages, and waits for none. They are on this communicator's device, and name
   /// its ranks. What is sent is what was there before.
-  virtual WorkHandle transfer(Messages messages, Timeout timeout) = 0;
+  virtual WorkHandle transfer(Messages messages, Timeout timeout, const Label& label) = 0;
 
   /// Waits for the collectives and sends that have been started. Throws a fault that would
   /// otherwise never reach the program.
@@ -40,6 +41,7 @@ class Communicator : public Registered {
   [[nodiscard]] bool spans_machines() const {
     return distributed::spans_machines(groups_.collectives);
   }
+  [[nodiscard]] const Groups& groups() const { return groups_; }
   [[nodiscard]] c10::Device device() const { return device_; }
 
   void check(const at::Tensor& tensor) const { require_dense_on(device_, tensor); }

@@ -15,8 +15,9 @@ namespace {
 std::shared_ptr<Communicator> connect_as(const std::string& name, const Membership& membership,
                                          c10::Device device, Timeout timeout, Calls calls) {
   const auto transport = std::make_shared<Transport>(membership, device);
-  const AllGather all_gather = all_gather_over(membership.store, name, membership.rank,
-                                               membership.size, timeout, membership.has_left);
+  const AllGather all_gather =
+      all_gather_over(membership.store, name, membership.rank, membership.size, timeout,
+                      membership.has_left, membership.global_ranks);
   const auto form = [&](int lane, c10::Device where, Calls kind) {
     return Group::from_network(
         to_device(where),
@@ -26,13 +27,19 @@ std::shared_ptr<Communicator> connect_as(const std::string& name, const Membersh
          .exchange = [transport,
                       lane](const MessageBatch& batch) { transport->exchange(batch, lane); },
          .takes_gpu_memory = where.is_cuda() && transport->takes_gpu_memory()},
-        {.timeout = timeout, .name = membership.name, .drain = membership.drain, .calls = kind});
+        {.timeout = timeout,
+         .name = membership.name,
+         .drain = membership.drain,
+         .calls = kind,
+         .description = membership.description,
+         .global_ranks = membership.global_ranks});
   };
 
   const bool messages_only = calls == Calls::messages;
   const Group first = form(0, device, messages_only ? Calls::messages : Calls::collectives);
   if (!spans_machines(first)) {
-    const Groups groups{first, messages_only ? first : form(1, device, Calls::messages)};
+    const Groups groups{first, messages_only ? first : form(1, device, Calls::messages),
+                        membership.drain == Drain::on_abort};
     return device.is_cuda() ? make_cuda_communicator(groups, device)
                             : make_host_communicator(groups, device, nullptr);
   }
@@ -60,6 +67,8 @@ std::shared_ptr<Communicator> connect_pair(const Membership& membership, int pee
   Membership pair = membership;
   pair.rank = membership.rank == first ? 0 : 1;
   pair.size = first == second ? 1 : 2;
+  pair.global_ranks = {membership.global_ranks[first], membership.global_ranks[second]};
+  pair.global_ranks.resize(pair.size);
   pair.has_left = among({first, second}, membership.has_left);
   pair.name = c10::str(membership.name, " (ranks ", first, " and ", second, ')');
   pair.nccl_between_islands = false;

@@ -21,6 +21,7 @@
 #include "c10d/messages.hpp"
 #include "c10d/pool.hpp"
 #include "c10d/postings.hpp"
+#include "c10d/profiler.hpp"
 #include "c10d/sequence.hpp"
 #include "deadline.hpp"
 
@@ -45,42 +46,54 @@ class CudaCommunicator final : public Communicator {
     outcome_of([&] { postings_->await_all(); });
   }
 
-  void run(const Collective& collective, Timeout timeout) override {
+  WorkHandle run(const Collective& collective, Timeout timeout) override {
+    c10::intrusive_ptr<QueuedWork> work;
     queue(collective.type, groups_.collectives, [&] {
       check(collective);
       const c10::Stream stream = cuda_.getStream(device_);
       const Capture capture = note_capture(stream);
       collectives_.join(stream, capture);
+      if (collective.label.recorded && capture == 0) {
+        work = c10::make_intrusive<QueuedWork>(collective.type, collective.label, stream,
+                                               /*captured=*/false, hold_, &Groups::collectives);
+      }
       perform(collective, stream, timeout);
+      if (work) work->mark_end(stream);
       // Marked now: the next call must not wait for whatever else this stream is given meanwhile.
       collectives_.extend(stream, capture);
-    });
-  }
-
-  WorkHandle start(Collective collective, Timeout timeout) override {
-    WorkHandle work;
-    queue(collective.type, groups_.collectives, [&] {
-      check(collective);
-      beside({&collectives_}, collective.inputs, collective.outputs, [&](c10::Stream side) {
-        perform(collective, side, timeout);
-        work = c10::make_intrusive<CudaWork>(collective.type, collective.outputs, side, hold_,
-                                             &Groups::collectives);
-      });
     });
     return work;
   }
 
-  WorkHandle transfer(Messages messages, Timeout timeout) override {
+  WorkHandle start(Collective collective, Timeout timeout) override {
+    c10::intrusive_ptr<CudaWork> work;
+    queue(collective.type, groups_.collectives, [&] {
+      check(collective);
+      const auto launch = [&](c10::Stream side, bool captured) {
+        work = c10::make_intrusive<CudaWork>(collective.outputs, collective.type, collective.label,
+                                             side, captured, hold_, &Groups::collectives);
+        perform(collective, side, timeout);
+        work->mark_end(side);
+      };
+      beside({&collectives_}, collective.inputs, collective.outputs, launch);
+    });
+    return work;
+  }
+
+  WorkHandle transfer(Messages messages, Timeout timeout, const Label& label) override {
     c10::intrusive_ptr<CudaWork> work;
     const c10d::OpType type = type_of(messages);
     queue(type, groups_.messages, [&] {
       const Tensors tensors = tensors_of(messages);
-      beside(sequences_of(messages), {}, tensors, [&](c10::Stream side) {
+      const ProfilerRange range(label.title, tensors);
+      beside(sequences_of(messages), {}, tensors, [&](c10::Stream side, bool captured) {
         // Nobody waits for a replay through its work, and its event could not be queried.
-        const auto posting = capture_of(side) == 0 ? postings_->add(messages) : nullptr;
+        const auto posting = captured ? nullptr : postings_->add(messages);
+        work = c10::make_intrusive<CudaWork>(tensors, type, label, side, captured, hold_,
+                                             &Groups::messages);
         send_recv(groups_.messages, messages, {view_of(side), timeout},
                   posting ? posting->ticket : 0);
-        work = c10::make_intrusive<CudaWork>(type, tensors, side, hold_, &Groups::messages);
+        work->mark_end(side);
         if (!posting) return;
         work->set_posting(postings_, posting);
         if (std::ranges::count(messages, Message::receive, &Message::direction) != 0) {
@@ -148,6 +161,7 @@ class CudaCommunicator final : public Communicator {
   }
 
   void perform(const Collective& collective, c10::Stream stream, Timeout timeout) {
+    const ProfilerRange range(collective.label.title, collective.operands());
     collective.body(
         {groups_.collectives, collective.inputs, collective.outputs, view_of(stream), timeout});
   }
@@ -163,7 +177,7 @@ class CudaCommunicator final : public Communicator {
 
   /// Runs `launch` with a side stream current, behind the caller's stream and each of `sequences`.
   void beside(const std::vector<Sequence*>& sequences, const Tensors& inputs,
-              const Tensors& outputs, c10::function_ref<void(c10::Stream)> launch) {
+              const Tensors& outputs, c10::function_ref<void(c10::Stream, bool captured)> launch) {
     const c10::Stream caller = cuda_.getStream(device_);
     const c10::Stream side = sequences.front()->side_stream(device_);
     const Capture capture = note_capture(caller);
@@ -179,7 +193,7 @@ class CudaCommunicator final : public Communicator {
       }
     }
     const c10::StreamGuard on_side(side);
-    launch(side);
+    launch(side, capture != 0);
     for (Sequence* sequence : sequences) sequence->extend(side, capture);
   }
 

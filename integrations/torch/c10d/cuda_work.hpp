@@ -3,7 +3,6 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -13,10 +12,7 @@
 #include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "c10d/fork_guard.hpp"
-#include "c10d/hold.hpp"
-#include "c10d/operation.hpp"
-#include "c10d/postings.hpp"
+#include "c10d/queued_work.hpp"
 #include "c10d/registry.hpp"
 #include "deadline.hpp"
 
@@ -28,16 +24,14 @@ inline constexpr std::chrono::microseconds kGpuPause{20};
 /// What has been queued on PyTorch's current stream so far. As with NCCL, waiting for it holds back
 /// a stream and not the host, and its future is complete at once and carries the stream's order.
 /// A call that has failed does not complete before the program has been told.
-class CudaWork final : public c10d::Work {
+class CudaWork final : public QueuedWork {
  public:
-  /// `group` is the one that the call was made on.
-  CudaWork(c10d::OpType type, Tensors results, c10::Stream stream,
-           const std::shared_ptr<Hold>& hold, Group Groups::* group)
-      : Work(hold->groups().collectives.rank(), type),
-        results_(std::move(results)),
-        hold_(hold),
-        group_(group) {
-    done_->record(stream);
+  template <class... Arguments>
+  explicit CudaWork(Tensors results, const Arguments&... call)
+      : QueuedWork(call...), results_(std::move(results)) {}
+
+  void mark_end(c10::Stream stream) override {
+    QueuedWork::mark_end(stream);
     future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
                                                        std::vector{stream.device()});
     future_->markCompleted(results_);
@@ -54,22 +48,6 @@ class CudaWork final : public c10d::Work {
   void set_posting(std::shared_ptr<Postings> postings, std::shared_ptr<const Posting> posting) {
     postings_ = std::move(postings);
     posting_ = std::move(posting);
-  }
-
-  bool isCompleted() override {
-    fork_guard_.require_here();
-    return done_->query();
-  }
-
-  bool isSuccess() const override { return !exception(); }
-
-  std::exception_ptr exception() const override {
-    return outcome_of([&] {
-      fork_guard_.require_here();
-      require_kept();
-      const auto hold = hold_.lock();
-      if (const auto fault = hold ? fault_in(*hold) : std::nullopt) throw_fault(*fault);
-    });
   }
 
   /// With a timeout, the host waits instead.
@@ -114,14 +92,6 @@ class CudaWork final : public c10d::Work {
     if (on_use_) on_use_(done_);
   }
 
-  void require_kept() const {
-    if (posting_) postings_->require_kept(*posting_);
-  }
-
-  [[nodiscard]] std::optional<Error> fault_in(const Hold& hold) const {
-    return (hold.groups().*group_).status();
-  }
-
   void tell_if_failed() const {
     const auto hold = hold_.lock();
     if (!hold) return;
@@ -129,14 +99,8 @@ class CudaWork final : public c10d::Work {
     if (const auto fault = fault_in(*hold)) for_the_program([&] { hold->tell(*fault); });
   }
 
-  ForkGuard fork_guard_;
   Tensors results_;
-  std::weak_ptr<Hold> hold_;
-  Group Groups::* group_;
-  std::shared_ptr<c10::Event> done_ = std::make_shared<c10::Event>(c10::kCUDA);
   std::function<void(const std::shared_ptr<c10::Event>&)> on_use_;
-  std::shared_ptr<Postings> postings_;
-  std::shared_ptr<const Posting> posting_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
 };
 

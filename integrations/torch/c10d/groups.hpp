@@ -2,11 +2,13 @@
 
 #include <exception>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include <symmem/adapter.hpp>
 #include <symmem/group.hpp>
 
 #include "c10d/tags.hpp"
@@ -16,6 +18,12 @@ namespace symmem::pytorch::distributed {
 
 inline bool spans_machines(const Group& group) { return std::ssize(group.island()) < group.size(); }
 
+/// Whether `error` concerns other ranks, and is not this rank's own mistake.
+inline bool is_fault(const Error& error) {
+  return error.code() == ErrorCode::mismatch || error.code() == ErrorCode::timeout ||
+         error.code() == ErrorCode::peer_lost || error.code() == ErrorCode::aborted;
+}
+
 [[noreturn]] inline void throw_fault(const Error& fault) { throw_for_pytorch(with_legend(fault)); }
 
 /// A process group's two symmem groups on one device. Copies share them. Each takes only its own
@@ -24,6 +32,17 @@ inline bool spans_machines(const Group& group) { return std::ssize(group.island(
 struct Groups {
   Group collectives;
   Group messages;
+  bool drain_on_abort = false;
+
+  /// What reports call a rank.
+  [[nodiscard]] std::string name_of(int rank) const {
+    return rank_name(collectives.global_ranks(), rank);
+  }
+
+  /// Adds the group and the processes to a fault that the adapter has found itself.
+  [[nodiscard]] Error report(const Error& error) const {
+    return is_fault(error) ? as_report(collectives, error) : error;
+  }
 
   void abort(std::string_view reason) {
     collectives.abort(reason);
@@ -36,8 +55,8 @@ struct Groups {
   }
 
   void give_up(c10d::OpType type, const char* cause) {
-    abort(
-        c10::str(c10d::opTypeToString(type), " failed on rank ", collectives.rank(), ": ", cause));
+    abort(c10::str(c10d::opTypeToString(type), " failed on ", name_of(collectives.rank()), ": ",
+                   cause));
   }
 
   /// Runs a step of a call, out of autograd's sight. Whatever goes wrong fails both groups, so that
@@ -49,7 +68,7 @@ struct Groups {
       step();
     } catch (const Error& error) {
       give_up(type, error.what());
-      throw_fault(error);
+      throw_fault(report(error));
     } catch (const c10::Error& error) {
       give_up(type, error.what_without_backtrace());
       throw;

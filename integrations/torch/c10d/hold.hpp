@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "c10d/gpu_results.hpp"
 #include "c10d/groups.hpp"
 
 namespace symmem::pytorch::distributed {
@@ -29,8 +30,12 @@ class Hold {
   [[nodiscard]] const Groups& groups() const { return groups_; }
   [[nodiscard]] bool is_released() const { return released_; }
 
+  /// If so, a call that has ended has not failed, even if its group has since.
+  [[nodiscard]] bool holds_failed_calls() const { return groups_.drain_on_abort && !released_; }
+
   /// Fails both groups, if they have not failed yet.
   void release(std::string_view reason) {
+    if (!released_) note_gpu_results();  // Afterwards, failed calls end too.
     released_ = true;
     groups_.abort(reason);
   }

@@ -14,6 +14,7 @@
 #include "c10d/inbox.hpp"
 #include "c10d/message_work.hpp"
 #include "c10d/messages.hpp"
+#include "c10d/profiler.hpp"
 #include "c10d/worker.hpp"
 #include "convert.hpp"
 
@@ -37,18 +38,30 @@ class HostCommunicator final : public Communicator {
     }
   }
 
-  void run(const Collective& collective, Timeout timeout) override {
+  WorkHandle run(const Collective& collective, Timeout timeout) override {
     groups_.attempt(collective.type, [&] { check(collective); });
-    worker_.run([&] { perform(groups_, collective, current_stream(device_), timeout); });
+    const ProfilerRange range(collective.label.title, collective.operands());
+    c10::intrusive_ptr<HostWork> work;
+    worker_.run([&] {
+      if (collective.label.recorded) {
+        work = c10::make_intrusive<HostWork>(rank(), collective.type, collective.label, Tensors());
+      }
+      perform(groups_, collective, current_stream(device_), timeout);
+      if (work) work->end_part();
+    });
+    return work;
   }
 
   WorkHandle start(Collective collective, Timeout timeout) override {
     groups_.attempt(collective.type, [&] { check(collective); });
-    const auto work = c10::make_intrusive<HostWork>(rank(), collective.type, collective.outputs);
+    const auto work = c10::make_intrusive<HostWork>(rank(), collective.type, collective.label,
+                                                    collective.outputs);
     auto task = [groups = groups_, collective = std::move(collective), timeout, work,
-                 device = device_,
+                 device = device_, profiler = current_profiler(),
                  handover = Handover(collective_stream_)](bool /*awaited*/) mutable {
+      work->mark_start();
       work->end_part(outcome_of([&] {
+        const ProfilerRange range(profiler, collective.label.title, collective.operands());
         handover.run([&] { perform(groups, collective, current_stream(device), timeout); });
       }));
     };
@@ -63,9 +76,9 @@ class HostCommunicator final : public Communicator {
     return work;
   }
 
-  WorkHandle transfer(Messages messages, Timeout timeout) override {
+  WorkHandle transfer(Messages messages, Timeout timeout, const Label& label) override {
     copy_overwritten_sends(messages);
-    const auto work = c10::make_intrusive<MessageWork>(messages, messenger_, timeout);
+    const auto work = c10::make_intrusive<MessageWork>(messages, label, messenger_, timeout);
     for (const Message& message : messages) {
       Worker::Ticket task = message.direction == Message::send ? start_send(message, work, timeout)
                                                                : start_recv(message, work, timeout);
@@ -98,7 +111,7 @@ class HostCommunicator final : public Communicator {
 
   void stop(Worker& worker, Deadline& deadline) {
     if (worker.becomes_idle(deadline)) return;
-    abort(c10::str("rank ", rank(), " left with a call unfinished"));
+    abort(c10::str(groups_.name_of(rank()), " left with a call unfinished"));
     worker.run([] {});
   }
 

@@ -70,12 +70,12 @@ bool HostMessenger::await_neighbour(int peer, Timeout timeout, bool awaited) {
     if (closed_) return false;
     require_healthy();
     if (gone) {
-      throw Error(ErrorCode::peer_lost, c10::str("rank ", peer, " has died or left the group"),
-                  peer);
+      throw Error(ErrorCode::peer_lost,
+                  c10::str(groups_.name_of(peer), " has died or left the group"), peer);
     }
     if (deadline.has_passed()) {
-      throw Error(ErrorCode::timeout, c10::str("waited ", timeout.count(), " s for rank ", peer),
-                  peer);
+      throw Error(ErrorCode::timeout,
+                  c10::str("waited ", timeout.count(), " s for ", groups_.name_of(peer)), peer);
     }
   }
 }

@@ -152,7 +152,7 @@ void Inbox::complete(const Receive& receive, int peer, Contents contents,
   receive.work->set_source(peer);
   receive.work->end_part(outcome_of([&] {
     messenger_->groups().attempt(c10d::OpType::RECV, [&] {
-      require_fit(receive.tensor, contents, peer);
+      require_fit(receive.tensor, contents, messenger_->groups().messages, peer);
       const at::Tensor& tensor = receive.tensor;
       const at::Tensor staged =
           tensor.is_cpu() ? writable(tensor) : at::empty(tensor.sizes(), tensor.scalar_type());

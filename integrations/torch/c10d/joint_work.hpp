@@ -2,10 +2,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <exception>
 #include <vector>
 
-#include "c10d/operation.hpp"
+#include "c10d/observed_work.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -14,9 +15,12 @@ namespace symmem::pytorch::distributed {
 ///
 /// A batch that an exception has interrupted may never end, and later messages then land in it. So
 /// whoever asks about an open batch abandons it, and gets an exception.
-class JointWork final : public c10d::Work {
+class JointWork final : public ObservedWork {
  public:
-  explicit JointWork(int rank) : Work(rank, c10d::OpType::COALESCED) {}
+  explicit JointWork(int rank) : ObservedWork(rank, c10d::OpType::COALESCED, {}) {}
+  JointWork(const JointWork&) = delete;
+  JointWork& operator=(const JointWork&) = delete;
+  ~JointWork() override { give_up(); }
 
   void start(std::vector<WorkHandle> parts);
   [[nodiscard]] bool is_abandoned() const { return state_ == State::abandoned; }
@@ -29,14 +33,23 @@ class JointWork final : public c10d::Work {
   void blockCurrentStream() override;
   Tensors result() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  std::uint64_t getSequencenumber() const override;
+  /// That of its longest part.
+  float getDuration() const override;
 
  private:
   enum class State { open, started, abandoned };
 
   const std::vector<WorkHandle>& parts() const;
+  void report_to(const ResultFuture& future) override;
+  void report_parts_to(const ResultFuture& future) const;
+  [[nodiscard]] ResultFuture take_listener() const;
+  /// Tells whoever has asked for the result that the batch will not be carried out.
+  void give_up() const;
 
   mutable std::atomic<State> state_ = State::open;
   std::vector<WorkHandle> parts_;
+  mutable ResultFuture listener_;  // Only while the batch is open.
 };
 
 }  // namespace symmem::pytorch::distributed

@@ -7,6 +7,7 @@
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
+#include <symmem/adapter.hpp>
 #include <symmem/options.hpp>
 
 #include "store.hpp"
@@ -19,9 +20,16 @@ struct Membership {
   int rank;
   int size;
   std::string name;
+  std::string description;
+  std::vector<int> global_ranks;  ///< One for each rank.
   HasLeft has_left;            ///< As far as an older group of these ranks can tell. May be empty.
   std::optional<Drain> drain;  ///< Unset if the user has set `SYMMEM_DRAIN`.
   bool nccl_between_islands;
+  bool recorded;  ///< Whether PyTorch's flight recorder follows the calls.
+  bool timed;
+
+  /// What reports call a rank.
+  [[nodiscard]] std::string name_of(int peer) const { return rank_name(global_ranks, peer); }
 };
 
 /// Adapts `has_left` to a subgroup, whose rank `r` is `ranks[r]`.

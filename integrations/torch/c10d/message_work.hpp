@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -15,17 +16,28 @@ namespace symmem::pytorch::distributed {
 /// fails the group only if someone waits for it.
 class MessageWork final : public HostWork {
  public:
-  MessageWork(const Messages& messages, const std::shared_ptr<HostMessenger>& messenger,
-              Timeout timeout);
+  MessageWork(const Messages& messages, const Label& label,
+              const std::shared_ptr<HostMessenger>& messenger, Timeout timeout);
+
+  bool wait(std::chrono::milliseconds timeout) override;
 
   /// Ends a part with an error that fails the group only if the program waits for this work.
   void lose_part(const Error& loss);
 
   /// Call it before the receive's part ends.
-  void set_source(int peer) { source_ = peer; }
+  void set_source(int peer);
   int sourceRank() const override { return source_; }
 
  private:
+  /// The open receives from one peer.
+  struct Source {
+    int open = 0;
+    std::shared_ptr<void> wait;  ///< Set while the program waits for them.
+  };
+
+  /// A receive waits for its envelope outside symmem, whose statistics must be told.
+  void count_waits(bool waiting);
+
   /// If the wait's own `timeout` passes, the messages stay open. If the group's does, it fails.
   bool await(std::chrono::milliseconds timeout) override;
 
@@ -35,6 +47,7 @@ class MessageWork final : public HostWork {
   std::weak_ptr<HostMessenger> messenger_;
   Timeout timeout_;
   std::set<int> peers_;
+  std::map<int, Source> sources_;
   std::atomic<int> source_ = -1;
   std::optional<Error> loss_;
 };

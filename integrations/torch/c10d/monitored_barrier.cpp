@@ -47,25 +47,28 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool wait_fo
   const Timeout patience = limit + timeout_.load();  // Rank 0 may come late, and then wait.
   translate_for_the_program([&] {
     if (rank_ != 0) {
-      host->transfer({token(Message::send, 0), token(Message::receive, 0)}, patience)->wait();
+      host->transfer({token(Message::send, 0), token(Message::receive, 0)}, patience, {})->wait();
       return;
     }
     std::vector<WorkHandle> reports;
     Messages answers;
     for (int peer = 1; peer < size_; ++peer) {
-      reports.push_back(host->transfer({token(Message::receive, peer)}, patience));
+      reports.push_back(host->transfer({token(Message::receive, peer)}, patience, {}));
       answers.push_back(token(Message::send, peer));
     }
     const std::vector<int> absent = await_reports(reports, limit, wait_for_all);
     if (const auto fault = host->status()) throw_fault(*fault);
     if (!absent.empty()) {
-      const std::string cause = c10::str("monitored_barrier, within ", limit.count(),
-                                         " s; absent: rank ", c10::Join(", rank ", absent));
+      std::string cause = c10::str("monitored_barrier, within ", limit.count(), " s; absent: ");
+      for (const int rank : absent) {
+        cause += (rank == absent.front() ? "" : ", ") + membership_.name_of(rank);
+      }
       host->abort(cause);
       const bool gone = host->has_left(absent.front());
-      throw Error(gone ? ErrorCode::peer_lost : ErrorCode::timeout, cause, absent.front());
+      throw host->groups().report(
+          {gone ? ErrorCode::peer_lost : ErrorCode::timeout, cause, absent.front()});
     }
-    if (!answers.empty()) host->transfer(std::move(answers), patience)->wait();
+    if (!answers.empty()) host->transfer(std::move(answers), patience, {})->wait();
   });
 }
 

@@ -10,6 +10,7 @@
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include <symmem/adapter.hpp>
 #include <symmem/group.hpp>
 
 namespace symmem::pytorch::distributed {
@@ -34,12 +35,25 @@ struct Invocation {
   }
 };
 
+/// How PyTorch's profiler and flight recorder see a call. The back end's own calls have the
+/// default.
+struct Label {
+  const char* title = nullptr;  ///< Of its range in the profiler.
+  std::uint64_t number = 0;     ///< Among the group's collectives, or among its messages; from 1.
+  bool timed = false;
+  bool recorded = false;  ///< Whether it needs a work even if it is synchronous.
+};
+
 struct Collective {
   c10d::OpType type;
   Tensors inputs;
   Tensors outputs;  ///< A tensor that is changed in place is listed only here.
   std::function<void(const Invocation&)> body;
   bool takes_sparse = false;
+  Label label = {};
+
+  /// The tensors that tell its device and its size.
+  [[nodiscard]] const Tensors& operands() const { return inputs.empty() ? outputs : inputs; }
 };
 
 struct Message {

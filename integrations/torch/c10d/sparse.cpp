@@ -34,9 +34,10 @@ std::vector<std::size_t> count_entries(const Invocation& call, const at::Tensor&
   for (int peer = 0; peer < std::ssize(all); ++peer) {
     if (all[peer].shape != mine.shape) {
       throw Error(ErrorCode::mismatch,
-                  c10::str("rank ", peer, "'s sparse tensor is not like this rank's, of ",
-                           sparse.scalar_type(), " with sizes ", sparse.sizes(), " and ",
-                           sparse.sparse_dim(), " sparse dimensions"),
+                  c10::str(rank_name(call.group.global_ranks(), peer),
+                           "'s sparse tensor is not like this rank's, of ", sparse.scalar_type(),
+                           " with sizes ", sparse.sizes(), " and ", sparse.sparse_dim(),
+                           " sparse dimensions"),
                   peer);
     }
     entries.push_back(all[peer].entries);

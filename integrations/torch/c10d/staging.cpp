@@ -164,7 +164,7 @@ Contents contents_of(const at::Tensor& tensor) {
           static_cast<std::int64_t>(tensor.scalar_type())};
 }
 
-void require_fit(const at::Tensor& tensor, Contents sent, int peer) {
+void require_fit(const at::Tensor& tensor, Contents sent, const Group& group, int peer) {
   const Contents room = contents_of(tensor);
   if (sent.bytes == room.bytes && sent.type == room.type) return;
   const auto describe = [](Contents contents) {
@@ -172,7 +172,8 @@ void require_fit(const at::Tensor& tensor, Contents sent, int peer) {
     return c10::str(contents.bytes / c10::elementSize(type), " x ", dtype_name(type));
   };
   throw Error(ErrorCode::mismatch,
-              c10::str("expected ", describe(room), ", but rank ", peer, " sent ", describe(sent)),
+              c10::str("expected ", describe(room), ", but ", rank_name(group.global_ranks(), peer),
+                       " sent ", describe(sent)),
               peer);
 }
 

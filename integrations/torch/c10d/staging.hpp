@@ -65,7 +65,7 @@ struct Contents {
 Contents contents_of(const at::Tensor& tensor);
 
 /// Throws `mismatch` unless the tensor has the size and dtype of what `peer` sends.
-void require_fit(const at::Tensor& tensor, Contents sent, int peer);
+void require_fit(const at::Tensor& tensor, Contents sent, const Group& group, int peer);
 
 void require_dense_on(c10::Device device, const at::Tensor& tensor);
 

@@ -34,9 +34,11 @@ Tensors as_tensors(const MessageBatch::Message& message, c10::Device device) {
                         at::device(device).dtype(at::kByte))};
 }
 
-Error overdue(const MessageBatch& batch, int peer) {
+Error overdue(const Membership& membership, const MessageBatch& batch, int peer) {
   return {ErrorCode::timeout,
-          c10::str("waited ", batch.timeout.count(), " s on the network for rank ", peer), peer};
+          c10::str("waited ", batch.timeout.count(), " s on the network for ",
+                   membership.name_of(peer)),
+          peer};
 }
 
 }  // namespace
@@ -119,7 +121,7 @@ void Transport::exchange_on_host(const MessageBatch& batch, int lane) {
     }
   } catch (const std::exception&) {
     batch.check();
-    throw timer && timer->has_passed() ? overdue(batch, peer) : explain_break(peer);
+    throw timer && timer->has_passed() ? overdue(membership_, batch, peer) : explain_break(peer);
   }
 }
 
@@ -139,7 +141,8 @@ void Transport::exchange_on_gpu(const MessageBatch& batch) {
   for (const auto start = running_time(); !work->isCompleted(); std::this_thread::yield()) {
     batch.check();
     if (running_time() - start < batch.timeout) continue;
-    throw overdue(batch, (batch.receives.empty() ? batch.sends : batch.receives).front().peer);
+    throw overdue(membership_, batch,
+                  (batch.receives.empty() ? batch.sends : batch.receives).front().peer);
   }
   batch.check();  // An aborted kernel completes too.
   work->wait();
@@ -159,8 +162,8 @@ void Transport::cut(const Error& cause) {
     // The first cause stands. Without a store, peers only see the connection close.
     outcome_of([&] {
       const std::string text =
-          c10::str("rank ", membership_.rank, " left the network: ", to_string(cause.code()), ": ",
-                   cause.what());
+          c10::str(membership_.name_of(membership_.rank),
+                   " left the network: ", to_string(cause.code()), ": ", cause.what());
       store_->compareSet(kCauseKey, std::string(), text);
     });
     hang_up();
@@ -169,7 +172,8 @@ void Transport::cut(const Error& cause) {
 }
 
 Error Transport::explain_break(int peer) const {
-  Error error(ErrorCode::peer_lost, c10::str("the connection to rank ", peer, " has closed"), peer);
+  Error error(ErrorCode::peer_lost,
+              c10::str("the connection to ", membership_.name_of(peer), " has closed"), peer);
   outcome_of([&] {
     // A rank that timed out has lost its connections a moment before it says why.
     if (!store_->check({kCauseKey})) std::this_thread::sleep_for(milliseconds(200));

@@ -16,7 +16,7 @@ import symmem
 from symmem.engines._notices import say
 from symmem.torch import Router
 from symmem.torch._errors import fail, for_pytorch
-from symmem.torch._join import ProcessGroupNetwork, tensor_device
+from symmem.torch._join import ProcessGroupNetwork, identity, tensor_device
 from symmem.torch._router_calls import KNOWN_TYPES
 from symmem.torch._segments import expandable_segments
 
@@ -51,6 +51,7 @@ class Collectives:
                 network.all_gather,
                 name=name,
                 calls="collectives",
+                **identity(group),
             )
         except symmem.Error as error:
             raise for_pytorch(error) from error

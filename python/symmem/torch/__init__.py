@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from symmem.torch import _batches, _c10d, _drop_in, _groups  # noqa: F401
+from symmem.torch import _batches, _c10d, _drop_in, _groups, _statistics  # noqa: F401
 from symmem.torch._loader import load_adapter
 from symmem.torch._router import Dispatched, Route, Router, Transfer
 from symmem.torch._symmetric_memory import use_for_symmetric_memory

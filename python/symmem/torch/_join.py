@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import time
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -73,6 +74,14 @@ def tensor_device(device: int | str | torch.device) -> torch.device:
     ).device
 
 
+def identity(group: dist.ProcessGroup) -> dict[str, Any]:
+    """The options by which a symmem group's reports name a process group and its ranks."""
+    if group not in dist.distributed_c10d._world.pg_group_ranks:  # It was made by hand.
+        return {}
+    description = "" if group.group_desc == "undefined" else group.group_desc
+    return {"description": description, "global_ranks": dist.get_process_group_ranks(group)}
+
+
 def join(
     group: dist.ProcessGroup, device: torch.device, name: str, timeout: float | timedelta | None
 ) -> symmem.Group:
@@ -81,7 +90,7 @@ def join(
         raise TypeError(f"group must be a process group that has this rank, not {group!r}")
     network = ProcessGroupNetwork(group, device)
     joined = symmem.Group.from_network(
-        device, network, timeout=timeout, name=name, calls="collectives"
+        device, network, timeout=timeout, name=name, calls="collectives", **identity(group)
     )
     if len(joined.island) < joined.size:
         network.connect()

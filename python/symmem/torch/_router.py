@@ -238,6 +238,10 @@ class Router:
         if not self.group.closed and (fault := self.group.status()):
             raise for_pytorch(fault) from fault
 
+    def statistics(self) -> symmem.Statistics:
+        """Those of its `symmem.Group`."""
+        return self.group.statistics()
+
     def close(self) -> None:
         """Waits for the device and frees the router. Graphs that use it must not be replayed."""
         if ops.open_routers.pop(self._calls.name, None) is None:

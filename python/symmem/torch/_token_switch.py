@@ -84,6 +84,10 @@ class TokenSwitch(_token_switch.TokenSwitch):  # type: ignore[misc]
                 self._count(router, ids, per_expert_token_counts)
         return _token_switch.Routing((router, route), topk_idx, layout)
 
+    def statistics(self) -> symmem.Statistics:
+        """Those of its `symmem.Group`."""
+        return self.group.statistics()
+
     def close(self) -> None:
         """Waits for the device and leaves the group."""
         if self.device.type == "cuda":
