@@ -89,6 +89,7 @@ add_subdirectory(faults)
 add_subdirectory(soak)
 add_subdirectory(nccl)
 add_subdirectory(islands)
+add_subdirectory(statistics)
 add_subdirectory(host)
 add_subdirectory(models)
 

@@ -202,6 +202,21 @@ RANK_TEST(Toolkit, AGraphReplaysAmongBuiltInCalls) {
   }
 }
 
+RANK_TEST(Toolkit, StatisticsCountAUsersCollectiveByItsName) {
+  Group group = rank.make_group();
+  Fused fused(rank, group, 501);
+  const Graph graph(rank, rank.stream(), [&] { fused.launch(fused.output); });
+  fused.launch(fused.output);
+  for (int replay = 0; replay < 2; ++replay) graph.replay();
+  group.synchronize(rank.stream());
+  const std::vector<CallStatistics> counted = group.statistics().collectives;
+  rank.meet();
+  ASSERT_EQ(counted.size(), 1U);
+  EXPECT_EQ(counted[0].collective, "all_reduce_bias_relu");
+  EXPECT_EQ(counted[0].calls, 3U);
+  EXPECT_EQ(counted[0].bytes, 3 * fused.count * sizeof(float));
+}
+
 RANK_TEST(Toolkit, ACaptureScopeSharesSpansThatDoNotOverlap) {
   for (const bool in_place : {false, true}) {
     Fused fused(rank, rank.group(), 200'003);
