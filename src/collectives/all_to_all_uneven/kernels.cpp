@@ -1,7 +1,7 @@
 // The kernels of the uneven all-to-all. No rank knows the sizes of the others, so none chooses by
 // size.
 #include "collectives/list.hpp"
-#include "plan/kernel_table.hpp"
+#include "plan/only_kernel.hpp"
 
 namespace symmem::all_to_all_uneven {
 namespace {
@@ -16,13 +16,8 @@ constexpr plan::KernelRow kRows[] = {
      .islands = {network}},
 };
 
-plan::KernelId choose(const plan::Target& target, const plan::Query& /*query*/) {
-  if (target.backend == plan::Backend::host) return one_shot_direct;
-  return target.backend == plan::Backend::gpu ? one_shot_bulk : network;
-}
-
 }  // namespace
 
-const plan::KernelTable kKernels{kRows, &choose};
+const plan::KernelTable kKernels{kRows, &plan::only_kernel<kRows>};
 
 }  // namespace symmem::all_to_all_uneven

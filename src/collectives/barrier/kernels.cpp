@@ -1,6 +1,6 @@
 // The kernels of the barrier.
 #include "collectives/list.hpp"
-#include "plan/kernel_table.hpp"
+#include "plan/only_kernel.hpp"
 
 namespace symmem::barrier {
 namespace {
@@ -15,12 +15,8 @@ constexpr plan::KernelRow kRows[] = {
      .islands = {network}},
 };
 
-plan::KernelId choose(const plan::Target& target, const plan::Query& /*query*/) {
-  return target.backend == plan::Backend::islands ? network : flags;
-}
-
 }  // namespace
 
-const plan::KernelTable kKernels{kRows, &choose};
+const plan::KernelTable kKernels{kRows, &plan::only_kernel<kRows>};
 
 }  // namespace symmem::barrier

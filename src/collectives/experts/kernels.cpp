@@ -2,7 +2,7 @@
 // `max_tokens`, and its piece is a row with its scales. Both halves of a transfer, and `resolve`,
 // ask as the whole does.
 #include "collectives/list.hpp"
-#include "plan/kernel_table.hpp"
+#include "plan/only_kernel.hpp"
 
 namespace symmem::experts {
 namespace {
@@ -22,13 +22,8 @@ constexpr plan::KernelRow kRows[] = {
      .islands = {network}},
 };
 
-plan::KernelId choose(const plan::Target& target, const plan::Query& /*query*/) {
-  if (target.backend == plan::Backend::host) return one_shot_direct;
-  return target.backend == plan::Backend::gpu ? one_shot_bulk : network;
-}
-
 }  // namespace
 
-const plan::KernelTable kKernels{kRows, &choose};
+const plan::KernelTable kKernels{kRows, &plan::only_kernel<kRows>};
 
 }  // namespace symmem::experts

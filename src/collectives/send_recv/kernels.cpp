@@ -1,6 +1,6 @@
 // The kernels of send and receive.
 #include "collectives/list.hpp"
-#include "plan/kernel_table.hpp"
+#include "plan/only_kernel.hpp"
 
 namespace symmem::send_recv {
 namespace {
@@ -25,12 +25,8 @@ constexpr plan::KernelRow kRows[] = {
      .islands = {network}},
 };
 
-plan::KernelId choose(const plan::Target& target, const plan::Query& /*query*/) {
-  return target.backend == plan::Backend::islands ? network : ring;
-}
-
 }  // namespace
 
-const plan::KernelTable kKernels{kRows, &choose};
+const plan::KernelTable kKernels{kRows, &plan::only_kernel<kRows>};
 
 }  // namespace symmem::send_recv
