@@ -220,12 +220,23 @@ RANK_TEST(Experts, RanksStartWithEvenShares) {
 }
 
 RANK_TEST(Experts, ScratchIsWithinAQuarterOfTheFlatLayoutsWorstCase) {
-  for (const ExpertLayout layout : kExpertLayouts) {
-    const Router router = make_router(
-        rank, bench_of(rank).group(),
-        {.experts = 256, .top_k = 8, .hidden = 7168, .max_tokens = 128, .layout = layout});
-    const std::size_t worst = std::size_t{128} * (7168 * 2 + 8 * 8) * rank.size();
-    EXPECT_LE(router.scratch_bytes(), worst + worst / 4);
+  constexpr int kExperts = 64;
+  constexpr std::size_t kTokens = 129;
+  const std::size_t shortest_row = rank.on_gpu() ? 512 : 4;
+  const std::size_t fixed = 8 * (kExperts + rank.size()) + 300;  // The map, and rounding.
+  for (int key = 0; const std::size_t hidden : {1, 257, 513, 7168}) {
+    for (const int top_k : {1, kMaxTopK}) {
+      const RouterOptions options{.experts = kExperts,
+                                  .top_k = top_k,
+                                  .hidden = hidden,
+                                  .max_tokens = kTokens,
+                                  .layout = kExpertLayouts[key++ / 2 % 2]};
+      const std::size_t row = std::max(2 * hidden, shortest_row) + 2 * sizeof(float) * top_k;
+      const std::size_t worst = rank.size() * kTokens * row;
+      EXPECT_LE(make_router(rank, bench_of(rank).group(), options).scratch_bytes(),
+                worst + worst / 4 + fixed)
+          << to_string(options);
+    }
   }
 }
 

@@ -14,4 +14,4 @@ set_tests_properties(driver PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 
 # It takes the process's one driver table, so that it can use the public API.
 symmem_add_test(driver-capture INTERNAL LABELS driver LIBRARIES symmem_substitute_driver
-  SOURCES capture_scopes.cpp)
+  SOURCES capture_scopes.cpp routers.cpp)

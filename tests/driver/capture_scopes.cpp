@@ -6,8 +6,8 @@
 
 #include <symmem/symmem.hpp>
 
-#include "backend/gpu/nvidia/process.hpp"
 #include "driver/graph.hpp"
+#include "driver/two_gpus.hpp"
 #include "harness/errors.hpp"
 
 namespace symmem::test {
@@ -43,20 +43,10 @@ struct Rank {
 };
 
 void on_two_ranks(const std::function<void(Rank&)>& body) {
-  [[maybe_unused]] static const gpu::Process& process = []() -> gpu::Process& {
-    substitute::reset({}, {{.gpus = {0, 1}}});
-    return gpu::Process::current(substitute::lookup);
-  }();
-  std::vector<Group> groups = Group::for_threads(std::array{Device::cuda(0), Device::cuda(1)},
-                                                 {.timeout = std::chrono::seconds(60)});
-  std::vector<std::jthread> threads;
-  threads.reserve(groups.size());
-  for (Group& group : groups) {
-    threads.emplace_back([&] {
-      Rank rank(group);
-      EXPECT_NO_THROW(body(rank));
-    });
-  }
+  on_two_gpus([&](Group& group) {
+    Rank rank(group);
+    body(rank);
+  });
 }
 
 TEST(CaptureScope, SharesWhatABulkKernelCouldUseInPlace) {
