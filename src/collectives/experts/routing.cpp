@@ -31,7 +31,7 @@ Mistake find_slots(const Geometry& geometry, Map map, int rank, const RoutePlan&
 }
 
 /// Goes through all choices twice: to count the rows of each bin of each rank, and to hand them
-/// out.
+/// out. A gate's choices are as good as random, so neither walk branches on where one goes.
 class Routing::Resolver {
  public:
   Resolver(const Routing& routing, std::span<const Slots> slots)
@@ -60,7 +60,7 @@ class Routing::Resolver {
     int index;
     int rank;
     int expert;
-    bool has_row;  // Of its own.
+    int new_rows;  // 1, or 0 if it shares the row of an earlier choice.
   };
 
   /// Skips the choices of no expert.
@@ -68,13 +68,15 @@ class Routing::Resolver {
   void for_each_choice(int source, const Visit& visit) {
     std::ranges::fill(last_token_, -1);
     const Slots slots = slots_[source];
+    const int local_experts = geometry_.local_experts;
+    const int by_expert = geometry_.flat ? 0 : 1;
     for (int index = 0, token = 0; std::cmp_less(index, slots.size()); ++token) {
       for (const int end = index + geometry_.top_k; index < end; ++index) {
-        if (slots[index] < 0) continue;
-        const int rank = slots[index] / geometry_.local_experts;
-        const bool first = std::exchange(last_token_[rank], token) != token;
-        visit(
-            Choice{index, rank, slots[index] % geometry_.local_experts, first || !geometry_.flat});
+        const int slot = slots[index];
+        if (slot < 0) continue;
+        const int rank = slot / local_experts;
+        const int first = std::exchange(last_token_[rank], token) != token ? 1 : 0;
+        visit(Choice{index, rank, slot % local_experts, first | by_expert});
       }
     }
   }
@@ -89,8 +91,7 @@ class Routing::Resolver {
     const int rank = routing_.rank;
     std::ranges::fill(next_seat_, 0);
     for_each_choice(source, [&](const Choice& choice) {
-      if (!choice.has_row) return;
-      ++next_seat_[choice.rank];
+      next_seat_[choice.rank] += choice.new_rows;
       if (!geometry_.flat) ++next_row(choice);
     });
     if (geometry_.flat) routing_.counts[source] = next_seat_[rank];
@@ -134,13 +135,16 @@ class Routing::Resolver {
     std::int32_t arrivals = routing_.first_arrival_[source];
     std::int32_t seat_there = first_seat_there_[source];
     for_each_choice(source, [&](const Choice& choice) {
-      const auto take = [&](std::int32_t& next) { return (next += choice.has_row ? 1 : 0) - 1; };
+      const auto take = [&](std::int32_t& next) { return (next += choice.new_rows) - 1; };
       const std::int32_t row = take(next_row(choice));
       if (own)
         routing_.departures_[choice.index] = {choice.rank, row, take(next_seat_[choice.rank])};
-      if (choice.rank != routing_.rank) return;
-      routing_.arrivals_[arrivals++] = {choice.index, choice.expert, row,
-                                        choice.has_row ? seat_there++ : -1};
+      // The storage has room for every choice. One that goes elsewhere is overwritten by the next.
+      const std::int32_t seat_or_none = (seat_there + 1) * choice.new_rows - 1;
+      routing_.arrivals_[arrivals] = {choice.index, choice.expert, row, seat_or_none};
+      const int arrives = choice.rank == routing_.rank ? 1 : 0;
+      arrivals += arrives;
+      seat_there += arrives * choice.new_rows;
     });
     routing_.first_arrival_[source + 1] = arrivals;
   }
