@@ -42,6 +42,15 @@ std::uint32_t parse_number(std::string_view text) {
 
 constexpr std::size_t kDefaultTraceEvents = std::size_t{1} << 14;
 
+/// People set it to `1` or `off` too, and mean no file of that name.
+std::optional<std::string> parse_trace_path(const std::string& text) {
+  try {
+    return parse_switch(text) ? std::optional<std::string>("symmem-trace.json") : std::nullopt;
+  } catch (const Error&) {
+    return text.substr(0, text.find_last_not_of("\r\n") + 1);
+  }
+}
+
 std::size_t parse_trace_events(std::string_view text) {
   const std::size_t events = parse_size(text);
   require(events >= 16 && events <= 1 << 20, in_quotes(text), " is not from 16 to 1M");
@@ -75,7 +84,7 @@ Settings Settings::read() {
   override_from("SYMMEM_SIMD", normalized, settings.host_instructions);
   override_from("SYMMEM_JITTER", parse_number, settings.jitter);
   settings.tuning_path = environment_variable("SYMMEM_TUNING");
-  settings.trace_path = environment_variable("SYMMEM_TRACE");
+  settings.trace_path = parse_variable("SYMMEM_TRACE", parse_trace_path).value_or(std::nullopt);
   const auto trace_events = parse_variable("SYMMEM_TRACE_EVENTS", parse_trace_events);
   if (settings.trace_path) settings.trace_events = trace_events.value_or(kDefaultTraceEvents);
   return settings;

@@ -5,6 +5,7 @@
 
 #include "base/concat.hpp"
 #include "bootstrap/blame.hpp"
+#include "status/trace.hpp"
 
 namespace symmem::bootstrap {
 
@@ -56,7 +57,10 @@ int SharedHealth::publisher() const noexcept {
 
 Error SharedHealth::first_fault() const {
   Error error = worded(publisher());
-  std::call_once(blame_reported_, [&] { report_blame(member_, error); });
+  std::call_once(blame_reported_, [&] {
+    report_blame(member_, error);
+    status::Trace::interrupt_all("fault", error.what());  // The program may end on seeing it.
+  });
   return error;
 }
 

@@ -11,6 +11,7 @@
 #include "base/progress.hpp"
 #include "os/exit.hpp"
 #include "plan/user_names.hpp"
+#include "runtime/publication.hpp"
 #include "runtime/scratch_set.hpp"
 
 namespace symmem {
@@ -77,6 +78,7 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
       scratch_(std::make_shared<ScratchSet>()) {
   parts_->config.check_consistent(team(), member());
   health_.set_processes(team().gather_values("naming processes", os::ProcessName::here));
+  if (!parts_->config.whole) parts_->trace = publish_status(*this, team(), std::nullopt);
   parts_->membership = device().join(team(), health_, settings(), recorder());
   scratch_->add(parts_->membership.engine->workspace());
   // The threads that form a group within one process do so on others' behalf.
@@ -93,6 +95,7 @@ Group::Group(GroupConfig config, const bootstrap::Member& member, const Group& i
       buffers_(island.buffers_),
       scratch_(island.scratch_) {
   parts_->config.rethrow_error();
+  parts_->trace = publish_status(*this, island.team(), island.parts_->config.whole);
 }
 
 void Group::start(backend::Engine& engine) {

@@ -179,6 +179,7 @@ std::shared_ptr<runtime::Group> form_islands(const GroupConfig& config, const Me
   local.name = concat(config.name, "/island-", map.home());
   local.names = config.names.of_island(map.members(map.home()));
   local.given_global_ranks = 0;
+  local.whole = all[0].token;
   local.settings.calls = Calls::collectives;
   local.settings.same_bits = true;  // None of the island's calls would use the switch.
   if (local.settings.log == LogLevel::fault) local.settings.log = LogLevel::off;
