@@ -35,6 +35,9 @@ add_executable(symmem_cli
   run/process.cpp
   run/ranks.cpp
   run/postmortem.cpp
+  top/diagnosis.cpp
+  top/screen.cpp
+  top/top.cpp
   tune/crossover.cpp
   tune/display.cpp
   tune/survey.cpp

@@ -15,14 +15,15 @@ constexpr int kCasesVersion = 1;
 constexpr int kMoeVersion = 1;
 constexpr int kDoctorVersion = 1;
 constexpr int kTuneVersion = 1;
+constexpr int kTopVersion = 1;
 
 Json header(const char* format, int version) {
   return {{"format", format}, {"version", version}, {"symmem", SYMMEM_VERSION}};
 }
 
 /// Reasons quote the environment, which need not be UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::string dump(const Json& json, bool ascii = false) {
+  return json.dump(2, ' ', ascii, Json::error_handler_t::replace) + "\n";
 }
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
@@ -155,6 +156,59 @@ Json describe(const Report& report) {
   return json;
 }
 
+Json describe(Place place) {
+  const RankStatus* status = place.status();
+  return {{"group_id", place.group->id},
+          {"group", place.group->name},
+          {"description", text_or_null(place.group->description)},
+          {"rank", place.rank},
+          {"global_rank", place.group->global_ranks[place.rank]},
+          {"process", status != nullptr ? Json(status->process) : Json()}};
+}
+
+Json describe(const GroupStatus& group, const RankStatus& rank, const Rates& rates) {
+  Json current = Json::array();
+  for (const auto& [call, elapsed] : rank.current) {
+    current.push_back({{"call", call}, {"seconds", elapsed.count()}});
+  }
+  Json waited = Json::array();
+  for (const Timeout time : rank.waited_for) waited.push_back(time.count());
+  return {{"rank", rank.rank},
+          {"global_rank", group.global_ranks[rank.rank]},
+          {"process", rank.process},
+          {"stopped", rank.stopped},
+          {"device", rank.device},
+          {"current", current},
+          {"waiting_for", rank.waiting_for},
+          {"last_call", text_or_null(rank.last_call)},
+          {"calls", rank.calls},
+          {"calls_per_second", rates.calls_per_second},
+          {"waited_seconds", waited},
+          {"waited_share", rates.waited_for}};
+}
+
+Json describe(const Diagnosis& diagnosis) {
+  Json json = {{"late", Json::array()}, {"deadlock", Json::array()}, {"groups", Json::array()}};
+  for (const auto& [place, share] : diagnosis.late) {
+    json["late"].push_back(describe(place));
+    json["late"].back()["share"] = share;
+  }
+  for (const Place& place : diagnosis.deadlock) json["deadlock"].push_back(describe(place));
+  for (std::size_t g = 0; g < diagnosis.rates.size(); ++g) {
+    const GroupStatus& group = diagnosis.job->groups[g];
+    Json ranks = Json::array();
+    for (std::size_t r = 0; r < group.ranks.size(); ++r) {
+      ranks.push_back(describe(group, group.ranks[r], diagnosis.rates[g][r]));
+    }
+    json["groups"].push_back({{"id", group.id},
+                              {"name", group.name},
+                              {"description", text_or_null(group.description)},
+                              {"size", group.size},
+                              {"ranks", ranks}});
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string to_json(const Report& report) { return dump(describe(report)); }
@@ -209,6 +263,18 @@ std::string to_json(const Survey& survey) {
     }
   }
   return dump(json);
+}
+
+std::string to_json(const Frame& frame) {
+  Json json = header("symmem-top", kTopVersion);
+  json["interval_seconds"] = frame.interval.count();
+  json["jobs"] = Json::array();
+  for (const Diagnosis& job : frame.jobs) json["jobs"].push_back(describe(job));
+  json["unreadable"] = Json::array();
+  for (const auto& [process, reason] : frame.unreadable) {
+    json["unreadable"].push_back({{"process", process}, {"reason", reason}});
+  }
+  return dump(json, /*ascii=*/true);
 }
 
 }  // namespace symmem::cli

@@ -7,6 +7,7 @@
 #include "bench/report.hpp"
 #include "doctor/findings.hpp"
 #include "moe/moe.hpp"
+#include "top/top.hpp"
 #include "tune/survey.hpp"
 
 namespace symmem::cli {
@@ -16,5 +17,6 @@ std::string to_json(std::span<const Report> cases);
 std::string to_json(const MoeReport& report);
 std::string to_json(const Findings& findings);
 std::string to_json(const Survey& survey);
+std::string to_json(const Frame& frame);
 
 }  // namespace symmem::cli

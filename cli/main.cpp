@@ -19,6 +19,7 @@
 #include "moe/moe.hpp"
 #include "run/job.hpp"
 #include "run/process.hpp"
+#include "top/top.hpp"
 #include "tune/tune.hpp"
 
 namespace symmem::cli {
@@ -268,6 +269,21 @@ CLI::App& add_tune(CLI::App& app, TuneRequest& request) {
   return tune;
 }
 
+CLI::App& add_top(CLI::App& app, TopRequest& request) {
+  CLI::App& top = *app.add_subcommand("top", "Show running jobs, and the rank that each waits for");
+  option(top, "process", "PID", "Only jobs with a rank in this process or in a descendant",
+         [&](Text text) { request.process = parse_int(text, 1, std::numeric_limits<int>::max()); });
+  option(top, "-i,--interval", "TIME", "Between two readings (1s)", [&](Text text) {
+    request.interval = parse_duration(text);
+    require(request.interval >= std::chrono::milliseconds(100) &&
+                request.interval <= std::chrono::hours(24),
+            "{} is not from 100ms to 24h", in_quotes(text));
+  });
+  top.add_flag("--once", request.once, "Print once, as it does to a pipe or a file");
+  top.add_flag("--json", request.json, "Print JSON, once");
+  return top;
+}
+
 int start_job(Job job) {
   if (job.mps != MpsMode::off) {
     job.gpus = count_in_child([] { return Device::count(DeviceKind::cuda); }).value_or(0);
@@ -285,11 +301,13 @@ int run_command_line(const std::vector<std::string>& words) {
   std::vector<std::string> cases;
   MoeRequest moe_request;
   TuneRequest tune_request;
+  TopRequest top_request;
   bool json = false;
   const CLI::App& run = add_run(app, job);
   CLI::App& benchmark = add_bench(app, request, cases);
   const CLI::App& moe = add_moe(benchmark, moe_request);
   const CLI::App& tuner = add_tune(app, tune_request);
+  const CLI::App& monitor = add_top(app, top_request);
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Say what works here, and why the rest does not");
   doctor.add_flag_callback("--json", [&] { json = true; }, "Print JSON");
@@ -324,6 +342,7 @@ int run_command_line(const std::vector<std::string>& words) {
     return bench(requests, words);
   }
   if (tuner.parsed()) return tune(tune_request, words);
+  if (monitor.parsed()) return top(top_request);
   if (doctor.parsed()) {
     const Findings findings = examine();
     std::fputs((json ? to_json(findings) : format_findings(findings)).c_str(), stdout);

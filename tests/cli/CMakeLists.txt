@@ -9,6 +9,16 @@ endforeach()
 add_executable(symmem-test-culprit culprit.cpp)
 target_link_libraries(symmem-test-culprit PRIVATE symmem::symmem)
 
+add_executable(symmem-test-straggler straggler.cpp)
+target_link_libraries(symmem-test-straggler PRIVATE symmem_measuring)
+if(SYMMEM_CUDA)
+  target_sources(symmem-test-straggler PRIVATE ${PROJECT_SOURCE_DIR}/cli/bench/cuda.cpp)
+  target_compile_definitions(symmem-test-straggler PRIVATE SYMMEM_TEST_CUDA)
+  target_link_libraries(symmem-test-straggler PRIVATE CUDA::cudart_static)
+else()
+  target_sources(symmem-test-straggler PRIVATE ${PROJECT_SOURCE_DIR}/cli/bench/no_cuda.cpp)
+endif()
+
 set(tune ${PROJECT_SOURCE_DIR}/cli/tune)
 symmem_add_test(thresholds LABELS cli LIBRARIES symmem_measuring
   SOURCES public_api.cpp thresholds.cpp ${tune}/crossover.cpp ${tune}/survey.cpp)
@@ -21,7 +31,8 @@ else()
   set(pytest sh -c "echo skipped: pytest is not installed && exit 77")
 endif()
 
-foreach(suite run launchers mps outputs bench moe tune compare inference siblings doctor examples)
+foreach(suite run launchers mps outputs bench moe tune compare inference siblings doctor examples
+    top trace)
   symmem_add_test_run(cli.${suite}
     COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py LABELS cli)
 endforeach()

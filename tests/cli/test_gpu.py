@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from command import BUILD, SYMMEM, WITH_DATA, WITH_KERNELS, bench, symmem
 from examples import EXAMPLES
+from straggler import assert_trace_names_the_culprit, calls, running, slices
 
 from pages import Transcript, transcripts
 
@@ -109,3 +110,21 @@ def test_a_group_follows_the_table_that_tune_writes(tmp_path: Path) -> None:
 @pytest.mark.parametrize("options", ["", "--memory symmetric --routing skewed --eager"])
 def test_moe(options: str) -> None:
     bench(f"moe -n 3 --samples 2 --calls 3 --tokens 0,1,40 --timeout 20s {options}")
+
+
+@pytest.mark.parametrize("plot", ["late", "graph"])
+def test_top_and_the_trace_name_a_stream_that_is_5_ms_late(tmp_path: Path, plot: str) -> None:
+    trace = tmp_path / "trace.json"
+    with running(tmp_path, plot, "cuda", SYMMEM_TRACE=trace) as job:
+        report = job.assert_top_names_the_culprit("500ms")
+    assert report["late"][0]["group"] == "world"
+    assert job.launcher.returncode == 0
+    assert_trace_names_the_culprit(trace, 10 * len(calls(slices(trace, "hosts"), 0)))
+
+
+def test_top_follows_waiting_kernels_to_an_absent_rank(tmp_path: Path) -> None:
+    with running(tmp_path, "absent", "cuda") as job:
+        report = job.assert_top_names_the_culprit()
+    [group] = [group for group in report["groups"] if group["name"] == "world/1"]
+    assert group["ranks"][0]["waiting_for"] == [1]
+    assert group["ranks"][0]["current"][0]["call"].startswith("all_reduce(2048 x float32")
