@@ -27,7 +27,7 @@ def ranks_of(job: Json, name: str) -> list[Json]:
 
 def pages_of(process: int) -> list[Path]:
     links = sorted(Path(f"/proc/{process}/fd").iterdir(), key=lambda link: int(link.name))
-    return [link for link in links if "symmem-status" in os.readlink(link)]
+    return [link for link in links if "symmem-status" in link.readlink().name]
 
 
 @pytest.mark.parametrize("plot", ["late", "grid"])
@@ -132,7 +132,7 @@ def test_a_damaged_page_gives_a_message(tmp_path: Path) -> None:
     sound = sound.replace(struct.pack("2i", -1, job.culprit), struct.pack("2i", -1, os.getpid()))
 
     def top_of(page: bytes, sealed: bool = True) -> Json:
-        with open(os.memfd_create("symmem-status", os.MFD_ALLOW_SEALING), "wb", 0) as file:
+        with os.fdopen(os.memfd_create("symmem-status", os.MFD_ALLOW_SEALING), "wb", 0) as file:
             file.write(page)
             fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK if sealed else 0)
             result = symmem("top", os.getpid(), "--json", "-i", "100ms")

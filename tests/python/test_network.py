@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -145,3 +146,25 @@ else:
 def test_an_object_that_is_no_network_is_refused():
     with raises("invalid_argument", "network has no attribute rank"):
         symmem.Group.from_network("cpu", object())
+
+
+def test_top_and_the_trace_show_the_whole_group_and_no_island(tmp_path):
+    trace = tmp_path / "trace.json"
+    on_islands(f"""
+import json
+import subprocess
+
+os.environ["SYMMEM_TRACE"] = {str(trace)!r}
+group = symmem.Group.from_network("cpu", wire, timeout=60, name="whole")
+group.barrier()
+if group.rank == 2:
+    top = [sys.executable, "-m", "symmem", "top", str(os.getpid()), "--json", "-i", "100ms"]
+    [job] = json.loads(subprocess.check_output(top))["jobs"]
+    shown = [(one["name"], len(one["ranks"])) for one in job["groups"]]
+    assert shown == [("world", 3), ("whole", 3)], job
+group.barrier()
+""")
+    events = json.loads(trace.read_text())["traceEvents"]
+    barriers = [event["args"] for event in events if event["name"] == "barrier"]
+    made = sorted((call["group"], call["global_rank"]) for call in barriers)
+    assert made == sorted(2 * [("whole", rank) for rank in range(3)])
