@@ -97,31 +97,39 @@ __device__ inline void show_wait(const GroupHandle& group, std::uint64_t waited_
   ptx::store_relaxed(&status.shown_at, now);
 }
 
-/// For each turn of a wait's slow path, in any thread. While some ranks have not arrived, they are
-/// the ones to blame: `awaited` may only be waiting for them too.
+struct Blame {
+  int rank;
+  std::uint64_t since;
+};
+
+/// A rank that has arrived may only be waiting too. So one that has not takes the blame, and the
+/// awaited rank answers only for the time since all have been there.
+__device__ inline Blame find_blame(const GroupHandle& group, Blame awaited, Attendance attendance) {
+  if (attendance.counters == nullptr || attendance.lacks(awaited.rank)) return awaited;
+  const std::uint64_t* waited_until = group.internal.state->recording.waited_until;
+#pragma unroll 1
+  for (int rank = 0; rank < group.size; ++rank) {
+    if (rank != group.rank && attendance.lacks(rank)) return {rank, awaited.since};
+  }
+#pragma unroll 1
+  for (int rank = 0; rank < group.size; ++rank) {
+    awaited.since = larger(awaited.since, ptx::load_relaxed(waited_until + rank));
+  }
+  return awaited;
+}
+
+/// For each turn of a wait's slow path, in any thread. Its one call comes last: what is live across
+/// a call here takes registers from every kernel that waits.
 __device__ __forceinline__ void note_long_wait(const GroupHandle& group, int awaited,
                                                std::uint64_t waited_ns, Attendance attendance) {
   constexpr std::uint64_t kPeriodNs = 100'000;  // Of all that wait for one rank, few get past this.
-  const auto recording = [&]() -> Recording& { return group.internal.state->recording; };
+  std::uint64_t* shown_at = &group.internal.state->recording.shown_at[awaited];
   const std::uint64_t now = ptx::global_nanoseconds();
-  if (now - ptx::load_relaxed(&recording().shown_at[awaited]) < kPeriodNs) return;
-  ptx::store_relaxed(&recording().shown_at[awaited], now);
+  if (now - ptx::load_relaxed(shown_at) < kPeriodNs) return;
+  ptx::store_relaxed(shown_at, now);
   show_wait(group, waited_ns, now);
-
-  std::uint64_t since = now - waited_ns;
-  bool all_here = true;
-#pragma unroll 1
-  for (int rank = 0; rank < group.size; ++rank) {
-    if (rank == group.rank || !attendance.lacks(rank)) continue;
-    count_wait(group, rank, since);
-    all_here = false;
-  }
-  if (!all_here) return;
-#pragma unroll 1
-  for (int rank = 0; attendance.counters != nullptr && rank < group.size; ++rank) {
-    since = larger(since, ptx::load_relaxed(&recording().waited_until[rank]));  // It had not come.
-  }
-  count_wait(group, awaited, since);
+  const auto [rank, since] = find_blame(group, {awaited, now - waited_ns}, attendance);
+  count_wait(group, rank, since);
 }
 
 }  // namespace symmem::detail
