@@ -1,13 +1,13 @@
 symmem_add_test_program(symmem-conformance
   SOURCES aliasing.cpp arguments.cpp arithmetic.cpp buffers.cpp collectives.cpp concurrency.cpp
           conformance.cpp experts.cpp kernels.cpp large.cpp norm.cpp quantized_norm.cpp
-          reference.cpp sequences.cpp signals.cpp
+          reference.cpp sequences.cpp signals.cpp suspension.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 # It looks into runtime::Group, whose type information the shared library hides.
 target_compile_options(symmem-conformance PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
 if(SYMMEM_CUDA)
   target_sources(symmem-conformance PRIVATE
-    capture.cpp expert_graphs.cpp graphs.cpp messages.cpp residency.cpp)
+    capture.cpp expert_graphs.cpp graphs.cpp messages.cpp residency.cpp suspension_graphs.cpp)
 endif()
 
 function(add_conformance device as ranks)

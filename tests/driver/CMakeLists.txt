@@ -8,7 +8,8 @@ target_link_libraries(symmem_substitute_driver PRIVATE symmem_harness CUDA::tool
 
 symmem_add_test(driver INTERNAL LABELS driver LIBRARIES symmem_substitute_driver
   SOURCES calls.cpp captured_operands.cpp cluster.cpp contexts.cpp device.cpp fabrics.cpp
-          failures.cpp holds.cpp multicast.cpp reaper.cpp rules.cpp sharing.cpp user_kernels.cpp)
+          failures.cpp holds.cpp multicast.cpp reaper.cpp rules.cpp sharing.cpp suspension.cpp
+          user_kernels.cpp)
 # The search for islands looks at the process's real GPUs too.
 set_tests_properties(driver PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 

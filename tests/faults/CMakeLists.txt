@@ -1,6 +1,6 @@
 symmem_add_test_program(symmem-faults
   SOURCES absence.cpp control.cpp departures.cpp experts.cpp faults.cpp kills.cpp mistakes.cpp
-    order.cpp signatures.cpp writers.cpp
+    order.cpp signatures.cpp suspension.cpp writers.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 
 set(run symmem-faults --gtest_brief=1)
@@ -12,7 +12,8 @@ symmem_add_test_run(faults.cpu.processes.8 LABELS host
   COMMAND ${run} --ranks=8 --gtest_filter=Kills.*:Crowding.*)
 
 if(SYMMEM_CUDA)
-  target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp messages.cpp order_graphs.cpp)
+  target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp messages.cpp order_graphs.cpp
+    suspension_graphs.cpp)
   # It looks into runtime::Group, whose type information the shared library hides.
   target_compile_options(symmem-faults PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
   symmem_add_test_run(faults.cuda.processes.3 LABELS gpu

@@ -3,7 +3,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
 
 symmem_add_test_program(symmem-test-islands
   SOURCES archipelago.cpp experts.cpp faults.cpp holds.cpp messages.cpp narrow_floats.cpp
-          progress.cpp results.cpp setup.cpp spanning_cases.cpp
+          progress.cpp results.cpp setup.cpp spanning_cases.cpp suspension.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 
 function(add_islands device ranks)
