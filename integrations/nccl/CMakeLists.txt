@@ -4,7 +4,7 @@
 add_library(symmem_nccl_objects OBJECT EXCLUDE_FROM_ALL
   batch.cpp communicator.cpp configuration.cpp configured_calls.cpp creation.cpp exchanges.cpp id.cpp
   lifetime.cpp memory.cpp messages.cpp one_sided.cpp queries.cpp reductions.cpp refusals.cpp
-  registry.cpp result.cpp timeline.cpp windows.cpp)
+  registry.cpp result.cpp suspension.cpp timeline.cpp windows.cpp)
 target_include_directories(symmem_nccl_objects PUBLIC . include)
 target_compile_definitions(symmem_nccl_objects PUBLIC SYMMEM_NCCL_NO_CUDA_HEADERS)
 target_link_libraries(symmem_nccl_objects PUBLIC symmem Threads::Threads)

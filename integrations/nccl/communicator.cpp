@@ -90,6 +90,7 @@ void Communicator::reserve_scratch() {
   const std::scoped_lock lock(call_mutex_);
   std::optional<Memory>& scratch = resources_->scratch;
   if (!scratch) scratch = identity_.device.allocate(Resources::kScratchBytes);
+  has_scratch_ = true;
 }
 
 void Communicator::launch(std::span<const cudaStream_t> streams, Work work) {
@@ -97,6 +98,7 @@ void Communicator::launch(std::span<const cudaStream_t> streams, Work work) {
   Group& group = resources_->group;
   if (const std::optional<Error> fault = group.status()) throw Error(*fault);
   require_open();
+  if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended; call ncclCommResume");
   try {
     timeline_.append(group, streams, [this, work = std::move(work)](StreamView stream) {
       work(*resources_, stream);
@@ -111,6 +113,33 @@ void Communicator::set_up(const std::function<void(Group&)>& call) {
   const std::scoped_lock lock(call_mutex_);
   require_open();
   call(resources_->group);
+}
+
+// A failed call holds its stream until the program aborts, so a wait for the GPU cannot come first.
+void Communicator::suspend() {
+  set_up([&](Group& group) {
+    if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended already");
+    while (has_unfinished_calls() && !has_failed()) {
+      drive_networks();
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    group.suspend();
+    suspended_ = true;
+  });
+}
+
+void Communicator::resume() {
+  set_up([&](Group& group) {
+    if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
+    group.resume();
+    suspended_ = false;
+  });
+}
+
+MemoryUsage Communicator::memory_usage() const {
+  MemoryUsage usage = resources_->group.memory_usage();
+  if (has_scratch_) usage.persistent += Resources::kScratchBytes;
+  return usage;
 }
 
 Group Communicator::regroup(Device device) {

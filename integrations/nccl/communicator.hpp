@@ -94,6 +94,13 @@ class Communicator {
   /// Makes a set-up call that `abort` can interrupt.
   void set_up(const std::function<void(Group&)>& call);
 
+  /// Collective, and set-up calls too.
+  void suspend();
+  void resume();
+
+  /// The group's, with the scratch. It needs a communicator that has been ready.
+  [[nodiscard]] MemoryUsage memory_usage() const;
+
   /// Collective. Another group of the same ranks, on `device`. It forms even if this one has
   /// failed.
   [[nodiscard]] Group regroup(Device device);
@@ -132,7 +139,9 @@ class Communicator {
   std::atomic<bool> revoked_ = false;
   std::stop_source stop_;
 
-  std::mutex call_mutex_;  // Held by a call that may block on peers or on the device.
+  std::mutex call_mutex_;   // Held by a call that may block on peers or on the device.
+  bool suspended_ = false;  // That mutex guards it.
+  std::atomic<bool> has_scratch_ = false;
   Timeline timeline_;
   std::atomic<Timeout> hold_first_seen_ = Timeout();  // By `running_time`.
 

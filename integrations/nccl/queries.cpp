@@ -11,9 +11,9 @@
 namespace symmem::nccl {
 namespace {
 
-/// Programs choose their calls by this. 2.29.7 would promise `ncclCommSuspend`, and at 2.30.4 vLLM
-/// would run DeepEP's kernels, which need NCCL's device API.
-constexpr int kVersion = NCCL_VERSION(2, 29, 3);
+/// Programs choose their calls by this. 2.29.7 promises `ncclCommSuspend`. At 2.30.4 vLLM would run
+/// DeepEP's kernels, which need NCCL's device API.
+constexpr int kVersion = NCCL_VERSION(2, 29, 7);
 
 /// Calls that return a team cannot return an error. They give a team of no ranks, as NCCL does.
 ncclTeam_t world_of(const char* function, ncclComm_t comm) {

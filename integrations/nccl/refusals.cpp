@@ -6,9 +6,6 @@
 namespace symmem::nccl {
 namespace {
 
-constexpr const char* kSuspension =
-    "a communicator cannot give its memory back and keep its addresses; destroy it, and make "
-    "another when it is needed";
 constexpr const char* kDeviceApi =
     "symmem lacks NCCL's device API; its own is <symmem/device/kernel.cuh>";
 constexpr const char* kParameters = "symmem has none of NCCL's parameters";
@@ -32,10 +29,6 @@ using namespace symmem::nccl;
 // NOLINTBEGIN(readability-identifier-naming)
 #pragma GCC visibility push(default)
 extern "C" {
-
-ncclResult_t ncclCommSuspend() { return refuse(__func__, kSuspension); }
-ncclResult_t ncclCommResume() { return refuse(__func__, kSuspension); }
-ncclResult_t ncclCommMemStats() { return refuse(__func__, "symmem keeps no count of its memory"); }
 
 ncclResult_t ncclDevCommCreate() { return refuse(__func__, kDeviceApi); }
 ncclResult_t ncclDevCommDestroy() { return refuse(__func__, kDeviceApi); }

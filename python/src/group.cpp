@@ -130,6 +130,29 @@ SharedBuffer rendezvous(const Membership& group, Object memory, Object signal_pa
   });
 }
 
+void suspend(const Membership& group) {
+  Invocation::collective(group, "suspend", [](Invocation& call) { call.run(&Group::suspend); });
+}
+
+void resume(const Membership& group) {
+  Invocation::collective(group, "resume", [](Invocation& call) { call.run(&Group::resume); });
+}
+
+void bind_memory_usage(nb::module_& module) {
+  nb::class_<MemoryUsage>(module, "MemoryUsage", "The bytes that one rank holds for a group.")
+      .def_ro("suspendable", &MemoryUsage::suspendable,
+              "The group's own and its routers', which suspend gives back.")
+      .def_ro("persistent", &MemoryUsage::persistent, "Theirs that it does not.")
+      .def_ro("buffers", &MemoryUsage::buffers, "Allocated for the living buffers.")
+      .def_ro("suspended", &MemoryUsage::suspended)
+      .def_prop_ro("held", &MemoryUsage::held, "All that is held now.")
+      .def("__repr__", [](const MemoryUsage& self) {
+        return nb::str(
+                   "<symmem.MemoryUsage: suspendable={}, persistent={}, buffers={}, suspended={}>")
+            .format(self.suspendable, self.persistent, self.buffers, self.suspended);
+      });
+}
+
 void synchronize(const Membership& group, Object stream) {
   Invocation::local(group, "synchronize",
                     [&](Invocation& call) { call.run(&Group::synchronize, call.stream(stream)); });
@@ -180,6 +203,7 @@ void define_factory(nb::class_<Membership>& group, const char* name, const char*
 }  // namespace
 
 nb::class_<Membership> bind_group(nb::module_& module) {
+  bind_memory_usage(module);
   nb::class_<Membership> group(module, "Group", "One rank's membership of a set of ranks.",
                                nb::type_slots(Membership::collector_slots()));
   define_factory<from_environment>(
@@ -222,6 +246,10 @@ nb::class_<Membership> bind_group(nb::module_& module) {
            "Zero-filled symmetric memory of size bytes a rank.")
       .def("rendezvous", rendezvous, "memory"_a.none(), nb::kw_only(), signal_pad_bytes, multicast,
            "Makes memory that each rank already has symmetric.")
+      .def("suspend", suspend,
+           "Gives back the memory of the group and its routers, and refuses calls until resume.")
+      .def("resume", resume, "Takes that memory again, at the addresses that graphs have.")
+      .def("memory_usage", property<&Group::memory_usage>, "What this rank holds for the group.")
       .def("synchronize", synchronize, stream_parameter(),
            "Waits for the stream, then raises if the group has failed.")
       .def("status", status, "The group's fault, or None. It never blocks.")

@@ -1,7 +1,7 @@
 # One suite, linked twice: to the library's objects with a host platform, and to the real library.
 add_library(symmem_nccl_suite OBJECT
   attempts.cpp client.cpp collectives.cpp communicators.cpp configs.cpp errors.cpp holds.cpp
-  membership.cpp messages.cpp mismatches.cpp windows.cpp)
+  membership.cpp messages.cpp mismatches.cpp suspension.cpp windows.cpp)
 target_include_directories(symmem_nccl_suite PUBLIC ${PROJECT_SOURCE_DIR}/integrations/nccl/include)
 target_compile_definitions(symmem_nccl_suite PUBLIC SYMMEM_NCCL_NO_CUDA_HEADERS)
 target_link_libraries(symmem_nccl_suite PUBLIC symmem_workload)

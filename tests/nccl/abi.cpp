@@ -30,7 +30,9 @@ int main() {
   VALUE(NCCL_CTA_POLICY_DEFAULT) VALUE(NCCL_CTA_POLICY_EFFICIENCY) VALUE(NCCL_CTA_POLICY_ZERO)
   VALUE(NCCL_WIN_STRICT_ORDERING) VALUE(NCCL_WIN_REQUIRED_ALIGNMENT) VALUE(NCCL_REVOKE_DEFAULT)
   VALUE(NCCL_ENCRYPTION_MODE_NONE) VALUE(NCCL_ENCRYPTION_MODE_PSK) VALUE(ncclTimeout)
-  VALUE(ncclNumResults)
+  VALUE(ncclNumResults) VALUE(NCCL_SUSPEND_MEM) VALUE(sizeof(ncclCommMemStat_t))
+  VALUE(ncclStatGpuMemSuspend) VALUE(ncclStatGpuMemSuspended) VALUE(ncclStatGpuMemPersist)
+  VALUE(ncclStatGpuMemTotal)
 
   VALUE(ncclSuccess) VALUE(ncclUnhandledCudaError) VALUE(ncclSystemError) VALUE(ncclInternalError)
   VALUE(ncclInvalidArgument) VALUE(ncclInvalidUsage) VALUE(ncclRemoteError) VALUE(ncclInProgress)
@@ -87,5 +89,6 @@ int main() {
   FUNCTION(ncclReduceScatterConfig) FUNCTION(ncclAllGatherConfig) FUNCTION(ncclBroadcastConfig)
   FUNCTION(ncclAlltoAllConfig) FUNCTION(ncclGatherConfig) FUNCTION(ncclScatterConfig)
   FUNCTION(ncclPutSignal) FUNCTION(ncclSignal) FUNCTION(ncclWaitSignal) FUNCTION(ncclSetEncryption)
+  FUNCTION(ncclCommSuspend) FUNCTION(ncclCommResume) FUNCTION(ncclCommMemStats)
   // clang-format on
 }

@@ -7,7 +7,7 @@ endmacro()
 
 function(expect_symmem program)
   run(${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${SCRATCH}/decoy ${program})
-  if(NOT output MATCHES "header 22700, library 22903, .*config.blocking is 7")
+  if(NOT output MATCHES "header 22700, library 22907, .*config.blocking is 7")
     message(FATAL_ERROR "${program} does not use symmem's header and library")
   endif()
 endfunction()

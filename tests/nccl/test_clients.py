@@ -112,6 +112,6 @@ def test_vllm_gets_all_its_functions_from_the_preload(preloaded: dict[str, Any])
         pytest.skip("it needs vLLM, which `make test-torch` installs")
     assert found["owners"] == dict.fromkeys(found["wanted"], str(OURS))
     assert found["id"].startswith("symmem")
-    # vLLM wants the first for windows, and at the second it expects to suspend.
-    assert 22703 <= found["version"] < 22907
-    assert "cannot give its memory back" in found["refusal"]
+    # vLLM wants the first to suspend, and at the second it would need the device API.
+    assert 22907 <= found["version"] < 23004
+    assert "the communicator is null" in found["refusal"]

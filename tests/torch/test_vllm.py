@@ -172,6 +172,20 @@ def test_the_gpus_communicator_is_served_too():
         assert_same(group.all_gatherv(parts[dist.get_rank()]), torch.cat(parts))
 
 
+def test_sleep_suspends_symmems_group_too():
+    from vllm.distributed.parallel_state import resume_device_comms, suspend_device_comms
+
+    ours, parts = tp().device_communicator.symmem.group, samples((7,))
+    suspend_device_comms()
+    assert ours.memory_usage().suspended
+    with pytest.raises(ValueError, match="suspended"):
+        tp().all_reduce(parts[dist.get_rank()])
+    resume_device_comms()
+    resume_device_comms()  # A worker wakes its weights and its cache in two calls.
+    with served(tp()):
+        assert_same(tp().all_reduce(parts[dist.get_rank()]), reduced(parts))
+
+
 def test_destroying_a_group_closes_symmems():
     with new_group("dp") as (group, _):
         ours = group.device_communicator.symmem.group

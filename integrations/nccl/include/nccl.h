@@ -173,7 +173,26 @@ ncclResult_t ncclCommAbort(ncclComm_t comm);
  */
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
 
+#define NCCL_SUSPEND_MEM 0x01
+
+/* Collective. Waits for the GPU, and gives back the communicator's memory but not its addresses, so
+ * captured graphs are valid again after ncclCommResume. Until then its calls are ncclInvalidUsage.
+ * Windows keep their contents. With no flag it does nothing. */
+ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags);
+
+/* Collective. If a rank lacks the memory, all stay suspended and may call it again. */
+ncclResult_t ncclCommResume(ncclComm_t comm);
+
 /* Questions. */
+
+typedef enum {
+  ncclStatGpuMemSuspend = 0,   /* The bytes that ncclCommSuspend gives back, or has. */
+  ncclStatGpuMemSuspended = 1, /* 1 while it is suspended, and otherwise 0. */
+  ncclStatGpuMemPersist = 2,   /* The bytes that it keeps. */
+  ncclStatGpuMemTotal = 3      /* The sum of the two. */
+} ncclCommMemStat_t;
+
+ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value);
 
 ncclResult_t ncclCommCount(const ncclComm_t comm, int* size);
 ncclResult_t ncclCommUserRank(const ncclComm_t comm, int* rank);

@@ -145,6 +145,7 @@ Backend::Shared Backend::communicator(c10::Device device) {
 }
 
 Backend::Shared Backend::gpu_communicator(int key, c10::Device device) {
+  TORCH_CHECK(!suspended_, "symmem: the process group is suspended; call resume first");
   if (Shared known = find(key)) return known;
   const std::scoped_lock one_at_a_time(connecting_);
   if (Shared known = find(key)) return known;

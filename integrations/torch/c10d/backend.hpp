@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -106,6 +107,8 @@ class Backend final : public c10d::Backend {
   at::Tensor allocateTensor(long count, at::TensorOptions options) override;
 
   // NOLINTBEGIN(modernize-use-override): older versions of PyTorch lack these.
+  void suspend();  // This and `resume` are collective, and in backend_suspension.cpp.
+  void resume();
   std::unordered_map<std::string, std::uint64_t> getMemoryStats();
   void addEphemeralTimeout(const std::chrono::milliseconds& extra);
   bool collectivesTimingEnabled() const { return timed_; }
@@ -166,6 +169,10 @@ class Backend final : public c10d::Backend {
                                              std::string description,
                                              std::chrono::milliseconds timeout) const;
 
+  void set_suspended(bool suspended);
+  /// Throws a fault, and returns the first of any other errors.
+  std::optional<Error> change_gpu_groups(bool suspended);
+
   /// The first call for a GPU is collective.
   Shared communicator(c10::Device device);
   Shared gpu_communicator(int key, c10::Device device);
@@ -180,6 +187,7 @@ class Backend final : public c10d::Backend {
   std::atomic<std::uint64_t> collectives_ = 0;
   std::atomic<std::uint64_t> transfers_ = 0;
   std::atomic<bool> timed_ = membership_.timed;
+  std::atomic<bool> suspended_ = false;
   Batches batches_;
   std::shared_ptr<AbortHooks> abort_hooks_ = std::make_shared<AbortHooks>();
 

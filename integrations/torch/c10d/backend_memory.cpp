@@ -41,8 +41,23 @@ at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
 
 std::unordered_map<std::string, std::uint64_t> Backend::getMemoryStats() {
   fork_guard_.require_here();
-  const Pool::Usage usage = pool_->usage();
-  return {{"pool_reserved", usage.reserved}, {"pool_in_use", usage.in_use}};
+  std::uint64_t suspendable = 0;
+  std::uint64_t kept = 0;
+  for (const Shared& communicator : communicators()) {
+    for (const Group& group : communicator->gpu_groups()) {
+      const MemoryUsage usage = group.memory_usage();
+      suspendable += usage.suspendable;
+      kept += usage.persistent + usage.buffers;
+    }
+  }
+  const Pool::Usage pool = pool_->usage();
+  // The first four are of the GPU, and as the NCCL back end has them.
+  return {{"suspend", suspendable},
+          {"suspended", suspended_ ? 1 : 0},
+          {"persist", kept},
+          {"total", suspendable + kept},
+          {"pool_reserved", pool.reserved},
+          {"pool_in_use", pool.in_use}};
 }
 
 }  // namespace symmem::pytorch::distributed

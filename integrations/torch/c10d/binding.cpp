@@ -85,6 +85,8 @@ void bind_backend(py::module_& module) {
       .def(py::init(make))
       .def("drop_batch", &Backend::drop_batch, py::call_guard<py::gil_scoped_release>())
       .def("group_statistics", statistics_of, py::call_guard<py::gil_scoped_release>())
+      .def("suspend", &Backend::suspend, py::call_guard<py::gil_scoped_release>())
+      .def("resume", &Backend::resume, py::call_guard<py::gil_scoped_release>())
       .def("memory_stats", &Backend::getMemoryStats)
       .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {})
       .def_property_readonly("options", [](Backend& backend) {

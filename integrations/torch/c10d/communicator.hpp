@@ -44,6 +44,14 @@ class Communicator : public Registered {
   [[nodiscard]] const Groups& groups() const { return groups_; }
   [[nodiscard]] c10::Device device() const { return device_; }
 
+  /// Those of its groups that hold GPU memory, once each.
+  [[nodiscard]] std::vector<Group> gpu_groups() const {
+    std::vector groups{groups_.messages};
+    if (groups_.are_two()) groups.push_back(groups_.collectives);
+    std::erase_if(groups, [](const Group& group) { return group.device() == Device::cpu(); });
+    return groups;
+  }
+
   void check(const at::Tensor& tensor) const { require_dense_on(device_, tensor); }
 
  protected:

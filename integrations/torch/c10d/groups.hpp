@@ -44,6 +44,9 @@ struct Groups {
     return is_fault(error) ? as_report(collectives, error) : error;
   }
 
+  /// False for a pair's, whose one group for messages stands in for both.
+  [[nodiscard]] bool are_two() const { return !collectives.kernels("barrier").empty(); }
+
   void abort(std::string_view reason) {
     collectives.abort(reason);
     messages.abort(reason);

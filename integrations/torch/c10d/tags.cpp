@@ -41,6 +41,7 @@ std::string explain_rest(std::uint32_t code, bool of_message) {
     case Variant::premul_sum: return "PREMUL_SUM";
     case Variant::sparse_sum: return "the sum of a sparse tensor";
     case Variant::allocation: return "allocate_tensor";
+    case Variant::suspension: return "suspend or resume";
     case Variant::plain: break;
   }
   return "an unknown call";

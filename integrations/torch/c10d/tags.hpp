@@ -12,7 +12,7 @@
 namespace symmem::pytorch::distributed {
 
 /// Tells apart PyTorch calls that become the same symmem call.
-enum class Variant : std::uint8_t { plain, premul_sum, sparse_sum, allocation };
+enum class Variant : std::uint8_t { plain, premul_sum, sparse_sum, allocation, suspension };
 
 /// For each of the calls that a list is packed into or looped over. The first finds any difference
 /// in the list's length, or in the size or dtype of any of its tensors.

@@ -168,6 +168,21 @@ class Collectives:
             stream.wait_stream(last)
         self._last_stream = stream
 
+    def set_suspended(self, suspended: bool) -> None:
+        """Collective. Engines may ask twice, and go on if the memory cannot be given back."""
+        if self.group.memory_usage().suspended == suspended:
+            return
+        try:
+            if suspended:
+                self.group.suspend()
+            else:
+                self.group.resume()
+        except symmem.Error as error:
+            if error.code != "unsupported":
+                raise for_pytorch(error) from error
+            if self.rank == 0:
+                say(f"keeping the memory of {self._description}: {error}")
+
     def close(self) -> None:
         """Waits for the device, since graph replays may still use the group, and leaves it."""
         if self.device.type == "cuda":

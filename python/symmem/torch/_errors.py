@@ -20,7 +20,8 @@ def for_pytorch(error: symmem.Error) -> Exception:
 
 def fail(group: symmem.Group, error: Exception) -> NoReturn:
     """Raises for a collective that has failed, and tells the peers that wait for it."""
-    if not group.closed:
+    # No peer waits in a group that is suspended.
+    if not group.closed and (group.status() or not group.memory_usage().suspended):
         group.abort(str(error))
         # That has let the work behind a failed GPU call run, so the program must hear of that call.
         first = group.status()

@@ -77,6 +77,14 @@ class SymmemFirst:
     def custom_reduce_scatter(self, input_: Tensor) -> None:
         """Likewise."""
 
+    def suspend(self) -> None:
+        self.symmem.set_suspended(True)
+        self._vllm.suspend()
+
+    def resume(self) -> None:
+        self._vllm.resume()
+        self.symmem.set_suspended(False)
+
     def destroy(self) -> None:
         self.symmem.close()
         self._vllm.destroy()
