@@ -64,14 +64,14 @@ RANK_TEST(Suspension, KeepsBuffersSignalsAndMessages) {
   const auto sent = buffer.local<std::uint32_t>().subspan(0, 256);
   const auto received = buffer.local<std::uint32_t>().subspan(256);
   fill(rank, sent, 100 + rank.index());
-  group.put_signal(next, {.stream = rank.stream(), .channel = 5});
+  group.put_signal(next, {.channel = 5, .stream = rank.stream()});
   if (rank.size() > 1) group.send(sent, next, {rank.stream()});
 
   group.suspend();
   EXPECT_TRUE(all_equal(rank, buffer.peer<std::uint32_t>(next).subspan(0, 256), 100 + next));
   group.resume();
 
-  group.wait_signal(previous, {.stream = rank.stream(), .channel = 5});
+  group.wait_signal(previous, {.channel = 5, .stream = rank.stream()});
   if (rank.size() > 1) {
     group.recv(received, previous, {rank.stream()});
     EXPECT_TRUE(all_equal(rank, received, 100 + previous));
@@ -92,6 +92,23 @@ RANK_TEST(Suspension, KeepsARoutersMapItsRoutesAndWhatItHasSent) {
     EXPECT_TRUE(bench.run(router, cases));
     bench.before_each = bench.between_halves = {};
   }
+}
+
+RANK_TEST(Suspension, KeepsTheStatistics) {
+  Bench& bench = bench_of(rank);
+  Group& group = bench.group();
+  const auto calls = [&] {
+    std::uint64_t total = 0;
+    for (const CallStatistics& row : group.statistics().collectives) total += row.calls;
+    return total;
+  };
+  const std::uint64_t before = calls();
+  ASSERT_TRUE(bench.run({.count = 100}));
+  group.suspend();
+  EXPECT_EQ(calls(), before + 1);
+  group.resume();
+  ASSERT_TRUE(bench.run({.count = 100}));
+  EXPECT_EQ(calls(), before + 2);
 }
 
 RANK_TEST(Suspension, RefusesCallsByNameAndStaysHealthy) {
