@@ -183,7 +183,6 @@ class KernelInfo:
     def max_bytes(self) -> int | None: ...
 
 @final
-<<<<<<< HEAD
 class CallStatistics:
     def __init__(
         self, collective: str, kernel: str, calls: int, bytes: int, seconds: float
@@ -208,7 +207,8 @@ class Statistics:
     def collectives(self) -> list[CallStatistics]: ...
     @property
     def waited_for(self) -> list[float]: ...
-=======
+
+@final
 class MemoryUsage:
     @property
     def suspendable(self) -> int: ...
@@ -220,7 +220,6 @@ class MemoryUsage:
     def suspended(self) -> bool: ...
     @property
     def held(self) -> int: ...
->>>>>>> 7becaf5 (Suspend and resume in Python, PyTorch, vLLM and NCCL)
 
 @final
 class CaptureScope:
