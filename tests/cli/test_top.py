@@ -11,6 +11,7 @@ import subprocess
 import sys
 import termios
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,8 @@ def test_jobs_are_apart_and_leave_nothing(tmp_path: Path) -> None:
     with running(tmp_path, "absent", name="a"), running(tmp_path / "b", "absent", name="b") as job:
         assert jobs() == ["a", "b"]
         for rank in ranks_of(job.top(), "b"):
-            os.kill(rank["process"], signal.SIGKILL)
+            with suppress(ProcessLookupError):  # It may have ended with the first.
+                os.kill(rank["process"], signal.SIGKILL)
         assert eventually(lambda: jobs() == ["a"])
 
 
