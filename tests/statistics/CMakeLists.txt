@@ -1,5 +1,6 @@
 symmem_add_test_program(symmem-test-statistics INTERNAL
-  SOURCES counts.cpp islands.cpp page.cpp support.cpp waits.cpp ../islands/archipelago.cpp
+  SOURCES counts.cpp islands.cpp page.cpp support.cpp waits.cpp
+          ../islands/archipelago.cpp ../islands/spanning_cases.cpp
   LIBRARIES symmem_rank_main symmem_workload)
 
 function(add_statistics device as ranks)
