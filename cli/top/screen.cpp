@@ -119,6 +119,7 @@ std::string_view clip_line(std::string_view line, int columns) {
 
 std::string format_frame(const Frame& frame) {
   std::vector<std::string> parts;
+  parts.reserve(frame.unreadable.size() + frame.jobs.size());
   for (const auto& [process, reason] : frame.unreadable) {
     parts.push_back(fmt::format("Cannot show process {}: {}\n", process, reason));
   }

@@ -2,7 +2,9 @@
 //
 //     straggler DEVICE PLOT ROUNDS FOLDER [NAME]
 //
-// It makes FOLDER/running once it is under way, and ends after ROUNDS or when FOLDER/stop appears.
+// Rank 3 is 5 ms late in every round. The plots `late`, `graph`, `killed`, `allocate` and `exit`
+// use one group; `grid`, `absent` and `deadlock` use the rows and columns of a 2 x 2 grid. It makes
+// FOLDER/running once it is under way, and ends after ROUNDS or when FOLDER/stop appears.
 #include <unistd.h>
 
 #include <chrono>
@@ -47,6 +49,19 @@ void wait_for_file(const std::filesystem::path& path) {
   for (int naps = 0; naps < 6000 && !exists(path); ++naps) std::this_thread::sleep_for(20ms);
 }
 
+/// Comes after the first rounds.
+void go_wrong(const std::string& plot, const std::filesystem::path& folder, Group& world,
+              std::vector<Group>& groups) {
+  if (world.rank() == kCulprit) {
+    std::ofstream(folder / "running") << ::getpid();
+    if (plot == "killed") std::raise(SIGKILL);
+    if (plot == "absent" || plot == "allocate") wait_for_file(folder / "stop");
+  }
+  if (plot == "allocate") (void)world.allocate(64);
+  // Ranks 0 and 3 call their groups in the other order.
+  if (plot == "deadlock" && world.rank() % 3 == 0) std::swap(groups[0], groups[1]);
+}
+
 void run(Device device, const std::string& plot, int rounds, const std::filesystem::path& folder,
          const std::string& name) {
   Group world =
@@ -70,18 +85,7 @@ void run(Device device, const std::string& plot, int rounds, const std::filesyst
   // The ranks agree when to stop, in a group of their own.
   Group hosts = Group::from_environment(Device::cpu(), {.timeout = 2min, .name = "hosts"});
   for (int done = 0, stop = 0; done < rounds && stop == 0; done += 10) {
-    if (done == 10) {
-      if (rank == kCulprit) std::ofstream(folder / "running") << ::getpid();
-      if (rank == kCulprit && plot == "killed") std::raise(SIGKILL);
-      if (rank == kCulprit && plot == "absent") wait_for_file(folder / "stop");
-      // Ranks 0 and 3 call their groups in the other order.
-      if (rank % 3 == 0 && plot == "deadlock") std::swap(groups[0], groups[1]);
-      if (rank != kCulprit && plot == "allocate") (void)world.allocate(64);
-      if (rank == kCulprit && plot == "allocate") {
-        wait_for_file(folder / "stop");
-        (void)world.allocate(64);
-      }
-    }
+    if (done == 10) go_wrong(plot, folder, world, groups);
     for (int i = 0; i < 10; ++i) round();
     world.synchronize(stream);
     stop = exists(folder / "stop") ? 1 : 0;
