@@ -11,25 +11,24 @@ using gpu::byte_pointer;
 class UsersVirtualMemory {
  public:
   UsersVirtualMemory(Rank& rank, int pieces, CUmemAllocationHandleType types) : pieces_(pieces) {
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.requestedHandleTypes = types;
-    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    properties.location.id = rank.device().ordinal();
-    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    driver_.cuMemGetAllocationGranularity(&granule_, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties_.requestedHandleTypes = types;
+    properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties_.location.id = rank.device().ordinal();
+    driver_.cuMemGetAllocationGranularity(&granule_, &properties_,
+                                          CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     driver_.cuMemAddressReserve(&base_, pieces * granule_, 0, 0, 0);
-    for (int piece = 0; piece < pieces; ++piece) {
-      CUmemGenericAllocationHandle handle = 0;
-      driver_.cuMemCreate(&handle, granule_, &properties, 0);
-      driver_.cuMemMap(base_ + piece * granule_, granule_, 0, handle, 0);
-      driver_.cuMemSetAccess(base_ + piece * granule_, granule_, &access, 1);
-      driver_.cuMemRelease(handle);  // The mapping keeps the memory.
-    }
+    for (int piece = 0; piece < pieces; ++piece) map(piece);
   }
 
   UsersVirtualMemory(const UsersVirtualMemory&) = delete;
   UsersVirtualMemory& operator=(const UsersVirtualMemory&) = delete;
+
+  /// Puts new memory behind the same addresses.
+  void remap(int piece) const {
+    driver_.cuMemUnmap(base_ + piece * granule_, granule_);
+    map(piece);
+  }
 
   ~UsersVirtualMemory() {
     for (int piece = 0; piece < pieces_; ++piece) {
@@ -41,7 +40,17 @@ class UsersVirtualMemory {
   [[nodiscard]] std::byte* piece(int index) const { return byte_pointer(base_ + index * granule_); }
 
  private:
+  void map(int piece) const {
+    const CUmemAccessDesc access{properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle handle = 0;
+    driver_.cuMemCreate(&handle, granule_, &properties_, 0);
+    driver_.cuMemMap(base_ + piece * granule_, granule_, 0, handle, 0);
+    driver_.cuMemSetAccess(base_ + piece * granule_, granule_, &access, 1);
+    driver_.cuMemRelease(handle);  // The mapping keeps the memory.
+  }
+
   const gpu::Driver& driver_ = raw_driver();
+  CUmemAllocationProp properties_{};
   int pieces_;
   std::size_t granule_ = 0;
   CUdeviceptr base_ = 0;
@@ -70,6 +79,17 @@ RANK_TEST(CudaSharing, NewMemoryAtAnOldAddressIsMappedAnew) {
     const UsersVirtualMemory memory(rank, 1, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     stale.push_back(rank.group().rendezvous(memory.piece(0), kBytes));
     expect_shared(rank, stale.back(), memory.piece(0));
+  }
+}
+
+RANK_TEST(CudaSharing, NewMemoryInAnOldReservationIsMappedAnew) {
+  SKIP_WITHOUT(Feature::descriptor_handles);
+  const UsersVirtualMemory memory(rank, 1, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  std::vector<Buffer> stale;
+  for (int round = 0; round < 3; ++round) {
+    stale.push_back(rank.group().rendezvous(memory.piece(0), kBytes));
+    expect_shared(rank, stale.back(), memory.piece(0));
+    memory.remap(0);
   }
 }
 

@@ -174,6 +174,24 @@ TEST(Sharing, NoReferenceToTheProgramsHandleOutlastsTheCall) {
   });
 }
 
+TEST(Sharing, TheProgramsVirtualMemoryIsMappedThroughAHandleOfOurOwn) {
+  Cluster(process_per_gpu(2), {.multicast = true}).run([](Member& member) {
+    const auto mapper = member.make_mapper();
+    const auto scope = member.gpu.enter();
+    gpu::DriverResources program(member.gpu);
+    const std::size_t bytes = substitute::Hardware{}.multicast_granularity;
+    const gpu::Handle theirs = program.create_memory(bytes, /*fabric=*/false);
+    std::byte* data = gpu::byte_pointer(program.reserve_and_map(bytes, bytes, theirs));
+
+    const backend::Window window = mapper->map(member.team, data, kBytes, true);
+    gpu::BorrowedHandles handles(member.gpu);
+    EXPECT_EQ(handles.borrow(data), theirs);
+    EXPECT_NE(handles.borrow(window.base + member.rank * window.stride), theirs);
+    EXPECT_NE(window.multicast, nullptr);
+    member.expect_shared(window, kBytes);
+  });
+}
+
 TEST(Sharing, GpusWithoutPeerAccessAreAnError) {
   Cluster(process_per_gpu(2), {.peer_access = false}).run([](Member& member) {
     EXPECT_TRUE(is_error(error_of([&] { return member.make_mapper(); }), ErrorCode::unsupported,

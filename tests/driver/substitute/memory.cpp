@@ -62,6 +62,7 @@ std::uint64_t attribute_of(CUpointer_attribute attribute, CUdeviceptr address, C
       return region.kind == Kind::device ? 1 : 0;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return ordinal_of(region.context->gpu);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: return region.id;
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return region.physical ? region.physical->inode : 0;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return reachable ? address : 0;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return start;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return size;

@@ -10,7 +10,8 @@ namespace symmem::gpu {
 /// References to the handles of the program's own virtual memory, for the length of a set-up call,
 /// during which the program keeps that memory mapped.
 ///
-/// They never go to the reaper, which could release one just as the program unmaps the memory.
+/// Neither they nor a mapping of them may go to the reaper, which could end one just as the program
+/// unmaps the memory.
 /// Driver 580 may free an allocation twice if two threads end its last uses at once.
 class BorrowedHandles {
  public:

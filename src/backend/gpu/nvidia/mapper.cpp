@@ -72,12 +72,14 @@ class Mapper final : public backend::GraphMapper {
 
   backend::Window map(bootstrap::Team& team, void* data, std::size_t bytes,
                       bool multicast) override {
-    BorrowedHandles handles(gpu_);  // From then on the mapping keeps the handle's identity.
+    BorrowedHandles handles(gpu_);
     auto mapping = std::make_shared<Mapping>(gpu_);
     const auto ranges = team.gather_values("identify GPU memory", [&] {
       const auto scope = gpu_.enter();
       mapping->mine = find_allocation(gpu_, handles, mode_, data, bytes);
-      mapping->resources.keep(gpu_.process().allocations().find(mapping->mine.address));
+      auto owner = gpu_.process().allocations().find(mapping->mine.address);
+      mapping->is_borrowed = owner == nullptr;
+      mapping->resources.keep(std::move(owner));
       return Range{mapping->mine, device_pointer(data) - mapping->mine.address};
     });
     mapping = find_or_map(team, ranges, std::move(mapping));

@@ -47,6 +47,11 @@ CUdeviceptr open_once(Gpu& gpu, const RankLocation& location, const ExportedAllo
   return mapping->address;
 }
 
+Handle import_export(const bootstrap::Payload& payload, DriverResources& resources) {
+  const auto exported = payload.as<ExportedAllocation>();
+  return resources.import_handle({exported.allocation.path, exported.fabric, payload.descriptor});
+}
+
 }  // namespace
 
 bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
@@ -79,8 +84,7 @@ CUdeviceptr map_export(Gpu& gpu, const RankLocation& location, const bootstrap::
                ? use_directly(gpu, location, exported.allocation, resources)
                : open_once(gpu, location, exported, resources);
   }
-  const ShareableHandle shareable{exported.allocation.path, exported.fabric, payload.descriptor};
-  resources.map(reserved, exported.allocation.size, resources.import_handle(shareable));
+  resources.map(reserved, exported.allocation.size, import_export(payload, resources));
   return reserved;
 }
 
@@ -107,6 +111,8 @@ void map_allocations(Gpu& gpu, const SharingMode& mode, int rank,
     if (peer != rank)
       return map_export(gpu, mode.locations[peer], exports[peer], address, resources);
     if (mapping.mine.path == Path::legacy_ipc) return mapping.mine.address;
+    // An import counts its uses apart from the program's handle: see `BorrowedHandles`.
+    if (mapping.is_borrowed) mapping.mine.handle = import_export(exports[rank], resources);
     resources.map(address, mapping.mine.size, mapping.mine.handle);
     return address;
   };

@@ -18,6 +18,7 @@ struct Mapping {
 
   DriverResources resources;
   SharedAllocation mine;
+  bool is_borrowed = false;           // The program made `mine`, and may unmap it from any thread.
   std::vector<std::byte*> addresses;  // By rank.
   std::size_t stride = 0;             // 0 unless the allocations lie side by side.
 

@@ -25,11 +25,13 @@ auto query(const Driver& driver, const void* address, Attributes... attributes) 
 }  // namespace
 
 PointerAttributes inspect(const Driver& driver, const void* address) {
-  const auto [type, managed, pool, legacy, ordinal, buffer_id] =
+  const auto [type, managed, pool, legacy, ordinal, buffer_id, block_id] =
       query(driver, address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
             CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID);
-  PointerAttributes pointer{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id};
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+            CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID);
+  PointerAttributes pointer{Provenance::other_device_memory, static_cast<int>(ordinal), buffer_id,
+                            block_id};
   if (type == 0) {
     pointer.provenance = Provenance::unknown;
   } else if (managed != 0) {

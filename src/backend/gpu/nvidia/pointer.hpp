@@ -17,7 +17,8 @@ enum class Provenance {
 struct PointerAttributes {
   Provenance provenance;
   int ordinal;
-  unsigned long long buffer_id;
+  unsigned long long buffer_id;  // Of its range of addresses.
+  unsigned long long block_id;   // Of the physical memory. Neither is ever used again.
 };
 
 /// Needs a current context. Legal during a capture.

@@ -79,10 +79,9 @@ SharedAllocation find_allocation(Gpu& gpu, BorrowedHandles& handles, const Shari
     allocation.path = Path::legacy_ipc;
     allocation.id = {pointer.buffer_id, allocation.address};
   } else {
-    // Other memory can be mapped at the same address later, so the handle is part of the identity.
     allocation.handle = handles.borrow(data);
     allocation.path = choose_path(gpu, allocation.handle, mode);
-    allocation.id = {pointer.buffer_id, allocation.handle};
+    allocation.id = {pointer.buffer_id, pointer.block_id};  // Addresses can be mapped anew.
   }
   return allocation;
 }
