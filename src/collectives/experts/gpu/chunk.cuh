@@ -79,9 +79,8 @@ struct Chunk {
 
   Vector vectors[kVectors];
 
-  // For memory that is aligned to a vector, and padded to whole ones. Rows are read once, so they
-  // should
-  // leave L2 first, and not push out the kernels' code.
+  // For memory that is aligned to a vector, and padded to whole ones. Rows pass once, so they
+  // should leave L2 first, and not push out the kernels' code.
 
   __device__ __forceinline__ static Chunk load_whole(const std::byte* data, unsigned bytes) {
     const Vector* own = global(as<Vector>(data) + lane());
@@ -93,7 +92,9 @@ struct Chunk {
   }
   __device__ __forceinline__ void store_whole(std::byte* data, unsigned bytes) const {
     Vector* own = global(as<Vector>(data) + lane());
-    for_each(bytes, [&](int index, unsigned) { own[index * Warp::kSize] = vectors[index]; });
+    for_each(bytes, [&](int index, unsigned) {
+      detail::ptx::store_streaming(own + index * Warp::kSize, vectors[index]);
+    });
   }
 
   // For any memory.

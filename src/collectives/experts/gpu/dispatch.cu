@@ -26,24 +26,31 @@ __device__ __forceinline__ bool lay_out(const Parameters& p, const Session& sess
   return true;
 }
 
+/// What a block loads while it opens the session.
+struct First {
+  Resolved route;
+  PacketChunk chunk;  // If this rank has few tokens,
+  Resolver::Ids ids;  // and otherwise.
+};
+
 /// All that follows the push of a rank that `has_few` tokens.
 __device__ __forceinline__ bool finish_block(const Parameters& p, const Session& session,
-                                             Meeting& meeting, bool has_few) {
+                                             Meeting& meeting, bool has_few, Resolver::Ids ids) {
   const Packets packets(p, session);
 
   // A rank with few tokens goes round again, to count them, if a peer turns out to have many.
   Choice first;
   unsigned longest = 0;
 #pragma unroll 1
-  for (bool counts = p.resolves() && !has_few;; counts = true) {
-    if (counts && !Bulk::count(p, session, first)) return false;
+  for (bool counts = p.resolves() && !has_few;; counts = true, ids = Bulk::load_ids(p)) {
+    if (counts && !Bulk::count(p, session, ids, first)) return false;
     if (!meeting.receive()) return false;
     longest = meeting.longest();
-    if (counts || !p.resolves() || p.is_short(longest)) break;
+    if (!has_few || counts || !p.resolves() || p.routing.is_short(longest)) break;
   }
   jitter(p.group);
 
-  const bool all_have_few = p.is_short(longest);
+  const bool all_have_few = has_few && p.routing.is_short(longest);
   if (all_have_few && p.routing.geometry.flat) return packets.unpack_flat(longest);
   const bool rows_are_shared = !all_have_few && meeting.rows_are_shared();
   if (!lay_out(p, session, longest)) return false;
@@ -51,30 +58,33 @@ __device__ __forceinline__ bool finish_block(const Parameters& p, const Session&
                       : Bulk(p, session, rows_are_shared).run(longest, first);
 }
 
-template <bool kOnlyFlatPackets>
-__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session,
-                                          const Resolved& route, const PacketChunk& first_chunk) {
+template <Instance kInstance>
+__device__ __forceinline__ bool run_block(const Parameters& p, const Session& session, bool has_few,
+                                          const First& first) {
   const Routing& routing = p.routing;
-  if (!p.resolves() && !suits_route(session, routing, route.head, /*combines=*/false)) return false;
+  if (!p.resolves() && !suits_route(session, routing, first.route.head, /*combines=*/false))
+    return false;
   const Packets packets(p, session);
-  const bool has_few = kOnlyFlatPackets || p.is_short(routing.tokens);
   if (has_few && !packets.check_experts()) return false;
-  Meeting meeting(session, routing, p.rows, p.planes[0].bytes, route, has_few ? packets.mask() : 0);
-  if (has_few) packets.push(first_chunk, kOnlyFlatPackets || routing.geometry.flat);
-  return kOnlyFlatPackets ? meeting.receive() && packets.unpack_flat(meeting.longest())
-                          : finish_block(p, session, meeting, has_few);
+  Meeting meeting(session, routing, p.rows, p.planes[0].bytes, first.route,
+                  has_few ? packets.mask() : 0);
+  if (has_few) packets.push(first.chunk, kInstance == Instance::packets || routing.geometry.flat);
+  return kInstance == Instance::packets
+             ? meeting.receive() && packets.unpack_flat(meeting.longest())
+             : finish_block(p, session, meeting, has_few, first.ids);
 }
 
 /// As `run_collective`, but the first loads overlap opening the session.
-template <bool kOnlyFlatPackets>
+template <Instance kInstance>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
     dispatch_tokens(const __grid_constant__ Parameters p) {
-  const bool has_few = kOnlyFlatPackets || p.is_short(p.routing.tokens);
-  Resolved route;
-  PacketChunk first_chunk;
+  const bool has_few = kInstance == Instance::either ? p.routing.is_short(p.routing.tokens)
+                                                     : kInstance == Instance::packets;
+  First first;
   const auto load_first = [&](unsigned block) {
-    first_chunk = has_few ? Packets::load_first(p, block) : PacketChunk{};
-    route = p.resolves() ? Resolved{} : Resolved::load(p.routing);
+    first.chunk = has_few ? Packets::load_first(p, block) : PacketChunk{};
+    first.ids = !has_few && p.resolves() ? Bulk::load_ids(p) : Resolver::Ids{};
+    first.route = p.resolves() ? Resolved{} : Resolved::load(p.routing);
   };
   if (has_few) Packets::clear_tables(p);
   Session session(p.group, [&] {
@@ -83,7 +93,7 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   });
   if (!session) return;
 #pragma unroll 1
-  while (session.close(run_block<kOnlyFlatPackets>(p, session, route, first_chunk)))
+  while (session.close(run_block<kInstance>(p, session, has_few, first)))
     load_first(session.block());
 }
 
@@ -110,8 +120,10 @@ Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
                .row_experts = plan.row_experts};
   const std::size_t token_slots =
       geometry.top_k + std::size_t{packet_chunks.count.value} * kChunkSlots;
-  const unsigned fit = Routing::most_short(router, kAllSlots - p.resolution.slots,
-                                           geometry.ranks * token_slots, row_bytes + scale_bytes);
+  // Packets pay for twice as long as in other calls, since in bulk the rows wait for a layout.
+  const unsigned fit =
+      Routing::most_short(router, kAllSlots - p.resolution.slots, geometry.ranks * token_slots,
+                          (row_bytes + scale_bytes) / 2);
   const unsigned one_choice_a_thread = router.launcher.largest.threads >> p.routing.choice_bits;
   p.routing.short_tokens =
       smaller(fit, smaller(one_choice_a_thread, geometry.flat ? Packets::kMaskBits : fit));
@@ -123,28 +135,28 @@ Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
 
 Protocol<Dispatch> load_dispatch(const GpuRouter& router) {
   using namespace dispatching;
-  return
-      [router, general = router.launcher.load_dependent(&dispatch_tokens<false>),
-       lean = router.launcher.load_dependent(&dispatch_tokens<true>),
-       quantize = load_quantizer(router)](const backend::Collective& call, const RoutePlan& route,
-                                          const Dispatch& plan, Part part) {
-        Parameters p = plan_call(router, call, route, plan, part);
-        const Geometry& geometry = router.geometry;
-        if (plan.quantization != Quantization::none && part != Part::receive) {
-          // No peer stores to the slots of this rank's own tokens.
-          const std::size_t slot_bytes = p.routing.layout.slot_bytes;
-          std::byte* slots =
-              router.own_scratch + slot_bytes * geometry.max_tokens * router.launcher.group.rank;
-          quantize(call, plan, route.tokens, slots);
-          for (Plane& plane : p.planes) {
-            plane.from = slots + plane.slot_offset;
-            plane.pitch = slot_bytes;
-          }
-        }
-        router.launcher.launch(geometry.flat && p.routing.takes_only_packets() ? lean : general,
-                               p.routing.grid(router, p.resolution.shared_bytes()), call, p,
-                               p.routing.expected_bytes(plan.row_bytes));
-      };
+  const Instances kernels(router, &dispatch_tokens<Instance::packets>,
+                          &dispatch_tokens<Instance::bulk>, &dispatch_tokens<Instance::either>);
+  return [router, kernels, quantize = load_quantizer(router)](const backend::Collective& call,
+                                                              const RoutePlan& route,
+                                                              const Dispatch& plan, Part part) {
+    Parameters p = plan_call(router, call, route, plan, part);
+    const Geometry& geometry = router.geometry;
+    if (plan.quantization != Quantization::none && part != Part::receive) {
+      // No peer stores to the slots of this rank's own tokens.
+      const std::size_t slot_bytes = p.routing.layout.slot_bytes;
+      std::byte* slots =
+          router.own_scratch + slot_bytes * geometry.max_tokens * router.launcher.group.rank;
+      quantize(call, plan, route.tokens, slots);
+      for (Plane& plane : p.planes) {
+        plane.from = slots + plane.slot_offset;
+        plane.pitch = slot_bytes;
+      }
+    }
+    router.launcher.launch(kernels.narrowest(p.routing, /*has_lean_packets=*/geometry.flat),
+                           p.routing.grid(router, p.resolution.shared_bytes()), call, p,
+                           p.routing.expected_bytes(plan.row_bytes));
+  };
 }
 
 }  // namespace symmem::experts::on_gpu

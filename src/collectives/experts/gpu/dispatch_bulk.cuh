@@ -18,23 +18,28 @@ namespace symmem::experts::on_gpu::dispatching {
 
 class Bulk {
  public:
+  /// What `count` needs first. It needs no session.
+  __device__ __forceinline__ static Resolver::Ids load_ids(const Parameters& p) {
+    return p.resolver().load_ids(0, p.routing.tokens);
+  }
+
   /// Starts to resolve a route, before the headers or after. The leader counts all the tokens for
   /// its peers, and every block numbers its `first` choices. False if an expert is unknown.
   [[nodiscard]] __device__ __forceinline__ static bool count(const Parameters& p,
                                                              const Session& session,
-                                                             Choice& first) {
+                                                             Resolver::Ids ids, Choice& first) {
     const Resolver resolver = p.resolver();
     const bool leads = session.block() == 0;
     const Count chunks = p.bulk_chunks.count;
     const Share tokens = p.routing.share(session.block(), p.routing.tokens, chunks).tokens(chunks);
-    const unsigned entry = tokens.first << p.routing.choice_bits;
-    first = resolver.choose(entry + threadIdx.x, tokens.end);
-    if (!resolver.count(session, leads ? p.routing.tokens : tokens.first)) return false;
+    if (!resolver.count(session, leads ? p.routing.tokens : tokens.first, ids)) return false;
     if (leads) {
       resolver.send_counts(session);
       resolver.clear();
     }
-    first = resolver.number(first, (tokens.end << p.routing.choice_bits) - entry);
+    const unsigned entry = tokens.first << p.routing.choice_bits;
+    first = resolver.number(resolver.choose(entry + threadIdx.x, tokens.end),
+                            (tokens.end << p.routing.choice_bits) - entry);
     return true;
   }
 
@@ -70,13 +75,15 @@ class Bulk {
  private:
   [[nodiscard]] __device__ Count chunks() const { return p_.bulk_chunks.count; }
 
-  [[nodiscard]] __device__ Choice choice_at(Entry entry) const {
+  [[nodiscard]] __device__ const Choice* all_choices() const {
     const Routing& routing = p_.routing;
-    if (!routing.is_choice(entry.choice)) return {};
-    const Choice* choices = p_.is_new_route()
-                                ? as<Choice>(routing.own_scratch + routing.layout.choices)
-                                : routing.route.choices;
-    return global(choices)[routing.index_of(entry)];
+    return global(p_.is_new_route() ? as<Choice>(routing.own_scratch + routing.layout.choices)
+                                    : routing.route.choices);
+  }
+
+  [[nodiscard]] __device__ Choice choice_at(Entry entry) const {
+    return p_.routing.is_choice(entry.choice) ? all_choices()[p_.routing.index_of(entry)]
+                                              : Choice{};
   }
 
   /// A new route's go to every rank, this one too. A weight goes to its expert's.
@@ -135,20 +142,42 @@ class Bulk {
     });
   }
 
+  /// A turn is `kAbreast` warps' worth of one source's choices.
   __device__ __forceinline__ void keep_choices(unsigned longest) const {
+    constexpr unsigned kTurn = kAbreast * Warp::kSize;
     const Routing& routing = p_.routing;
+    const float* all_weights = as<float>(routing.own_scratch + routing.layout.weights);
     const unsigned most_tokens = longest / routing.blocks + 2;
-    const unsigned turns = ((most_tokens << routing.choice_bits) + Warp::kSize - 1) / Warp::kSize;
+    const unsigned turns = ((most_tokens << routing.choice_bits) + kTurn - 1) / kTurn;
     for_each_turn(routing.ranks, turns, [&](int source, unsigned turn) {
       const Share tokens =
           routing.share(session_.block(), Meeting::ranks().tokens[source], chunks())
               .tokens(chunks());
-      const Entry entry{source, tokens.first + routing.token_at(turn * Warp::kSize + lane()),
-                        routing.choice_at(lane())};
-      const bool exists = entry.token < tokens.end && routing.is_choice(entry.choice);
-      const float* weights = as<float>(routing.own_scratch + routing.layout.weights);
-      keep(p_, exists, entry, exists ? choice_at(entry) : Choice{},
-           exists && p_.weighted ? weights[routing.index_of(entry)] : 0);
+      const auto entry_at = [&](int step) {
+        const unsigned thread = turn * kTurn + step * Warp::kSize + lane();
+        return Entry{source, tokens.first + routing.token_at(thread), routing.choice_at(lane())};
+      };
+      const auto exists = [&](Entry entry) {
+        return entry.token < tokens.end && routing.is_choice(entry.choice);
+      };
+      Array<std::uint64_t, kAbreast> choices;
+      Array<std::uint32_t, kAbreast> weights;
+#pragma unroll
+      for (int step = 0; step < kAbreast; ++step) {
+        const Entry entry = entry_at(step);
+        const unsigned index = routing.index_of(entry);
+        choices[step] =
+            detail::ptx::load_if(exists(entry), as<std::uint64_t>(all_choices() + index));
+        weights[step] = detail::ptx::load_if(exists(entry) && p_.weighted,
+                                             as<std::uint32_t>(all_weights + index));
+      }
+#pragma unroll
+      for (int step = 0; step < kAbreast; ++step) {
+        const Entry entry = entry_at(step);
+        if (lanes_where(exists(entry)) == 0) break;
+        keep(p_, exists(entry), entry, bit_cast<Choice>(choices[step]),
+             bit_cast<float>(weights[step]));
+      }
     });
   }
 

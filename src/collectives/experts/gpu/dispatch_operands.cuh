@@ -45,9 +45,6 @@ struct Parameters {
   [[nodiscard]] __device__ bool resolves() const {
     return is_new_route() && routing.part != Part::receive;
   }
-  [[nodiscard]] __device__ bool is_short(unsigned tokens) const {
-    return routing.part == Part::whole && tokens <= routing.short_tokens;
-  }
   [[nodiscard]] __device__ Resolver resolver() const { return {group, routing, resolution}; }
 
   /// The `thread`th lane's of all this rank's choices.

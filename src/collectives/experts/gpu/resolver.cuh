@@ -29,7 +29,7 @@ struct Resolution {
 
   /// The dynamic shared memory of a `Resolver`.
   [[nodiscard]] int shared_bytes() const {
-    return static_cast<int>((3 * buckets + 2 * rank_buckets + 2) * sizeof(unsigned));
+    return static_cast<int>((3 * buckets + 2 * rank_buckets + 3) * sizeof(unsigned));
   }
 
   RoutePlan plan;
@@ -49,7 +49,9 @@ class Resolver {
   /// The choice of the `entry`th lane of all this rank's, with no row yet. There is none from token
   /// `end` on. Whole warps call it.
   [[nodiscard]] __device__ __forceinline__ Choice choose(unsigned entry, unsigned end) const {
-    return choice_of(look_up(id_at(entry, end)), entry);
+    const unsigned token = routing_.token_at(entry);
+    const bool exists = token < end && routing_.is_choice(routing_.choice_at(entry));
+    return choice_of(slot_of(expert_of(load_id(exists, id_index(entry))), token));
   }
 
   /// Fails the group if this thread's `choice` is of an unknown expert, and then returns false.
@@ -69,32 +71,71 @@ class Resolver {
     Block::sync();
   }
 
-  /// Makes the tallies those of the first `tokens`. False if one has an unknown expert.
-  [[nodiscard]] __device__ __forceinline__ bool count(const Session& session,
-                                                      unsigned tokens) const {
-    const Geometry& geometry = routing_.geometry;
+  /// An id as it was loaded. Anything that is made of it would wait for the load.
+  struct Id {
+    std::uint32_t low;
+    std::uint32_t high;
+    bool exists;
+  };
+  using Ids = Array<Id, kAbreast>;
+
+  /// This thread's ids among the first `tokens`, from the `first`th lane of all this rank's on.
+  [[nodiscard]] __device__ __forceinline__ Ids load_ids(unsigned first, unsigned tokens) const {
+    const unsigned entry = first + threadIdx.x;
+    const unsigned end =
+        routing_.is_choice(routing_.choice_at(entry)) ? tokens << routing_.choice_bits : 0;
+    const unsigned index = id_index(entry);
+    const unsigned stride = routing_.token_at(blockDim.x) * routing_.geometry.top_k;
+    Ids ids;
+#pragma unroll
+    for (int step = 0; step < kAbreast; ++step)
+      ids[step] = load_id(entry + step * blockDim.x < end, index + step * stride);
+    return ids;
+  }
+
+  /// Makes the tallies those of the first `tokens`, given `load_ids` from 0 of those or more. False
+  /// if one has an unknown expert. With no branch between them, a thread's steps overlap.
+  [[nodiscard]] __device__ __forceinline__ bool count(const Session& session, unsigned tokens,
+                                                      Ids ids) const {
+    const unsigned end = tokens << routing_.choice_bits;
+    const bool flat = routing_.geometry.flat;
+    const bool has_replicas =
+        from_.map.first[routing_.geometry.experts] != routing_.geometry.experts;
+    const unsigned earlier_lanes = routing_.token_lanes(lane()) & ((1U << lane()) - 1);
+    unsigned unknown = ~0U;
     clear();
-    bool known = true;
 #pragma unroll 1
-    for (unsigned token = threadIdx.x; known && token < tokens; token += blockDim.x) {
-      static_assert(kMaxGpuRanks <= 128);
-      __uint128_t ranks = 0;  // That have this token.
-      unsigned unknown = ~0U;
-#pragma unroll 2
-      for (int choice = 0; choice < geometry.top_k; ++choice) {
-        const unsigned index = token * geometry.top_k + choice;
-        const int slot = slot_of(look_up(from_.plan.id(index)), token);
-        if (slot == kUnknown) unknown = index;
-        if (slot < 0) continue;
-        const unsigned rank = slot / from_.local_experts;
-        if (!geometry.flat || (ranks >> rank & 1) == 0)
-          atomicAdd(tallies() + (geometry.flat ? rank : slot), 1);
-        ranks |= __uint128_t{1} << rank;
+    for (unsigned first = 0; first < end; first += kAbreast * blockDim.x) {
+      const auto entry_at = [&](int step) { return first + step * blockDim.x + threadIdx.x; };
+      Array<int, kAbreast> experts;
+      Array<int, kAbreast> buckets;
+#pragma unroll
+      for (int step = 0; step < kAbreast; ++step) {
+        experts[step] = entry_at(step) < end ? expert_of(ids[step]) : kNone;
+        buckets[step] = from_.map.slots[larger(experts[step], 0)];
+        unknown = smaller(unknown, experts[step] == kUnknown ? entry_at(step) : ~0U);
       }
-      known = unknown == ~0U;
-      if (!known) report_unknown(session, unknown);
+      if (const unsigned next = first + kAbreast * blockDim.x; next < end)
+        ids = load_ids(next, tokens);
+      if (has_replicas) {
+#pragma unroll
+        for (int step = 0; step < kAbreast; ++step)
+          buckets[step] = replica_of(larger(experts[step], 0), routing_.token_at(entry_at(step)));
+      }
+      if (flat) {
+#pragma unroll
+        for (int step = 0; step < kAbreast; ++step) {
+          buckets[step] =
+              experts[step] < 0 ? kNone : static_cast<int>(buckets[step] / from_.local_experts);
+          if ((__match_any_sync(~0U, buckets[step]) & earlier_lanes) != 0) experts[step] = kNone;
+        }
+      }
+#pragma unroll
+      for (int step = 0; step < kAbreast; ++step)
+        atomicAdd(tallies() + (experts[step] < 0 ? from_.buckets : buckets[step]), 1);
     }
-    return Block::all(known);
+    if (unknown != ~0U) report_unknown(session, id_index(unknown));
+    return Block::all(unknown == ~0U);
   }
 
   /// Gives the next choices, which lie in the first `threads`, their places among this source's in
@@ -138,7 +179,7 @@ class Resolver {
     bool ok = true;
 #pragma unroll 1
     for (int rank = static_cast<int>(warp()); ok && rank < group_.size; rank += warps())
-      ok = lay_out(session, rank);
+      ok = routing_.geometry.flat ? lay_out_flat(session, rank) : lay_out_by_expert(session, rank);
     return Block::all(ok) && holds_rows(session, routing_, rows());
   }
 
@@ -179,13 +220,14 @@ class Resolver {
   static constexpr int kNone = -1;
   static constexpr int kUnknown = -2;
 
-  /// By bucket: this source's choices so far ...
+  /// By bucket: this source's choices so far, and behind them a word for those that do not count
+  /// ...
   __device__ static unsigned* tallies() {
     extern __shared__ unsigned resolver_tables[];
     return resolver_tables;
   }
   /// ... and the row of its first.
-  [[nodiscard]] __device__ unsigned* starts() const { return tallies() + from_.buckets; }
+  [[nodiscard]] __device__ unsigned* starts() const { return tallies() + from_.buckets + 1; }
   /// By source and bucket of this rank's: the rows that earlier sources have there.
   [[nodiscard]] __device__ unsigned* earlier() const { return starts() + from_.buckets; }
   [[nodiscard]] __device__ unsigned rows() const { return offsets()[from_.rank_buckets]; }
@@ -202,40 +244,39 @@ class Resolver {
     return routing_.token_at(entry) * routing_.geometry.top_k + routing_.choice_at(entry);
   }
 
-  [[nodiscard]] __device__ std::int64_t id_at(unsigned entry, unsigned end) const {
-    const bool exists =
-        routing_.token_at(entry) < end && routing_.is_choice(routing_.choice_at(entry));
-    return exists ? from_.plan.id(id_index(entry)) : kNone;
-  }
-
-  /// What one round of loads tells of an expert. That is its slot, unless it or one before it has
-  /// replicas.
-  struct Lookup {
-    int expert;  // Or `kNone`, or `kUnknown`.
-    int end;
-    int slot;
-  };
-
-  [[nodiscard]] __device__ Lookup look_up(std::int64_t id) const {
-    const bool known =
-        static_cast<std::uint64_t>(id) < static_cast<unsigned>(routing_.geometry.experts);
-    const int expert = known ? static_cast<int>(id) : 0;
-    const int missing = id == kNone ? kNone : kUnknown;
-    return {known ? expert : missing, from_.map.first[expert + 1], from_.map.slots[expert]};
+  [[nodiscard]] __device__ Id load_id(bool exists, unsigned index) const {
+    const bool wide = from_.plan.wide_ids;
+    const auto* words = as<std::uint32_t>(from_.plan.ids) + (index << (wide ? 1 : 0));
+    return {detail::ptx::load_if(exists, words), detail::ptx::load_if(exists && wide, words + 1),
+            exists};
   }
 
   /// Or `kNone`, or `kUnknown`.
-  [[nodiscard]] __device__ int slot_of(Lookup found, unsigned token) const {
-    int slot = found.expert < 0 ? found.expert : found.slot;
+  [[nodiscard]] __device__ int expert_of(Id id) const {
+    const auto low = static_cast<int>(id.low);
+    const bool fits = !from_.plan.wide_ids || static_cast<int>(id.high) == low >> 31;
+    const bool valid = fits && id.low + 1 <= static_cast<unsigned>(routing_.geometry.experts);
+    return !id.exists ? kNone : valid ? low : kUnknown;
+  }
+
+  /// Or `kNone`, or `kUnknown`.
+  [[nodiscard]] __device__ int slot_of(int expert, unsigned token) const {
+    const int experts = routing_.geometry.experts;
+    const int replicas = from_.map.first[experts] - experts;
+    const int only = from_.map.slots[larger(expert, 0)];
+    int slot = expert < 0 ? expert : only;
     // One condition of both loads, or the compiler would make the second wait for the first.
-    if (((found.end ^ (found.expert + 1)) & ~(slot >> 31)) != 0) [[unlikely]] {
-      slot = from_.map.slot_of(found.expert, group_.rank, static_cast<int>(token));
+    if ((replicas & ~(slot >> 31)) != 0) [[unlikely]] {
+      slot = replica_of(expert, token);
     }
     return slot;
   }
 
-  [[nodiscard]] __device__ Choice choice_of(Lookup found, unsigned entry) const {
-    const int slot = slot_of(found, routing_.token_at(entry));
+  [[nodiscard]] __device__ int replica_of(int expert, unsigned token) const {
+    return from_.map.slot_of(expert, group_.rank, static_cast<int>(token));
+  }
+
+  [[nodiscard]] __device__ Choice choice_of(int slot) const {
     const int rank = slot < 0 ? slot : static_cast<int>(slot / from_.local_experts);
     const unsigned same_rank = __match_any_sync(~0U, rank) & routing_.token_lanes(lane());
     return Choice::of(rank, slot - rank * routing_.geometry.local_experts,
@@ -290,8 +331,36 @@ class Resolver {
     return true;
   }
 
-  /// One warp lays out the rows of one rank.
-  [[nodiscard]] __device__ __forceinline__ bool lay_out(const Session& session, int rank) const {
+  // In these two, one warp lays out the rows of one rank.
+
+  /// With a source in each lane.
+  [[nodiscard]] __device__ __forceinline__ bool lay_out_flat(const Session& session,
+                                                             int rank) const {
+    const bool is_own = rank == group_.rank;
+    unsigned end = 0;
+#pragma unroll 1
+    for (int first = 0; first < group_.size; first += Warp::kSize) {
+      const int source = first + static_cast<int>(lane());
+      const bool exists = source < group_.size;
+      arch::PacketWords count;
+      if (!receive_packet(session, {source * from_.buckets + rank, exists ? source : kNobody},
+                          count))
+        return false;
+      end += running_sum(count[0]);
+      if (source == group_.rank) starts()[rank] = end - count[0];
+      if (is_own && exists) earlier()[source] = end - count[0];
+      end = from_lane(end, Warp::kSize - 1);
+    }
+    if (is_own && lane() == 0) {
+      offsets()[0] = 0;
+      offsets()[1] = earlier()[from_.buckets] = end;
+    }
+    return true;
+  }
+
+  /// With a bucket in each lane.
+  [[nodiscard]] __device__ __forceinline__ bool lay_out_by_expert(const Session& session,
+                                                                  int rank) const {
     const auto alignment = static_cast<unsigned>(routing_.geometry.alignment);
     unsigned end = 0;
 #pragma unroll 1
@@ -302,13 +371,13 @@ class Resolver {
       if (!add_up(session, rank, bin, total, before)) return false;
       const unsigned padded =
           alignment == 1 ? total : (total + alignment - 1) / alignment * alignment;
-      end += from_.rank_buckets == 1 ? padded : running_sum(padded);
+      end += running_sum(padded);
       if (bin < from_.rank_buckets) {
         starts()[rank * from_.rank_buckets + bin] = end - padded + before;
         if (rank == group_.rank) {
           counts()[bin] = total;
           offsets()[bin] = end - padded;
-          if (bin + 1 == from_.rank_buckets) offsets()[bin + 1] = earlier()[from_.buckets] = end;
+          if (bin + 1 == from_.rank_buckets) offsets()[bin + 1] = end;
         }
       }
       end = from_lane(end, Warp::kSize - 1);

@@ -62,10 +62,9 @@ struct Routing {
                                 router.geometry.max_tokens);
   }
 
-  /// Whether no rank can have too many tokens for packets. Fetching instructions is most of such a
-  /// call, so it has kernels with nothing else in them.
-  [[nodiscard]] bool takes_only_packets() const {
-    return part == Part::whole && short_tokens == static_cast<unsigned>(geometry.max_tokens);
+  /// Whether a rank with so many tokens lets the call go in packets.
+  [[nodiscard]] SYMMEM_HOST_DEVICE bool is_short(unsigned count) const {
+    return part == Part::whole && count <= short_tokens;
   }
 
   [[nodiscard]] gpu::Grid grid(const GpuRouter& router, int shared_bytes = 0) const {
@@ -76,7 +75,9 @@ struct Routing {
   /// the rows' room, but a rank with few of its own still lets the next kernel start early.
   [[nodiscard]] std::size_t expected_bytes(std::size_t row_bytes) const {
     const std::size_t bytes = larger(capacity, tokens * geometry.top_k) * row_bytes;
-    return tokens != 0 && tokens <= short_tokens ? smaller(bytes, 8 * kMiB) : bytes;
+    return tokens != 0 && tokens * geometry.top_k * row_bytes <= 32 * kMiB
+               ? smaller(bytes, 8 * kMiB)
+               : bytes;
   }
 
   [[nodiscard]] __device__ Sent& sent() const { return *as<Sent>(own_scratch + layout.sent); }
@@ -133,6 +134,28 @@ struct Routing {
   Count blocks;
   Part part;
   unsigned short_tokens = 0;  // A whole call goes in packets if no rank has more.
+};
+
+/// The protocols that an instance of a kernel has. One alone takes fewer instructions and
+/// registers.
+enum class Instance { packets, bulk, either };
+
+struct Instances {
+  template <class Kernel>
+  Instances(const GpuRouter& router, Kernel for_packets, Kernel for_bulk, Kernel for_either)
+      : packets(router.launcher.load_dependent(for_packets)),
+        bulk(router.launcher.load_dependent(for_bulk)),
+        either(router.launcher.load_dependent(for_either)) {}
+
+  /// Ranks may differ in this, since a rank's own tokens can rule packets out.
+  [[nodiscard]] gpu::Kernel narrowest(const Routing& routing, bool has_lean_packets = true) const {
+    if (!routing.is_short(routing.tokens)) return bulk;
+    return has_lean_packets && routing.is_short(routing.geometry.max_tokens) ? packets : either;
+  }
+
+  gpu::Kernel packets;
+  gpu::Kernel bulk;
+  gpu::Kernel either;
 };
 
 inline constexpr unsigned kAllSlots = kPacketSlotBytes / sizeof(Slot);
