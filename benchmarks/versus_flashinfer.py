@@ -29,16 +29,13 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
-
-import torch
-import torch.distributed as dist
 
 from comparison import outputs
 from comparison.sizes import BF16_BYTES, MIB, size_label
 from comparison.timing import from_all_ranks
 from flashinfer_comparison import build
-from flashinfer_comparison.arguments import RANK_COUNTS, make_parser
+from flashinfer_comparison.arguments import make_parser
+from flashinfer_comparison.job import find_launcher, main, say
 from flashinfer_comparison.launcher import Launcher
 from flashinfer_comparison.ours import Ours
 from flashinfer_comparison.peers import HEAD_START_CYCLES, Peers
@@ -128,40 +125,14 @@ def run(
             say(f"Geometric mean {mean:.2f}x, least {min(speedups):.2f}x")
 
 
-def say(text: str) -> None:
-    if dist.get_rank() == 0:
-        print(text, flush=True)
-
-
-def find_launcher(space: Workspace, named: Path | None) -> Path:
-    """Rank 0 compiles it, if need be, while the others wait."""
-    architecture = space.device.properties.architecture
-    found = named or (build.launcher_for(architecture) if space.rank == 0 else Path())
-    return from_all_ranks(found)[0]
-
-
-def parse_arguments() -> Namespace:
-    parser = make_parser(__doc__)
-    arguments = parser.parse_args()
-    if int(os.environ.get("WORLD_SIZE", 0)) not in RANK_COUNTS:
-        parser.error("start 2, 4 or 8 ranks, with `symmem run -n RANKS -- python ...` or torchrun")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU")
-    return arguments
-
-
-def compare(arguments: Namespace) -> int:
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    os.environ.setdefault("SYMMEM_DRAIN", "at_once")  # The checks wait first, and then ask.
-    dist.init_process_group("gloo")
-
+def compare(arguments: Namespace) -> list[report.Row]:
     # The fused norm takes both its results from one buffer.
     norm_bytes = 2 * max(arguments.tokens) * max(arguments.hidden) * BF16_BYTES
     space = Workspace(max(*arguments.sizes, norm_bytes), arguments.seed)
     gpus = from_all_ranks(space.device.properties.uuid)
     sharers = max(map(gpus.count, gpus))
     share = min(from_all_ranks(share_of_sms(space, sharers)))
-    launcher = Launcher(find_launcher(space, arguments.launcher), space, share)
+    launcher = Launcher(find_launcher(space, arguments.launcher, build.launcher_for), space, share)
 
     header = report.header(space, arguments.repeats)
     header["format"] = FORMAT
@@ -188,19 +159,8 @@ def compare(arguments: Namespace) -> int:
         run(arguments, peers, watchdog, sharers, rows)
     finally:  # What was measured before a crash is still worth having.
         save()
-
-    dist.barrier()  # The first rank to exit with 1 has the launcher end the others.
-    dist.destroy_process_group()
-    return int(any(result.ours and result.failure for row in rows for result in row.results))
-
-
-def main() -> int:
-    try:
-        return compare(parse_arguments())
-    except (OSError, ValueError) as error:
-        print(f"versus_flashinfer.py: {error}", file=sys.stderr)
-        return 2
+    return rows
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(make_parser(__doc__), compare))

@@ -8,17 +8,16 @@ The exit status is 1 if a call of symmem's failed or gave a wrong value.
 
 import argparse
 import itertools
-import os
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from ctypes import CDLL
 
 import torch
-import torch.distributed as dist
 
 from comparison import outputs
 from comparison.arguments import positive
-from comparison.timing import from_all_ranks
-from flashinfer_comparison.arguments import MODES, RANK_COUNTS, existing
+from flashinfer_comparison.arguments import MODES, existing
+from flashinfer_comparison.job import find_launcher, main, say
 from flashinfer_comparison.report import LEGEND, line
 from moe_comparison import build, flashinfer
 from moe_comparison.batch import Batch
@@ -30,7 +29,7 @@ from pytorch_comparison.workspace import Workspace
 LAYOUTS = ["flat", "by_expert"]
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -42,39 +41,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=positive, default=1)
     add("--launcher", type=existing, help="a library that an earlier run has compiled")
     add("--json", type=outputs.writable, help="where rank 0 writes all figures")
-    arguments = parser.parse_args()
-    if int(os.environ.get("WORLD_SIZE", 0)) not in RANK_COUNTS:
-        parser.error("start 2, 4 or 8 ranks, with `symmem run -n RANKS -- python ...` or torchrun")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU")
-    return arguments
+    return parser
 
 
-def say(text: str) -> None:
-    if dist.get_rank() == 0:
-        print(text, flush=True)
-
-
-def find_launcher(space: Workspace, named: Path | None) -> Path:
-    """Rank 0 compiles it, if need be, while the others wait."""
-    architecture = space.device.properties.architecture
-    found = named or (build.launcher_for(architecture) if space.rank == 0 else Path())
-    return from_all_ranks(found)[0]
-
-
-def compare(arguments: argparse.Namespace) -> int:
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    os.environ.setdefault("SYMMEM_DRAIN", "at_once")  # The checks wait first, and then ask.
-    dist.init_process_group("gloo")
-    space = Workspace(1024, arguments.seed)
-    library = flashinfer.load(find_launcher(space, arguments.launcher))
-
-    header = report.header(space, arguments.repeats)
-    header["format"] = "symmem-versus-flashinfer-moe"
-    header["versions"]["flashinfer"] = version = library.peers_flashinfer_version().decode()
-    say(f"{report.hardware_line(header)}, FlashInfer {version}\n{LEGEND}")
-
-    rows: list[report.Row] = []
+def measure_all(
+    arguments: argparse.Namespace, space: Workspace, library: CDLL
+) -> Iterator[report.Row]:
     groups = {mode: make_group(space, mode) for mode in arguments.dependent_launch}
     for layout, (mode, group) in itertools.product(arguments.layouts, groups.items()):
         space.group = group  # Whose faults the checks look for.
@@ -86,25 +58,30 @@ def compare(arguments: argparse.Namespace) -> int:
             calls = max(2, min(32, 2048 // tokens))
             point = Point(label, batch.input.nbytes, calls, contenders)
             results = measure(space, point, arguments.repeats)
-            rows.append(row := report.Row(section, label, point.input_bytes, calls, results))
+            row = report.Row(section, label, point.input_bytes, calls, results)
             say(line(label, report.records([row])))
+            yield row
             del contenders, point  # The next point needs their memory.
             torch.cuda.empty_cache()
 
-    if space.rank == 0 and arguments.json:
-        outputs.replace(arguments.json, report.to_json(header, rows).encode())
-    dist.barrier()  # The first rank to exit with 1 has the launcher end the others.
-    dist.destroy_process_group()
-    return int(any(result.ours and result.failure for row in rows for result in row.results))
 
+def compare(arguments: argparse.Namespace) -> list[report.Row]:
+    space = Workspace(1024, arguments.seed)
+    library = flashinfer.load(find_launcher(space, arguments.launcher, build.launcher_for))
 
-def main() -> int:
+    header = report.header(space, arguments.repeats)
+    header["format"] = "symmem-versus-flashinfer-moe"
+    header["versions"]["flashinfer"] = version = library.peers_flashinfer_version().decode()
+    say(f"{report.hardware_line(header)}, FlashInfer {version}\n{LEGEND}")
+
+    rows: list[report.Row] = []
     try:
-        return compare(parse_arguments())
-    except (OSError, ValueError) as error:
-        print(f"versus_flashinfer_moe.py: {error}", file=sys.stderr)
-        return 2
+        rows.extend(measure_all(arguments, space, library))
+    finally:  # What was measured before a crash is still worth having.
+        if space.rank == 0 and arguments.json and rows:
+            outputs.replace(arguments.json, report.to_json(header, rows).encode())
+    return rows
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(make_parser(), compare))
