@@ -75,9 +75,7 @@ struct Routing {
   /// the rows' room, but a rank with few of its own still lets the next kernel start early.
   [[nodiscard]] std::size_t expected_bytes(std::size_t row_bytes) const {
     const std::size_t bytes = larger(capacity, tokens * geometry.top_k) * row_bytes;
-    return tokens != 0 && tokens * geometry.top_k * row_bytes <= 32 * kMiB
-               ? smaller(bytes, 8 * kMiB)
-               : bytes;
+    return tokens != 0 && tokens <= short_tokens ? smaller(bytes, 8 * kMiB) : bytes;
   }
 
   [[nodiscard]] __device__ Sent& sent() const { return *as<Sent>(own_scratch + layout.sent); }
