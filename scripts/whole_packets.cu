@@ -4,7 +4,7 @@
 #include <symmem/device/packet.cuh>
 
 __global__ void first_word(const symmem::arch::DensePacket* slot, unsigned* word) {
-  *word = symmem::arch::load(slot).data()[0];
+  *word = symmem::arch::load(slot).raw[0];
 }
 
 __global__ void low_half(const symmem::device::Packet* slot, unsigned* word) {

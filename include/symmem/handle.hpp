@@ -9,6 +9,7 @@
 namespace symmem {
 
 namespace detail {
+struct GroupFlags;
 struct GroupState;
 struct GroupStatus;
 }  // namespace detail
@@ -45,17 +46,21 @@ struct GroupHandle {
   /// Not public.
   struct Internal {
     detail::GroupState* state = nullptr;
-    PeerPointer<detail::GroupState> peers;
+    detail::GroupFlags* flags = nullptr;    // This rank's of `peers`.
+    PeerPointer<detail::GroupFlags> peers;  // Each begins a rank's workspace.
+    std::uint32_t packet_mask = 0;
+    bool over_pcie = false;  // There are no remote atomics, and peers use no operand in place.
     detail::GroupStatus* status = nullptr;
     std::uint64_t operation[2] =
-        {};                       // What a fault report names; zero outside a call of the group's.
-    std::uint32_t jitter = 0;     // Seeds delays at protocol steps, unless 0.
-    std::uint32_t recall_us = 0;  // A collective that waits this long gives up its SMs.
-    std::byte* packets[7] = {};   // The packet slots of the ranks that follow this one, in a ring.
-    bool releases_early = false;  // The next kernel may start as soon as the headers are in.
-    bool traces = false;          // The call sends events to the host.
-    std::uint8_t row = 0;         // Of the counters that count the call,
-    std::uint64_t bytes = 0;      // and what it adds to them.
+        {};                        // What a fault report names; zero outside a call of the group's.
+    std::uint32_t jitter = 0;      // Seeds delays at protocol steps, unless 0.
+    std::uint32_t recall_us = 0;   // A collective that waits this long gives up its SMs.
+    std::byte* packets[7] = {};    // The packet slots of the ranks that follow this one, in a ring.
+    bool releases_early = false;   // The next kernel may start as soon as the headers are in.
+    bool traces = false;           // The call sends events to the host.
+    std::uint8_t row = 0;          // Of the counters that count the call,
+    std::uint64_t bytes = 0;       // and what it adds to them.
+    std::byte* staging = nullptr;  // All ranks' in a row, if it is not in their workspaces.
   } internal;
 };
 

@@ -16,8 +16,19 @@ namespace symmem {
 
 class Group;
 
-/// `shared_gpu` if any two ranks share one.
-enum class Topology { host, shared_gpu, separate_gpus };
+/// What joins a group's ranks.
+enum class Topology {
+  host,
+  shared_gpu,  ///< Some two ranks are on one GPU.
+  separate_gpus,
+  pcie,         ///< Some two GPUs have peer access only over PCIe.
+  host_memory,  ///< Some two have none, so all ranks meet in page-locked host memory.
+};
+
+/// If so, collectives and messages treat symmetric operands as they do any others.
+constexpr bool is_over_pcie(Topology topology) {
+  return topology == Topology::pcie || topology == Topology::host_memory;
+}
 
 /// The groups that an entry of a table is for.
 struct TuningKey {

@@ -25,6 +25,16 @@ LogLevel parse_log_level(std::string_view text) {
   return value_of(text, kLogLevels, "a log level");
 }
 
+constexpr Name<PeerAccess> kPeerAccesses[] = {
+    {"on", PeerAccess::on},  {"1", PeerAccess::on},      {"true", PeerAccess::on},
+    {"yes", PeerAccess::on}, {"pcie", PeerAccess::pcie}, {"off", PeerAccess::off},
+    {"0", PeerAccess::off},  {"false", PeerAccess::off}, {"no", PeerAccess::off},
+};
+
+PeerAccess parse_peer_access(std::string_view text) {
+  return value_of(text, kPeerAccesses, "a kind of peer access");
+}
+
 Timeout parse_timeout(std::string_view text) {
   const Timeout timeout = parse_duration(text);
   require(timeout > Timeout::zero(), in_quotes(text), " is not a positive duration");
@@ -65,6 +75,8 @@ void override_from(const char* name, const Parse& parse, Field& field) {
 
 }  // namespace
 
+std::string_view to_string(PeerAccess access) noexcept { return name_of(access, kPeerAccesses); }
+
 Settings Settings::read() {
   Settings settings;
   override_from("SYMMEM_LOG", parse_log_level, settings.log);
@@ -77,6 +89,7 @@ Settings Settings::read() {
   override_from("SYMMEM_SAME_BITS", parse_switch, settings.same_bits);
   override_from("SYMMEM_FABRIC", parse_switch, settings.fabric);
   override_from("SYMMEM_VMM", parse_switch, settings.virtual_memory);
+  override_from("SYMMEM_PEER_ACCESS", parse_peer_access, settings.peer_access);
   override_from("SYMMEM_DEPENDENT_LAUNCH", parse_switch, settings.dependent_launch);
   override_from("SYMMEM_ISLAND", parse_number, settings.island);
   override_from("SYMMEM_ONE_SHOT_LIMIT", parse_size, settings.one_shot_limit);

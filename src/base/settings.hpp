@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <symmem/error.hpp>
@@ -16,6 +17,11 @@
 namespace symmem {
 
 enum class LogLevel { off, fault, setup, call };
+
+/// The most that a group makes of its GPUs' access to each other's memory.
+enum class PeerAccess { on, pcie, off };
+
+std::string_view to_string(PeerAccess access) noexcept;
 
 /// The most that `Settings::max_blocks` may be.
 inline constexpr int kMaxBlocksSetting = 1024;
@@ -31,6 +37,7 @@ struct Settings {
   bool same_bits = true;                            // SYMMEM_SAME_BITS
   bool fabric = true;                               // SYMMEM_FABRIC
   bool virtual_memory = true;                       // SYMMEM_VMM
+  PeerAccess peer_access = PeerAccess::on;          // SYMMEM_PEER_ACCESS
   bool dependent_launch = true;                     // SYMMEM_DEPENDENT_LAUNCH
   std::uint32_t island = 0;                         // SYMMEM_ISLAND
   std::optional<std::size_t> one_shot_limit;        // SYMMEM_ONE_SHOT_LIMIT

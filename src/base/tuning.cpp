@@ -26,6 +26,9 @@ constexpr Name<Topology> kTopologies[] = {
     {"shared_gpu", Topology::shared_gpu},
     {"separate-gpus", Topology::separate_gpus},
     {"separate_gpus", Topology::separate_gpus},
+    {"pcie", Topology::pcie},
+    {"host-memory", Topology::host_memory},
+    {"host_memory", Topology::host_memory},
 };
 
 /// Removes and returns what comes before the first `separator`, which goes too.

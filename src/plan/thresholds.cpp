@@ -37,6 +37,12 @@ constexpr std::array kTable{
     Row{Topology::separate_gpus, 4, {32 * kKiB, 384 * kKiB, 128 * kKiB, 512 * kKiB}},
     Row{Topology::separate_gpus, 8, {16 * kKiB, 128 * kKiB, 64 * kKiB, 512 * kKiB}},
     Row{Topology::separate_gpus, kAny, {4 * kKiB, 32 * kKiB, 16 * kKiB, 512 * kKiB}},
+    Row{Topology::pcie, 2, {32 * kKiB, 64 * kKiB, 256 * kKiB, 512 * kKiB}},
+    Row{Topology::pcie, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
+    Row{Topology::pcie, kAny, {4 * kKiB, 16 * kKiB, 16 * kKiB, 512 * kKiB}},
+    Row{Topology::host_memory, 2, {32 * kKiB, 64 * kKiB, 64 * kKiB, 128 * kKiB}},
+    Row{Topology::host_memory, 4, {8 * kKiB, 16 * kKiB, 32 * kKiB, 128 * kKiB}},
+    Row{Topology::host_memory, kAny, {4 * kKiB, 16 * kKiB, 16 * kKiB, 128 * kKiB}},
 };
 
 }  // namespace

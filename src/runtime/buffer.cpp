@@ -69,6 +69,15 @@ std::size_t Buffer::allocated_bytes() const noexcept {
   return larger(parts_.metadata.end, on_host ? 0 : parts_.metadata_window.stride);
 }
 
+std::byte* Buffer::copy_at(int place) const {
+  if (copies()[place] == nullptr) {
+    fail(ErrorCode::unsupported,
+         "this group's GPUs have no peer access (SYMMEM_LOG=setup says why), so a buffer from "
+         "rendezvous has no view of a peer's copy; one from allocate has, in host memory");
+  }
+  return copies()[place];
+}
+
 int Buffer::place_of(int rank, std::string_view what) const {
   const int size = island_map_ ? island_map_->size() : handle_.group.size;
   require(rank >= 0 && rank < size, what, ": ", rank, " is not a rank of this group of ", size);
@@ -80,7 +89,7 @@ int Buffer::place_of(int rank, std::string_view what) const {
 namespace {
 
 Span<std::byte> copy_at(const runtime::Buffer& buffer, int place, std::size_t alignment) {
-  std::byte* data = buffer.copies()[place];
+  std::byte* data = buffer.copy_at(place);
   require_aligned(data, alignment, "this copy of the buffer");
   return {data, buffer.handle().size, buffer.device().kind() == DeviceKind::cpu};
 }

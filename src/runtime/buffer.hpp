@@ -82,6 +82,10 @@ class Buffer {
 
   /// The address of each copy, indexed by `place_of`. The table itself is in host memory.
   [[nodiscard]] const std::vector<std::byte*>& copies() const noexcept { return parts_.data.peers; }
+
+  /// One of those. Throws `unsupported` if this rank cannot reach it.
+  [[nodiscard]] std::byte* copy_at(int place) const;
+
   [[nodiscard]] std::byte* signal_pad(int place) const noexcept {
     return parts_.metadata_window.peers[place] + parts_.metadata.pad;
   }

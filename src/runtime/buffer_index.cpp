@@ -14,11 +14,10 @@ Location location_in(std::shared_ptr<const Buffer> buffer, std::size_t offset, c
   const BufferHandle& handle = buffer->handle();
   return {
       .operand = {.data = static_cast<std::byte*>(const_cast<void*>(data)),
-                  .buffer = buffer->id(),
+                  .buffer = handle.group.internal.over_pcie ? 0 : buffer->id(),
                   .offset = offset,
                   .copies = handle.data.table,
                   .multicast = handle.multicast != nullptr ? handle.multicast + offset : nullptr},
-      .copies = buffer->copies().data(),
       .pin = std::move(buffer)};
 }
 

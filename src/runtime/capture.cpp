@@ -33,7 +33,7 @@ void Group::enter_capture_scope() {
           "another thread has a capture scope open on this group; one scope covers the captures "
           "of all threads");
   capture_thread_ = std::this_thread::get_id();
-  if (capture_scopes_++ == 0 && graphs != nullptr)
+  if (capture_scopes_++ == 0 && graphs != nullptr && !engine().handle().internal.over_pcie)
     captured_operands_ = &graphs->captured_operands();
 }
 

@@ -14,7 +14,7 @@ namespace symmem {
 namespace {
 
 Tuning tuning_under(const Settings& settings, const TuningKey& key) {
-  require(key.topology >= Topology::host && key.topology <= Topology::separate_gpus,
+  require(key.topology >= Topology::host && key.topology <= Topology::host_memory,
           "unknown topology ", static_cast<int>(key.topology));
   require(key.ranks >= 1, "a group has at least 1 rank, not ", key.ranks);
   return {key, plan::thresholds_for(key.topology, key.ranks, settings),

@@ -19,14 +19,14 @@
 namespace symmem::test {
 namespace {
 
-std::byte* workspace_of(Group& group) {
-  return reinterpret_cast<std::byte*>(runtime::Group::of(group).engine().handle().internal.state);
+GroupHandle::Internal internals_of(Group& group) {
+  return runtime::Group::of(group).engine().handle().internal;
 }
 
 /// Collective. Whether `run`, which waits for its calls, wrote to any rank's staging.
 bool uses_staging(Rank& rank, Group& group, const std::function<void()>& run) {
   constexpr std::uint8_t kMark = 0x5A;
-  std::byte* staging = workspace_of(group) + offsetof(detail::Workspace, staging);
+  std::byte* staging = reinterpret_cast<detail::Workspace*>(internals_of(group).flags)->staging;
   std::vector<std::uint8_t> found(sizeof(detail::Workspace::staging));
   rank.meet();
   rank.device().fill(staging, kMark, found.size(), rank.stream());
@@ -196,7 +196,7 @@ RANK_TEST(CudaCapture, StagesUntilEveryRankHasEndedTheScope) {
   scope.end();
 
   if (rank.index() == 1) {
-    rank.device().fill(workspace_of(bench.group()) + offsetof(detail::GroupState, ended_scope), 0,
+    rank.device().fill(&internals_of(bench.group()).state->ended_scope, 0,
                        sizeof(detail::GroupState::ended_scope), rank.stream());
   }
   EXPECT_TRUE(uses_staging(rank, bench.group(), [&] { check_replay(bench, cases, graph); }));

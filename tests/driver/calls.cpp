@@ -53,7 +53,7 @@ TEST(GroupCalls, DecideTheMemory) {
   constexpr std::size_t kSlack = 256 * kKiB;  // For rounding up to pages.
   const std::size_t collectives = sizeof(detail::Workspace) + kSlack;
   const std::size_t messages =
-      offsetof(detail::Workspace, cursors) + send_recv::kGpuRecipe.scratch_bytes(1) + kSlack;
+      detail::kCollectivesOffset + send_recv::kGpuRecipe.scratch_bytes(1) + kSlack;
   EXPECT_FALSE(join(Calls::collectives, collectives).error);
   EXPECT_FALSE(join(Calls::messages, messages).error);
   EXPECT_TRUE(is_error(join(Calls::all, collectives).error, ErrorCode::out_of_memory));

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "backend/gpu/nvidia/mapper.hpp"
+#include "backend/gpu/nvidia/links.hpp"
 
 namespace symmem::test {
 namespace {
@@ -136,7 +136,7 @@ Topology threads_on_gpus(const std::vector<int>& ordinals) {
 }
 
 std::unique_ptr<backend::Mapper> Member::make_mapper(const Settings& settings) const {
-  return gpu::make_mapper(gpu, team, settings);
+  return gpu::open_links(gpu, team, settings).mapper;
 }
 
 void Member::expect_shared(const backend::Window& window, std::size_t bytes) const {

@@ -192,15 +192,17 @@ TEST(Sharing, TheProgramsVirtualMemoryIsMappedThroughAHandleOfOurOwn) {
   });
 }
 
-TEST(Sharing, GpusWithoutPeerAccessAreAnError) {
-  Cluster(process_per_gpu(2), {.peer_access = false}).run([](Member& member) {
-    EXPECT_TRUE(is_error(error_of([&] { return member.make_mapper(); }), ErrorCode::unsupported,
-                         {"cannot map the memory of rank", "peer-to-peer"}));
-  });
-  Cluster(isolated_gpus(2), {.peer_access = false}).run([](Member& member) {
+TEST(Sharing, GpusWithoutPeerAccessShareHostMemory) {
+  Cluster(process_per_gpu(3), {.peer_access = false}).run([](Member& member) {
     const auto mapper = member.make_mapper();
-    EXPECT_TRUE(is_error(error_of([&] { return mapper->allocate(member.team, kBytes, false); }),
-                         ErrorCode::system, {"cannot map the memory of rank", "cuMemSetAccess"}));
+    const backend::Window window = mapper->allocate(member.team, kBytes, true);
+    for (const std::byte* copy : window.peers) EXPECT_TRUE(is_all(copy, kBytes, std::byte{0}));
+    member.expect_shared(window, kBytes);
+
+    const auto memory = member.gpu.allocate(kBytes, MemoryKind::shareable, {});
+    const backend::Window own = mapper->map(member.team, memory->data, kBytes, true);
+    for (int rank = 0; rank < 3; ++rank)
+      EXPECT_EQ(own.peers[rank], rank == member.rank ? memory->data : nullptr);
   });
 }
 

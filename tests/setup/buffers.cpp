@@ -144,7 +144,7 @@ TEST(Locate, MatchesASearchOfEveryBuffer) {
       const runtime::Location found = runtime::Group::of(group).locate(data, bytes);
       ASSERT_EQ(found.operand.buffer != 0, std::ranges::any_of(buffers, holds));
       if (found.operand.buffer == 0) continue;
-      ASSERT_EQ(found.copies[0] + found.operand.offset, data);
+      ASSERT_EQ(found.pin->copy_at(0) + found.operand.offset, data);
       ASSERT_LE(found.operand.offset + bytes, found.pin->handle().size);
     }
   }

@@ -13,7 +13,7 @@ namespace symmem::detail {
 
 /// 1 + a rank that has given up, or 0.
 [[nodiscard]] __device__ inline std::uint32_t load_aborted_rank(const GroupHandle& group) {
-  return device::load_flag(&group.internal.state->aborted_rank, std::memory_order_relaxed);
+  return device::load_flag(&group.internal.flags->aborted_rank, std::memory_order_relaxed);
 }
 
 /// If a rank has given up, waits until the host knows why, so that the first fault stays first.

@@ -60,7 +60,7 @@ class Barrier {
 
  private:
   [[nodiscard]] __device__ const std::uint64_t* arrivals() const {
-    return group_.internal.state->arrivals[channel_];
+    return group_.internal.flags->arrivals[channel_];
   }
 
   Scope scope_;

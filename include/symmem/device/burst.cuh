@@ -111,7 +111,7 @@ class Burst {
                           (Warp::lane() < sizeof(Word) ? head : tail) >> 8 * (at % sizeof(Word)));
   }
 
-  __device__ __forceinline__ void send(Slot* slots, unsigned bytes, std::uint32_t flag) const {
+  __device__ __forceinline__ void send(Slot* slots, unsigned bytes, arch::PacketFlag flag) const {
     Slot* column = own(slots);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
@@ -124,7 +124,7 @@ class Burst {
 
   /// Polls once. True if all this thread's packets have arrived.
   [[nodiscard]] __device__ __forceinline__ bool try_receive(const Slot* slots, unsigned bytes,
-                                                            std::uint32_t flag) {
+                                                            arch::PacketFlag flag) {
     const Slot* column = own(slots);
     Slot packets[kRuns];
 #pragma unroll
@@ -138,7 +138,7 @@ class Burst {
       arrived &= packets[run].has_flag(flag);
 #pragma unroll
       for (int word = 0; word < kRunRows; ++word)
-        words_[run * kRunRows + word] = packets[run].data()[word];
+        words_[run * kRunRows + word] = packets[run].data(flag)[word];
     }
     return arrived;
   }

@@ -88,7 +88,7 @@ class Mailbox {
 #pragma unroll
       for (int part = 0; part < kPackets; ++part) {
         const Packet packet = arch::load(slot + part * Warp::kSize);
-        parts[part] = packet.data();
+        parts[part] = packet.data(session_.packet_flag());
         arrived &= packet.has_flag(session_.packet_flag());
       }
       data = bit_cast<Data>(parts);
@@ -124,7 +124,7 @@ class Mailbox {
   template <class Senders>
   struct Inbox {
     const Packet* slots;
-    std::uint32_t flag;
+    arch::PacketFlag flag;
     const Senders& senders;
     Data mine;
 
@@ -145,7 +145,7 @@ class Mailbox {
       for (int index = 0; index < Size::kBatch; ++index) {
 #pragma unroll
         for (int part = 0; part < kPackets; ++part) {
-          batch[index][part] = packets[index][part].data();
+          batch[index][part] = packets[index][part].data(flag);
           if (!packets[index][part].has_flag(flag)) awaited = first + index;
         }
       }
@@ -218,7 +218,7 @@ class GridMailbox {
       session_.fail(Cause::too_many_packets, session_.group().rank, end - 1, detail::kGridSlots);
       return false;
     }
-    const std::uint32_t flag = session_.packet_flag();
+    const arch::PacketFlag flag = session_.packet_flag();
     return session_.wait([&] {
       Packet packets[kCount];
 #pragma unroll
@@ -229,7 +229,7 @@ class GridMailbox {
       bool arrived = true;
 #pragma unroll
       for (int index = 0; index < kCount; ++index) {
-        data[index] = packets[index].data();
+        data[index] = packets[index].data(flag);
         arrived &= packets[index].has_flag(flag);
       }
       return arrived ? kNobody : session_.group().rank;
@@ -240,8 +240,7 @@ class GridMailbox {
   using Packet = arch::DensePacket;
 
   [[nodiscard]] __device__ Packet* slots() const {
-    return as<Packet>(detail::workspace(session_.group()).packets) +
-           (session_.set() * detail::kPacketSlots + detail::kPeerSlots);
+    return as<Packet>(session_.group().internal.state->grid_packets[session_.set()]);
   }
 
   const Session& session_;

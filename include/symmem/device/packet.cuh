@@ -8,21 +8,24 @@
 
 namespace symmem::device {
 
-/// Stored and loaded as one atomic, relaxed access. Give each use of a slot a flag that it has not
-/// held before, and reuse the slot only when its reader is known to be done.
+/// Stored and loaded in one relaxed access. Give each use of a slot a flag that it has not held
+/// before, and reuse the slot only when its reader is known to be done.
+///
+/// A slot holds the data, and the flag XOR the data. So where a link delivers the two apart, a load
+/// that finds the awaited flag still has the right data.
 struct alignas(16) Packet {
   std::uint64_t data;
   std::uint64_t flag;
 };
 
 __device__ inline void store_packet(Packet* slot, Packet packet) {
-  detail::ptx::store_relaxed(slot, packet.data, packet.flag);
+  detail::ptx::store_relaxed(slot, packet.data, packet.flag ^ packet.data);
 }
 
 __device__ inline Packet load_packet(const Packet* slot) {
   Packet packet{};
   detail::ptx::load_relaxed(slot, packet.data, packet.flag);
-  return packet;
+  return {packet.data, packet.flag ^ packet.data};
 }
 
 /// Waits until `peer` has stored a packet with `flag` to `slot`, in this rank's memory.

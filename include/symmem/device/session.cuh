@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include <symmem/device/abort.cuh>
+#include <symmem/device/arch/packet.cuh>
 #include <symmem/device/detail/recording.cuh>
 #include <symmem/device/detail/scheduler.cuh>
 #include <symmem/device/detail/workspace.cuh>
@@ -56,13 +57,15 @@ class Session {
   __device__ __forceinline__ Session(const GroupHandle& group, Loads first_loads) : group_(group) {
     const bool draws = peer() == 0;  // The last warp has the least data to fetch meanwhile.
     const std::uint64_t ticket = draws ? scheduler(group, 0).draw() : 0;
+    if (draws) prefetch(&group.internal.flags->aborted_rank);
     await_stream();
     first_loads();
     if (draws) open(group, ticket);
     __syncthreads();
     epoch_ = board().epoch;
-    if (detail::calls_until_clearing(epoch_) == 0 && blockIdx.x == 0) [[unlikely]] {
-      clear(detail::workspace(group).packets[1 - set()]);
+    if (detail::calls_until_clearing(epoch_, group.internal.packet_mask) == 0 && blockIdx.x == 0)
+        [[unlikely]] {
+      clear(group, 1 - set());
     }
   }
 
@@ -77,7 +80,7 @@ class Session {
 
   /// The same, for one long run in a call.
   [[nodiscard]] __device__ DrawingGrid drawing_grid() const {
-    return {grid(), &detail::workspace(group_).tickets};
+    return {grid(), &group_.internal.state->tickets};
   }
 
   /// Whether a recalled thread block has done some of that logical block's work.
@@ -163,9 +166,12 @@ class Session {
   /// Which of the two sets of slots this call uses.
   [[nodiscard]] __device__ unsigned set() const { return epoch_ % 2; }
 
-  /// What this call's dense packets carry. The top bit keeps it apart from a cleared slot.
-  [[nodiscard]] __device__ std::uint32_t packet_flag() const {
-    return static_cast<std::uint32_t>(epoch_ % detail::kDenseEpochs + detail::kDenseEpochs);
+  /// The call's number in its group, from 1.
+  [[nodiscard]] __device__ std::uint64_t epoch() const { return epoch_; }
+
+  /// What this call's dense packets carry.
+  [[nodiscard]] __device__ arch::PacketFlag packet_flag() const {
+    return arch::PacketFlag::of(epoch_, group_.internal.packet_mask);
   }
 
   /// Fails the group, and returns once the program has been told. `Cause` says what the two words
@@ -177,7 +183,7 @@ class Session {
   /// All threads call it before a barrier with their peers, if those may not wait for the packets
   /// that this block has sent. None then lands after the next call has cleared its slot.
   __device__ void flush_packets() const {
-    if (detail::calls_until_clearing(epoch_ + 1) == 0) [[unlikely]] {
+    if (detail::calls_until_clearing(epoch_ + 1, group_.internal.packet_mask) == 0) [[unlikely]] {
       flush();
     }
   }
@@ -265,7 +271,7 @@ class Session {
   }
 
   __device__ static Scheduler scheduler(const GroupHandle& group, std::uint64_t epoch) {
-    return {group.internal.state->collectives, detail::workspace(group).claims, epoch};
+    return {group.internal.state->collectives, group.internal.state->claims, epoch};
   }
   [[nodiscard]] __device__ Scheduler scheduler() const { return scheduler(group_, epoch_); }
 
@@ -295,11 +301,10 @@ class Session {
       }
     }
     constexpr int kStride = detail::kHeaderWords * sizeof(Packet) / sizeof(std::uint64_t);
-    const auto* headers =
-        reinterpret_cast<const Packet*>(detail::workspace(group).headers[epoch % 2]);
+    const auto* headers = as<std::uint64_t>(detail::workspace(group).headers[epoch % 2]);
     // A block of this rank's is late only if it waits for a peer. Let it report that one first.
     if (awaited == Awaited::packets && rank == group.rank) waited_ns = (waited_ns + 1) / 2;
-    patience.is_over(group, rank, waited_ns, {&headers->flag, kStride, epoch});
+    patience.is_over(group, rank, waited_ns, {headers, kStride, epoch});
     return patience;
   }
 
@@ -334,10 +339,13 @@ class Session {
   __device__ __noinline__ static void flush() { fence(); }
 
   /// Empties the next call's slots, which no peer fills before it has this call's header.
-  __device__ __noinline__ static void clear(std::byte* slots) {
+  __device__ __noinline__ static void clear(const GroupHandle& group, unsigned set) {
+    auto* slots = as<Packet>(detail::workspace(group).packets[set]);
+    auto* grid_slots = as<Packet>(group.internal.state->grid_packets[set]);
 #pragma unroll 1
     for (unsigned slot = threadIdx.x; slot < detail::kPacketSlots; slot += blockDim.x) {
-      store_packet(reinterpret_cast<Packet*>(slots) + slot, {});
+      store_packet(slots + slot, {});
+      if (slot < detail::kGridSlots) store_packet(grid_slots + slot, {});
     }
     fence();
     __syncthreads();

@@ -81,7 +81,7 @@ class SessionBarrier {
   [[nodiscard]] __device__ bool has_peer() const { return peer() < group_.size; }
 
   [[nodiscard]] __device__ const std::uint64_t* arrivals() const {
-    return group_.internal.state->arrivals[channel_];
+    return group_.internal.flags->arrivals[channel_];
   }
 
   __device__ void begin() {
@@ -97,7 +97,7 @@ class SessionBarrier {
   }
 
   __device__ void tell_peer(std::memory_order order) const {
-    detail::GroupState& theirs = detail::workspace(group_, peer()).state;
+    detail::GroupFlags& theirs = detail::workspace(group_, peer()).flags;
     store_flag(&theirs.arrivals[channel_][group_.rank], count_, order);
   }
 

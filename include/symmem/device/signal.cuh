@@ -10,6 +10,25 @@
 #include <symmem/device/scope.cuh>
 #include <symmem/device/wait.cuh>
 
+namespace symmem::detail {
+
+/// Counts a signal here, and stores the count to `peer`, with release order. Threads take turns, so
+/// that it never goes back. One that has its turn waits for nothing.
+inline __device__ __noinline__ void store_signal(const GroupHandle& group, int peer, int channel) {
+  std::uint64_t* sent = &group.internal.state->signals_sent[channel][peer];
+  std::uint64_t twice = 0;
+  const auto takes_turn = [&] {
+    twice = atomicOr(reinterpret_cast<unsigned long long*>(sent), 1);
+    return twice % 2 == 0;
+  };
+  if (!spin_until(takes_turn, [&](std::uint64_t) { return joins_failure(group); })) return;
+  ptx::store_release(&group.internal.peers[peer]->signals[channel][group.rank], twice / 2 + 1);
+  __threadfence();  // With the fence of that release, it keeps the threads' stores in order.
+  ptx::store_relaxed(sent, twice + 2);
+}
+
+}  // namespace symmem::detail
+
 namespace symmem::device {
 
 /// Counts one signal for `peer`, and never waits for it. With release order, the peer that takes
@@ -19,9 +38,9 @@ __device__ void put_signal(Scope scope, const GroupHandle& group, int peer, int 
                            std::memory_order order) {
   jitter(group);
   scope.sync();
-  if (scope.index == 0 && detail::check_range(group, peer, channel)) {
-    add_to_flag(&group.internal.peers[peer]->signals[channel][group.rank], 1, order);
-  }
+  if (scope.index != 0 || !detail::check_range(group, peer, channel)) return;
+  if (group.internal.over_pcie) return detail::store_signal(group, peer, channel);
+  add_to_flag(&group.internal.peers[peer]->signals[channel][group.rank], 1, order);
 }
 
 /// Takes one of `peer`'s signals, for the whole scope.
@@ -33,7 +52,7 @@ template <class Scope>
     auto* taken = reinterpret_cast<unsigned long long*>(&state.signals_taken[channel][peer]);
     const std::uint64_t wanted = atomicAdd(taken, 1) + 1;
     return wait_until(group, peer, [&] {
-      return has_reached(load_flag(&state.signals[channel][peer], order), wanted);
+      return has_reached(load_flag(&group.internal.flags->signals[channel][peer], order), wanted);
     });
   };
   return scope.all(scope.index != 0 || (detail::check_range(group, peer, channel) && take()));

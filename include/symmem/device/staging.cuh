@@ -27,10 +27,12 @@ inline constexpr int kBulkLoads = 16;
 
 /// A rank's `kStagingBytes`, which are free once this block has every rank's header.
 __device__ inline std::byte* staging(const GroupHandle& group, int rank) {
-  return detail::workspace(group, rank).staging;
+  std::byte* row = group.internal.staging;
+  return row != nullptr ? row + rank * kStagingBytes : detail::workspace(group, rank).staging;
 }
 __device__ inline std::byte* staging(const GroupHandle& group) {
-  return detail::workspace(group).staging;
+  return group.internal.staging != nullptr ? staging(group, group.rank)
+                                           : detail::workspace(group).staging;
 }
 
 /// The same on all ranks.

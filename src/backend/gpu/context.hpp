@@ -58,6 +58,10 @@ class Context : public backend::Device {
   /// The address at which kernels reach `pinned`, which lies in such a page.
   virtual void* device_address(void* pinned) = 0;
 
+  /// Collective, on one machine. Zeroed, page-locked host memory for each rank, side by side, which
+  /// the kernels of all ranks reach.
+  virtual backend::Window share_host_memory(bootstrap::Team& team, std::size_t bytes) = 0;
+
   [[nodiscard]] virtual Watchdog& watchdog() noexcept = 0;
 };
 

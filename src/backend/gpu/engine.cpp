@@ -19,74 +19,84 @@
 namespace symmem::gpu {
 namespace {
 
-/// Only collectives use the workspace from `cursors` on.
-std::size_t workspace_bytes(Calls calls) {
-  return calls == Calls::messages ? offsetof(detail::Workspace, cursors)
-                                  : sizeof(detail::Workspace);
-}
-
-/// No collective leaves anything there for a later one, and a zeroed packet slot is an empty one.
-Range transient_part(Calls calls) {
-  constexpr std::size_t kStart = offsetof(detail::Workspace, cursors);
-  return {kStart, workspace_bytes(calls) - kStart};
-}
-
-detail::Recording* recording_in(std::byte* workspace) {
-  return reinterpret_cast<detail::Recording*>(workspace + offsetof(detail::GroupState, recording));
-}
-
-GroupHandle make_handle(Context& context, const bootstrap::Team& team,
-                        const backend::Window& window, const Monitor& monitor,
-                        const Settings& settings) {
-  std::byte* own = window.peers[team.rank()];
-  std::byte* table = own + offsetof(detail::Workspace, peers);
-  context.upload(table, window.peers.data(), window.peers.size() * sizeof(std::byte*));
-  GroupHandle handle{
-      .rank = team.rank(),
-      .size = team.size(),
-      .timeout_ns = static_cast<std::uint64_t>(
-          std::chrono::duration_cast<std::chrono::nanoseconds>(settings.timeout).count()),
-      .internal = {
-          .state = reinterpret_cast<detail::GroupState*>(own),
-          .peers = {window.base, window.stride, reinterpret_cast<std::byte* const*>(table)},
-          .status = monitor.status(),
-          .jitter = settings.jitter}};
-  for (int steps = 1; std::byte*& slots : handle.internal.packets) {
-    slots =
-        window.peers[(team.rank() + steps++) % team.size()] + offsetof(detail::Workspace, packets);
-  }
-  return handle;
+/// PCIe peers only push to each other, so
+/// their staging, which they also pull from, is in host memory.
+std::size_t workspace_bytes(Calls calls, Topology topology) {
+  if (calls == Calls::messages) return detail::kCollectivesOffset;
+  return topology == Topology::pcie ? offsetof(detail::Workspace, staging)
+                                    : sizeof(detail::Workspace);
 }
 
 }  // namespace
 
 Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health& health,
-               const backend::FormLayout<Engine>& layout, backend::Window window,
-               const SmBudget& budget, const Settings& settings, status::Recorder& recorder)
+               const backend::FormLayout<Engine>& layout, Shared shared, const Settings& settings,
+               status::Recorder& recorder)
     : backend::Engine({plan::Backend::gpu, team.size(),
-                       plan::thresholds_for(budget.topology, team.size(), settings),
-                       budget.topology, window.multicast != nullptr}),
-      window_(std::move(window)),
-      sm_limit_(budget.sm_limit),
+                       plan::thresholds_for(shared.topology, team.size(), settings),
+                       shared.topology, shared.workspace.multicast != nullptr}),
+      context_(context),
+      window_(std::move(shared.workspace)),
+      staging_(std::move(shared.staging)),
+      state_(reinterpret_cast<detail::GroupState*>(
+          on_device(window_.peers[team.rank()] + offsetof(detail::Workspace, state),
+                    sizeof(detail::GroupState)))),
+      sm_limit_(shared.budget.sm_limit),
       health_(health),
       calls_tell_(settings.drain == Drain::when_told),
       monitor_(context, health, *hold(), team.size(), settings),
-      meter_(context, recorder, recording_in(window_.peers[team.rank()]), monitor_.waits()),
+      meter_(context, recorder, &state_->recording, monitor_.waits()),
       launcher_{.context = &context,
-                .group = make_handle(context, team, window_, monitor_, settings),
+                .group = make_handle(team, settings),
                 .scratch = {},
-                .largest = budget.largest,
+                .largest = shared.budget.largest,
                 .dependent_launch = settings.dependent_launch,
                 .captured = &captured_,
                 .meter = &meter_},
       signals_(load_signals(launcher_)),
       fast_forward_(load_fast_forward(launcher_)) {
+  if (shared.topology == Topology::host_memory) local_work_ = context.load_local_work(settings);
   make_forms(*this, layout, [&](std::size_t offset) {
     return launcher_.group.internal.peers.as<std::byte>() + offset;
   });
 }
 
+std::byte* Engine::own_copy(PeerPointer<std::byte> scratch) const {
+  return window_.peers[launcher_.group.rank] + scratch.offset;
+}
+
+std::byte* Engine::on_device(std::byte* in_workspace, std::size_t bytes) {
+  if (target().topology != Topology::host_memory) return in_workspace;
+  const auto& part = device_parts_.emplace_back(context_.allocate(bytes, MemoryKind::device, {}));
+  context_.upload(part->data, std::vector<std::byte>(bytes).data(), bytes);
+  return part->data;
+}
+
+GroupHandle Engine::make_handle(const bootstrap::Team& team, const Settings& settings) {
+  const std::vector<std::byte*>& peers = window_.peers;
+  context_.upload(static_cast<void*>(state_->peers), static_cast<const void*>(peers.data()),
+                  peers.size() * sizeof(std::byte*));
+  const bool over_pcie = is_over_pcie(target().topology);
+  GroupHandle handle{
+      .rank = team.rank(),
+      .size = team.size(),
+      .timeout_ns = static_cast<std::uint64_t>(
+          std::chrono::duration_cast<std::chrono::nanoseconds>(settings.timeout).count()),
+      .internal = {.state = state_,
+                   .flags = reinterpret_cast<detail::GroupFlags*>(peers[team.rank()]),
+                   .peers = {window_.base, window_.stride, state_->peers},
+                   .packet_mask = over_pcie ? arch::kHalvedPackets : arch::kWholePackets,
+                   .over_pcie = over_pcie,
+                   .status = monitor_.status(),
+                   .jitter = settings.jitter,
+                   .staging = staging_.base}};
+  for (int steps = 1; std::byte*& slots : handle.internal.packets)
+    slots = peers[(team.rank() + steps++) % team.size()] + offsetof(detail::Workspace, packets);
+  return handle;
+}
+
 std::vector<std::byte*> Engine::staging() const {
+  if (staging_.base != nullptr) return staging_.peers;
   std::vector<std::byte*> addresses = window_.peers;
   for (std::byte*& address : addresses) address += offsetof(detail::Workspace, staging);
   return addresses;
@@ -114,6 +124,14 @@ void Engine::catch_up(const backend::Call& call) {
   const StreamView stream = legacy ? launcher_.context->private_stream() : call.stream;
   signals_.catch_up({call.signature, stream, call.timeout});
   launcher_.context->borrow_stream(stream)->synchronize();
+}
+
+// The driver would make a copy within host memory itself, after waiting for the stream.
+bool Engine::take_copy(const backend::Call& call, std::byte* to, const std::byte* from,
+                       std::size_t bytes) {
+  if (!local_work_.copy_rows) return false;
+  local_work_.copy_rows({to, from, bytes, bytes, {0, bytes}}, call.stream);
+  return true;
 }
 
 void Engine::confirm_read(const backend::Call& call) { run(signals_.catch_up, call); }
@@ -147,21 +165,26 @@ void Engine::fast_forward(std::uint64_t steps, StreamView stream) {
 
 std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& team,
                                              bootstrap::Health& health, backend::Mapper& mapper,
-                                             const Settings& settings, status::Recorder& recorder) {
-  const SmBudget budget = agree_on_sm_budget(context, team, settings);
-  const backend::FormLayout<Engine> layout(recipes(), settings.calls, team.size(),
-                                           workspace_bytes(settings.calls));
-  const bool multicast = !settings.same_bits && settings.calls != Calls::messages;
-  backend::Window window = mapper.allocate_scratch(
-      team, {layout.bytes, transient_part(settings.calls), multicast, /*is_workspace=*/true});
+                                             Topology topology, const Settings& settings,
+                                             status::Recorder& recorder) {
+  Engine::Shared shared{topology, agree_on_sm_budget(context, team, settings), {}, {}};
+  const std::size_t bytes = workspace_bytes(settings.calls, topology);
+  const backend::FormLayout<Engine> layout(recipes(), settings.calls, team.size(), bytes);
+  const bool has_collectives = settings.calls != Calls::messages;
+  const Range transient{detail::kCollectivesOffset, bytes - detail::kCollectivesOffset};
+  shared.workspace = mapper.allocate_scratch(
+      team, {layout.bytes, transient, has_collectives && !settings.same_bits,
+             /*is_workspace=*/true});
+  if (has_collectives && topology == Topology::pcie)
+    shared.staging = context.share_host_memory(team, kStagingBytes);
   log(settings, LogLevel::setup, "rank ", team.rank(), ": kernels use up to ",
-      budget.largest.blocks, " blocks of ", budget.largest.threads, " threads");
+      shared.budget.largest.blocks, " blocks of ", shared.budget.largest.threads, " threads");
 
   // No rank may start to spin until all have loaded their kernels.
   std::unique_ptr<backend::Engine> engine;
   team.agree("load the kernels", [&] {
-    engine = std::make_unique<Engine>(context, team, health, layout, std::move(window), budget,
-                                      settings, recorder);
+    engine = std::make_unique<Engine>(context, team, health, layout, std::move(shared), settings,
+                                      recorder);
   });
   return engine;
 }

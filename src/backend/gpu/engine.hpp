@@ -25,9 +25,24 @@ namespace symmem::gpu {
 /// What the GPU forms of the collectives are built on.
 class Engine final : public backend::Engine {
  public:
+  /// What the ranks have set up together.
+  struct Shared {
+    Topology topology;
+    SmBudget budget;
+    backend::Window workspace;
+    backend::Window staging;  // Empty if that is in the workspace.
+  };
+
   Engine(Context& context, const bootstrap::Team& team, bootstrap::Health& health,
-         const backend::FormLayout<Engine>& layout, backend::Window window, const SmBudget& budget,
-         const Settings& settings, status::Recorder& recorder);
+         const backend::FormLayout<Engine>& layout, Shared shared, const Settings& settings,
+         status::Recorder& recorder);
+
+  /// The `T` that begins this rank's `scratch`, and that no peer touches. If that is host memory,
+  /// another in the device's takes its place, zeroed.
+  template <class T>
+  [[nodiscard]] T* on_device(PeerPointer<std::byte> scratch) {
+    return reinterpret_cast<T*>(on_device(own_copy(scratch), sizeof(T)));
+  }
 
   [[nodiscard]] const Launcher& launcher() const noexcept { return launcher_; }
 
@@ -72,6 +87,8 @@ class Engine final : public backend::Engine {
   void put_signal(const backend::Call& call, int peer, int channel) override;
   void wait_signal(const backend::Call& call, int peer, int channel) override;
   void catch_up(const backend::Call& call) override;
+  bool take_copy(const backend::Call& call, std::byte* to, const std::byte* from,
+                 std::size_t bytes) override;
   void confirm_read(const backend::Call& call) override;
   std::unique_ptr<backend::UserKernel> load_user_kernel(void* handle, bool dependent) override;
 
@@ -89,7 +106,15 @@ class Engine final : public backend::Engine {
   }
 
  private:
+  [[nodiscard]] std::byte* own_copy(PeerPointer<std::byte> scratch) const;
+  std::byte* on_device(std::byte* in_workspace, std::size_t bytes);
+  GroupHandle make_handle(const bootstrap::Team& team, const Settings& settings);
+
+  Context& context_;
   backend::Window window_;
+  backend::Window staging_;
+  std::vector<std::shared_ptr<backend::Allocation>> device_parts_;
+  detail::GroupState* state_;
   std::shared_ptr<void> sm_limit_;
   bootstrap::Health& health_;
   bool calls_tell_;
@@ -98,6 +123,7 @@ class Engine final : public backend::Engine {
   std::atomic<bool> captured_ = false;
   Launcher launcher_;
   Signals signals_;
+  backend::LocalWork local_work_;  // Only for host memory.
   std::function<void(std::uint64_t, StreamView)> fast_forward_;
 };
 
@@ -107,6 +133,7 @@ backend::Recipes<Engine> recipes();
 /// Collective.
 std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& team,
                                              bootstrap::Health& health, backend::Mapper& mapper,
-                                             const Settings& settings, status::Recorder& recorder);
+                                             Topology topology, const Settings& settings,
+                                             status::Recorder& recorder);
 
 }  // namespace symmem::gpu

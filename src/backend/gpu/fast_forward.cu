@@ -8,7 +8,6 @@ namespace {
 
 using detail::calls_until_clearing;
 using detail::kCallWeight;
-using detail::Workspace;
 using device::Session;
 
 struct FastForward {
@@ -16,21 +15,25 @@ struct FastForward {
   std::uint64_t steps;
 };
 
-__device__ void advance_counters(Workspace& own, int peer, std::uint64_t steps) {
-  for (auto& channel : own.state.arrivals) channel[peer] += steps;
-  for (auto& channel : own.state.signals) channel[peer] += steps;
-  for (auto& channel : own.state.signals_taken) channel[peer] += steps;
+__device__ void advance_counters(const GroupHandle& group, int peer, std::uint64_t steps) {
+  for (auto& channel : group.internal.flags->arrivals) channel[peer] += steps;
+  for (auto& channel : group.internal.flags->signals) channel[peer] += steps;
+  for (auto& channel : group.internal.state->signals_taken) channel[peer] += steps;
+  for (auto& channel : group.internal.state->signals_sent) channel[peer] += 2 * steps;
 }
 
-/// Skips all collectives but those that clear packet slots, which it runs.
+/// Skips all collectives but those that clear packet slots, which it runs. It also skips whole
+/// rounds of the flags but the last, since those would only clear them again.
 __global__ void fast_forward(const __grid_constant__ FastForward p) {
-  Workspace& own = detail::workspace(p.group);
-  if (Session::peer() < p.group.size) advance_counters(own, Session::peer(), p.steps);
+  if (Session::peer() < p.group.size) advance_counters(p.group, Session::peer(), p.steps);
 
-  detail::Launches& collectives = own.state.collectives;
+  const std::uint32_t mask = p.group.internal.packet_mask;
+  const std::uint64_t round = arch::last_use(mask) + std::uint64_t{1};
+  detail::Launches& collectives = p.group.internal.state->collectives;
   std::uint64_t next = collectives.started / kCallWeight + 1;
   for (const std::uint64_t end = next + p.steps; next != end; ++next) {
-    const std::uint64_t skipped = smaller(end - next, calls_until_clearing(next));
+    const std::uint64_t idle = (larger<std::uint64_t>((end - next) / round, 1) - 1) * round;
+    const std::uint64_t skipped = smaller(end - next, calls_until_clearing(next, mask) + idle);
     device::Block::sync();
     if (threadIdx.x == 0) {
       for (std::uint64_t* counter : {&collectives.started, &collectives.finished})

@@ -56,7 +56,6 @@ SmBudget agree_on_sm_budget(Context& context, bootstrap::Team& team, const Setti
   const auto ranks =
       team.gather_values("count the SMs", [&] { return rank_info(context, *share); });
 
-  bool shared = false;
   int sms = ranks.front().usable_sms;
   for (const RankInfo& rank : ranks) {
     int on_gpu = 0;
@@ -65,7 +64,6 @@ SmBudget agree_on_sm_budget(Context& context, bootstrap::Team& team, const Setti
       on_gpu += other.gpu == rank.gpu ? 1 : 0;
       in_process += other.gpu == rank.gpu && other.process == rank.process ? 1 : 0;
     }
-    shared |= on_gpu > 1;
     sms =
         std::min({sms, rank.usable_sms / in_process, rank.total_sms / on_gpu, rank.earlier_share});
   }
@@ -73,9 +71,7 @@ SmBudget agree_on_sm_budget(Context& context, bootstrap::Team& team, const Setti
 
   // An SM holds one block of `arch::kMaxThreads`, or two of half that.
   const int blocks = std::clamp(std::min(sms, settings.max_blocks), 1, detail::kMaxBlocks);
-  return {shared ? plan::Topology::shared_gpu : plan::Topology::separate_gpus,
-          {blocks, 2 * blocks <= sms ? arch::kMaxThreads : arch::kMaxThreads / 2},
-          share};
+  return {{blocks, 2 * blocks <= sms ? arch::kMaxThreads : arch::kMaxThreads / 2}, share};
 }
 
 }  // namespace symmem::gpu

@@ -5,13 +5,11 @@
 #include "backend/gpu/context.hpp"
 #include "base/settings.hpp"
 #include "bootstrap/team.hpp"
-#include "plan/thresholds.hpp"
 
 namespace symmem::gpu {
 
 /// What the ranks' GPUs allow. It is the same on every rank.
 struct SmBudget {
-  plan::Topology topology;
   Grid largest;  // Resident on every rank at once, with room for a second such kernel.
 
   /// While this is held, later groups on the GPU take no more SMs for each rank than this group

@@ -2,6 +2,7 @@
 #include <symmem/group.hpp>
 
 #include "base/fail.hpp"
+#include "runtime/buffer.hpp"
 #include "runtime/calls/builder.hpp"
 
 namespace symmem {
@@ -17,9 +18,9 @@ Region on_peer(const CallBuilder& builder, Region mine, int peer) {
   const int place = builder.group.place_of(peer);
   if (mine.bytes == 0) return mine;
   const runtime::Location location = builder.hold(mine);
-  require(location.operand.buffer != 0, mine.name,
+  require(location.pin != nullptr, mine.name,
           " must lie within this rank's copy of a symmetric buffer of this group");
-  mine.data = location.copies[place] + location.operand.offset;
+  mine.data = location.pin->copy_at(place) + location.operand.offset;
   return mine;
 }
 
@@ -27,10 +28,9 @@ void copy(CallBuilder& builder, const Region& source, const Region& destination)
   require_alike(source, destination);
   const bool moves = !in_place(destination, source) && source.bytes != 0;
   builder.elements(source.count, source.type);
-  builder.submit();
-  if (moves) {
+  backend::Engine& engine = builder.submit();
+  if (moves && !engine.take_copy(builder.call, destination.data, source.data, source.bytes))
     builder.group.device().copy(destination.data, source.data, source.bytes, builder.call.stream);
-  }
 }
 
 }  // namespace

@@ -14,12 +14,15 @@ namespace symmem::detail {
 /// Tells who else is late: rank `p` has arrived if `counters[p * stride]` has reached `wanted`.
 struct Attendance {
   const std::uint64_t* counters = nullptr;
-  int stride = 1;
+  int stride = 1;  // With more than 1, a `Packet` begins there, whose flag counts.
   std::uint64_t wanted = 0;
 
   [[nodiscard]] __device__ bool lacks(int rank) const {
-    return counters != nullptr &&
-           !device::has_reached(ptx::load_relaxed(counters + rank * stride), wanted);
+    if (counters == nullptr) return false;
+    const std::uint64_t* counter = counters + rank * stride;
+    const std::uint64_t first = ptx::load_relaxed(counter);
+    return !device::has_reached(stride == 1 ? first : first ^ ptx::load_relaxed(counter + 1),
+                                wanted);
   }
 };
 

@@ -1,8 +1,10 @@
 // What a group's kernels share with each other and with the host. Not public.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/arch/parameters.hpp>
 #include <symmem/device/detail/cause.hpp>
 #include <symmem/device/detail/recording.hpp>
 #include <symmem/limits.hpp>
@@ -22,20 +24,35 @@ struct Launches {
   std::uint64_t recalled;  // The epoch of the last kernel whose leader recalled its blocks.
 };
 
-/// In each rank's device memory, mapped by all. Counters only grow, and 64 bits outlast any job.
+/// A set of the packet slots that peers fill, and of the `GridMailbox`'s.
+inline constexpr unsigned kPacketSlots = kPacketSlotBytes / arch::kPacketBytes;
+inline constexpr unsigned kGridSlots = kPacketSlots / arch::kWarpSize;
+
+// Counters only grow, and 64 bits outlast any job. Those for channels are by channel, then by peer.
+
+/// What a rank's peers store to, and it polls.
+struct GroupFlags {
+  std::uint64_t arrivals[kMaxChannels + kMaxBlocks][kMaxGpuRanks];
+  std::uint64_t signals[kMaxChannels][kMaxGpuRanks];
+  alignas(128) std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up.
+};
+
+/// What only a rank's own kernels touch. It is always in its device's memory, so atomics work.
 struct GroupState {
   alignas(128) Launches collectives;
-  std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up. That rank stores it to all.
-  std::uint32_t ended_scope;   // The last capture scope to end. The host writes it.
+  std::uint32_t ended_scope;          // The last capture scope to end. The host writes it.
   alignas(128) std::uint32_t failed;  // The thread that sets it writes the `FaultRecord`.
-
-  // By channel, then by the rank that writes the counter.
-  alignas(128) std::uint64_t arrivals[kMaxChannels + kMaxBlocks][kMaxGpuRanks];
-  std::uint64_t signals[kMaxChannels][kMaxGpuRanks];
+  alignas(128) std::uint64_t claims[kMaxBlocks];  // The `Scheduler`'s.
+  alignas(128) unsigned tickets;                  // The `DrawingGrid`'s.
+  alignas(128) std::byte* peers[kMaxGpuRanks];
 
   std::uint64_t signals_taken[kMaxChannels][kMaxGpuRanks];
 
+  /// Where peers cannot count them: twice the signals sent, plus 1 while a thread sends another.
+  std::uint64_t signals_sent[kMaxChannels][kMaxGpuRanks];
+
   alignas(128) Recording recording;
+  alignas(128) std::byte grid_packets[2][kGridSlots * arch::kPacketBytes];
 };
 
 struct FaultRecord {

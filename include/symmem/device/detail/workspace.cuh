@@ -9,7 +9,7 @@
 namespace symmem::detail {
 
 __device__ inline Workspace& workspace(const GroupHandle& group) {
-  return *reinterpret_cast<Workspace*>(group.internal.state);
+  return *reinterpret_cast<Workspace*>(group.internal.flags);
 }
 
 __device__ inline Workspace& workspace(const GroupHandle& group, int peer) {

@@ -163,8 +163,7 @@ class Sharing {
     team_.agree(kEnd, [&] {
       await_replays();
       const auto number = static_cast<std::uint32_t>(scope_.summary.scope);
-      auto* workspace = reinterpret_cast<std::byte*>(group.internal.state);
-      gpu_.upload(workspace + offsetof(detail::GroupState, ended_scope), &number, sizeof(number));
+      gpu_.upload(&group.internal.state->ended_scope, &number, sizeof(number));
     });
     scope_.report.shared = operands_.size();
   }

@@ -105,10 +105,14 @@ void* DriverResources::allocate_pinned(std::size_t bytes) {
   return address;
 }
 
-void DriverResources::register_host(void* data, std::size_t bytes) {
+void DriverResources::register_host(void* data, std::size_t bytes, std::shared_ptr<void> owner) {
   acquire(driver_.cuMemHostRegister, data, bytes,
           CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-  undo_when_idle(bytes, driver_.cuMemHostUnregister, data);
+  const auto unregister = [&call = driver_.cuMemHostUnregister, data, owner = std::move(owner)] {
+    return call.attempt(data);
+  };
+  releases_.push_back({gpu_.context(), bytes, unregister, true});
+  gpu_.process().reaper().trim();
 }
 
 CUdeviceptr DriverResources::allocate_for_ipc(std::size_t bytes) {

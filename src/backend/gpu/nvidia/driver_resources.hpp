@@ -30,7 +30,10 @@ class DriverResources {
   CUdeviceptr allocate_device(std::size_t bytes);
   CUdeviceptr allocate_managed(std::size_t bytes);
   void* allocate_pinned(std::size_t bytes);
-  void register_host(void* data, std::size_t bytes);
+
+  /// `owner` lives until the driver has let go of the addresses, which it would mistake for later
+  /// memory there.
+  void register_host(void* data, std::size_t bytes, std::shared_ptr<void> owner = {});
 
   /// Device memory for legacy IPC, which shares none of its pages with other allocations.
   CUdeviceptr allocate_for_ipc(std::size_t bytes);

@@ -3,7 +3,7 @@
 #include "backend/gpu/engine.hpp"
 #include "backend/gpu/local.hpp"
 #include "backend/gpu/nvidia/kernels.hpp"
-#include "backend/gpu/nvidia/mapper.hpp"
+#include "backend/gpu/nvidia/links.hpp"
 
 namespace symmem::gpu {
 
@@ -100,8 +100,8 @@ void Gpu::follow(const GroupHandle& group, StreamView stream) {
 
 backend::Membership Gpu::join(bootstrap::Team& team, bootstrap::Health& health,
                               const Settings& settings, status::Recorder& recorder) {
-  auto mapper = make_mapper(*this, team, settings);
-  auto engine = make_engine(*this, team, health, *mapper, settings, recorder);
+  auto [topology, mapper] = open_links(*this, team, settings);
+  auto engine = make_engine(*this, team, health, *mapper, topology, settings, recorder);
   return {std::move(mapper), std::move(engine)};
 }
 

@@ -60,6 +60,9 @@ class Gpu final : public Context {
   /// What the GPU and the driver can do, whatever the settings say.
   Support probe(Feature feature);
 
+  // host_memory.cpp
+  backend::Window share_host_memory(bootstrap::Team& team, std::size_t bytes) override;
+
   // clique.cpp
   backend::Clique clique() override;
 

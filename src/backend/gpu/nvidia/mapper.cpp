@@ -165,9 +165,8 @@ class Mapper final : public backend::GraphMapper {
 
 }  // namespace
 
-std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, bootstrap::Team& team,
-                                             const Settings& settings) {
-  return std::make_unique<Mapper>(gpu, agree_on_sharing_mode(gpu, team, settings), settings);
+std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, SharingMode mode, const Settings& settings) {
+  return std::make_unique<Mapper>(gpu, std::move(mode), settings);
 }
 
 }  // namespace symmem::gpu

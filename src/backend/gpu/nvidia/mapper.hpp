@@ -3,14 +3,13 @@
 #include <memory>
 
 #include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "backend/window.hpp"
 #include "base/settings.hpp"
-#include "bootstrap/team.hpp"
 
 namespace symmem::gpu {
 
-/// Collective.
-std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, bootstrap::Team& team,
-                                             const Settings& settings);
+/// For ranks that can map each other's device memory.
+std::unique_ptr<backend::Mapper> make_mapper(Gpu& gpu, SharingMode mode, const Settings& settings);
 
 }  // namespace symmem::gpu

@@ -74,18 +74,6 @@ std::string obstacle_to_multicast(const std::vector<Capabilities>& all) {
   return first_obstacle(all, &Capabilities::no_multicast);
 }
 
-/// Skips the GPUs that this process cannot see. If one lacks peer access, importing its memory
-/// fails.
-void require_peer_access(Gpu& gpu, const SharingMode& mode) {
-  for (std::size_t rank = 0; rank < mode.locations.size(); ++rank) {
-    Gpu* peer = gpu.process().find_gpu(mode.locations[rank].gpu);
-    if (peer == nullptr) continue;
-    if (const Support access = gpu.can_access(*peer); !access) {
-      fail(ErrorCode::unsupported, "cannot map the memory of rank ", rank, ": ", access.reason);
-    }
-  }
-}
-
 /// Returns 0 if the query fails, which turns multicast off.
 std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
   const CUmulticastObjectProp properties =
@@ -129,8 +117,7 @@ SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Setting
          no_fabric);
   }
 
-  const auto granularities = team.gather_values("check peer access", [&] {
-    require_peer_access(gpu, mode);
+  const auto granularities = team.gather_values("ask about multicast", [&] {
     return no_multicast.empty() ? find_multicast_granularity(gpu, mode) : 0;
   });
   mode.multicast_granularity =

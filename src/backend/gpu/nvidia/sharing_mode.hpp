@@ -26,7 +26,7 @@ struct SharingMode {
   std::size_t multicast_granularity = 1;  // A multiple of the NVSwitch's as well.
 };
 
-/// Collective. Throws unless every rank can map every other's memory.
+/// Collective.
 SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Settings& settings);
 
 CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path);

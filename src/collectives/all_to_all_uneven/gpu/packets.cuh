@@ -146,7 +146,8 @@ struct Receiver {
         packet = arch::load(piece.slots + Warp::lane());
         return packet.has_flag(session.packet_flag()) ? kNobody : peer;
       });
-      if (arrived) piece.data[piece.edge()] = static_cast<std::byte>(packet.data()[0]);
+      if (arrived)
+        piece.data[piece.edge()] = static_cast<std::byte>(packet.data(session.packet_flag())[0]);
     }
     return Warp::all(arrived);
   }
@@ -298,8 +299,9 @@ class Attempt {
       Counts::for_each(ranks(), [&](int rank, int index) {
         const Slot notice = arch::load(slots_from(rank) + notice_slot(session_.block()));
         if (!notice.has_flag(session_.packet_flag())) awaited = rank;
-        incoming_.values[index] = short_or_long(notice.data()[0]);
-        heads_.values[index] = notice.data()[1] % kWordBytes;
+        const arch::PacketWords words = notice.data(session_.packet_flag());
+        incoming_.values[index] = short_or_long(words[0]);
+        heads_.values[index] = words[1] % kWordBytes;
       });
       return awaited;
     }));

@@ -171,17 +171,17 @@ struct LanePackets {
       packets[index] = arch::load(own + index * Warp::kSize);
   }
 
-  [[nodiscard]] __device__ __forceinline__ bool have_flag(std::uint32_t flag) const {
+  [[nodiscard]] __device__ __forceinline__ bool have_flag(arch::PacketFlag flag) const {
     bool all = true;
 #pragma unroll
     for (const Slot& packet : packets) all &= packet.has_flag(flag);
     return all;
   }
 
-  [[nodiscard]] __device__ __forceinline__ PacketChunk chunk() const {
+  [[nodiscard]] __device__ __forceinline__ PacketChunk chunk(arch::PacketFlag flag) const {
     const auto vector = [&](int index) {
-      const arch::PacketWords words = packets[index].data();
-      return Vector{words[0], words[1], words[2], packets[kLanePackets - 1].data()[index]};
+      const arch::PacketWords words = packets[index].data(flag);
+      return Vector{words[0], words[1], words[2], packets[kLanePackets - 1].data(flag)[index]};
     };
     return {{vector(0), vector(1), vector(2)}};
   }
@@ -217,7 +217,7 @@ static_assert(kPacketSlotBytes / sizeof(Slot) < 1U << 24);
     int awaited = kNobody;
 #pragma unroll
     for (int index = 0; index < kAbreast; ++index) {
-      chunks[index] = received[index].chunk();
+      chunks[index] = received[index].chunk(session.packet_flag());
       if (inboxes[index].sender >= 0 && !received[index].have_flag(session.packet_flag()))
         awaited = inboxes[index].sender;
     }
@@ -233,7 +233,7 @@ static_assert(kPacketSlotBytes / sizeof(Slot) < 1U << 24);
   words = {};
   return Warp::all(inbox.sender < 0 || session.wait([&] {
     const Slot packet = arch::load(packet_slots(session) + inbox.slot);
-    words = packet.data();
+    words = packet.data(session.packet_flag());
     return packet.has_flag(session.packet_flag()) ? kNobody : inbox.sender;
   }));
 }

@@ -290,7 +290,7 @@ class Resolver {
       const Session& session, bool has, unsigned bucket, int first,
       Array<unsigned, kSources>& received) const {
     const Slot* slots = packet_slots(session) + bucket;
-    const std::uint32_t flag = session.packet_flag();
+    const arch::PacketFlag flag = session.packet_flag();
     return Warp::all(session.wait([&] {
       Slot packets[kSources];
 #pragma unroll
@@ -302,7 +302,7 @@ class Resolver {
       int awaited = kNobody;
 #pragma unroll
       for (int index = 0; index < kSources; ++index) {
-        received[index] = packets[index].data()[0];
+        received[index] = packets[index].data(flag)[0];
         if (!packets[index].has_flag(flag)) awaited = first + index;
       }
       return awaited;

@@ -273,7 +273,7 @@ __device__ inline void describe_route(const Session& session, const Routing& rou
   if (!session.has_peer()) return;
   route.tokens[peer] = Meeting::ranks().tokens[peer];
   route.first_rows[peer] = first_row;
-  const std::uint32_t call = session.packet_flag() << 1 >> 1;  // Without the flag's top bit.
+  const auto call = static_cast<std::uint32_t>(session.epoch());
   if (peer == 0) *route.head = {routing.stamp, call, rows, longest};
 }
 

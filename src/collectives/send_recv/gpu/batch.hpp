@@ -56,6 +56,7 @@ struct NamedBuffer {
 struct Transfer {
   GroupHandle group = {};
   PeerPointer<MessageState> states;
+  MessageCounters* counters;
   Layout layout;
   unsigned lanes = 0;       // A lane is the messages in one direction with one peer.
   unsigned send_lanes = 0;  // They come first.

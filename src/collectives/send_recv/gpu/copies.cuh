@@ -28,7 +28,7 @@ struct Copy {
 
   std::byte* to;
   const std::byte* from;
-  std::uint32_t flag;  // Of packets.
+  arch::PacketFlag flag;  // Of packets.
   unsigned bytes;
   Kind kind;
   std::uint8_t peer;
@@ -75,7 +75,7 @@ inline __device__ __noinline__ bool copy_packets(const GroupHandle& group, const
     return true;
   }
   const auto* slots = PacketPart::slots_at(device::as<PacketPart::Slot>(copy.from), offset);
-  const std::uint32_t flag = copy.flag;
+  const arch::PacketFlag flag = copy.flag;
   const auto arrived = [&] { return part.try_receive(slots, bytes, flag); };
   const bool ok = device::wait_until(group, copy.peer, arrived);
   if (!ok) part = {};  // Or a long wait would have to keep it.

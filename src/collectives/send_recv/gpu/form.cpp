@@ -12,15 +12,16 @@
 namespace symmem::send_recv {
 namespace {
 
-static_assert(offsetof(detail::Workspace, cursors) + sizeof(gpu::messages::MessageState) <=
-              12 * kMiB);
+static_assert(detail::kCollectivesOffset + sizeof(gpu::messages::MessageState) <= 12 * kMiB);
 
 class GpuForm final : public Form {
  public:
   static std::size_t scratch_bytes(int /*ranks*/) { return sizeof(gpu::messages::MessageState); }
 
   GpuForm(gpu::Engine& engine, PeerPointer<std::byte> scratch)
-      : engine_(engine), transfers_(engine.launcher(scratch)) {}
+      : engine_(engine),
+        transfers_(engine.launcher(scratch),
+                   engine.on_device<gpu::messages::MessageCounters>(scratch)) {}
 
   void run(const backend::Call& call, Messages sends, Messages receives) override {
     engine_.run(transfers_, call, sends, receives);

@@ -31,15 +31,6 @@ struct Grant {
 /// Headers and grants of step `n` have the flag `n + 1`, which their slots have not held before.
 __device__ inline std::uint64_t flag_of(std::uint64_t step) { return step + 1; }
 
-/// The packets in a ring tell only so many steps apart. The last steps before their flags repeat
-/// each leave their slot cleared, so a stale packet never passes for a new one.
-inline constexpr std::uint32_t kRingFlags = 1U << 31;
-
-/// The top bit keeps it apart from a cleared slot.
-__device__ inline std::uint32_t ring_flag_of(std::uint64_t step) {
-  return static_cast<std::uint32_t>(step) | kRingFlags;
-}
-
 /// The fence orders it before the `consumed` that lets the sender fill them again.
 inline __device__ __noinline__ void clear_packets(DensePacket* slots, unsigned count) {
 #pragma unroll 1
@@ -51,6 +42,8 @@ class Link {
  public:
   __device__ Link(const Transfer& transfer, const Envelope& message, unsigned stripe)
       : layout_(transfer.layout),
+        counters_(*transfer.counters),
+        packet_mask_(transfer.group.internal.packet_mask),
         own_(*device::global(transfer.states[transfer.group.rank])),
         theirs_(*transfer.states[static_cast<int>(message.peer)]),
         rank_(transfer.group.rank),
@@ -62,10 +55,10 @@ class Link {
   __device__ void move_to(unsigned stripe) { stripe_ = stripe; }
 
   [[nodiscard]] __device__ LaneLaunches& launches() const {
-    return own_.lanes[receives_ ? 1 : 0][peer_];
+    return counters_.lanes[receives_ ? 1 : 0][peer_];
   }
   [[nodiscard]] __device__ Progress& progress() const {
-    return own_.progress[receives_ ? 1 : 0][peer_][stripe_];
+    return counters_.progress[receives_ ? 1 : 0][peer_][stripe_];
   }
 
   // Relaxed: kernels that use a lane follow each other.
@@ -73,6 +66,12 @@ class Link {
   __device__ void store_count(std::uint64_t count) const { store(progress().count, count); }
 
   // A step's slots, in the receiver's memory.
+
+  /// The packets in a ring tell only so many steps apart. The last steps before their flags repeat
+  /// each leave their slot cleared, so a stale packet never passes for a new one.
+  [[nodiscard]] __device__ arch::PacketFlag ring_flag(std::uint64_t step) const {
+    return arch::PacketFlag::of(step, packet_mask_);
+  }
 
   /// For a step that fills so many `slots`.
   [[nodiscard]] __device__ DensePacket* ring_slot(std::uint64_t step, unsigned slots = 1) const {
@@ -115,9 +114,9 @@ class Link {
   // thread has used what it loaded before it reaches the barrier that they follow.
 
   /// Whether the receiver empties the `slots` of `step`, since their flags are about to repeat.
-  [[nodiscard]] __device__ static bool is_cleared(std::uint64_t step, unsigned slots) {
+  [[nodiscard]] __device__ bool is_cleared(std::uint64_t step, unsigned slots) const {
     const auto last = static_cast<std::uint32_t>(step) + slots - 1;
-    return (last + kSlots) % kRingFlags < kSlots + slots - 1;
+    return ((last + kSlots) & arch::last_use(packet_mask_)) < kSlots + slots - 1;
   }
 
   /// Frees the `slots` that `step` has filled.
@@ -143,10 +142,10 @@ class Link {
   // Among this rank's receives, and relaxed for the same reason.
 
   [[nodiscard]] __device__ bool try_take_pool() const {
-    return atomicExch(&own_.pool_taken[stripe_], 1) == 0;
+    return atomicExch(&counters_.pool_taken[stripe_], 1) == 0;
   }
   __device__ void give_pool_back() const {
-    device::store_flag(&own_.pool_taken[stripe_], 0, std::memory_order_relaxed);
+    device::store_flag(&counters_.pool_taken[stripe_], 0, std::memory_order_relaxed);
   }
 
  private:
@@ -178,6 +177,8 @@ class Link {
   [[nodiscard]] __device__ Outbox& their_outbox() const { return theirs_.outboxes[rank_][stripe_]; }
 
   const Layout& layout_;
+  MessageCounters& counters_;
+  const std::uint32_t& packet_mask_;
   MessageState& own_;
   MessageState& theirs_;
   unsigned rank_;

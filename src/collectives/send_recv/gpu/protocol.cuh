@@ -69,7 +69,7 @@ class Piece {
                                         unsigned at_most) const {
     return {to,
             from,
-            ring_flag_of(progress.count),
+            link.ring_flag(progress.count),
             next_bytes(at_most),
             kind,
             static_cast<std::uint8_t>(message.peer)};
@@ -105,7 +105,7 @@ class Sender : public Piece {
     // Only now, since a receiver that has the header waits for the packets and does nothing else.
     if (progress.phase == Phase::start) {
       // The short kernel may have sent some of them already. No second copy may outlive a clearing.
-      if (Link::is_cleared(progress.count, message.slots)) device::fence();
+      if (link.is_cleared(progress.count, message.slots)) device::fence();
       link.send_header(progress.count, message.label);
     } else {
       link.send_written(progress.count + 1, copy.uses_packets() ? std::memory_order_relaxed

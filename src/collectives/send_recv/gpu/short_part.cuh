@@ -119,7 +119,7 @@ class ShortPart {
     return Burst::slots_at(link_.ring_slot(step_, message_.slots), offset_);
   }
 
-  [[nodiscard]] __device__ std::uint32_t flag() const { return ring_flag_of(step_); }
+  [[nodiscard]] __device__ arch::PacketFlag flag() const { return link_.ring_flag(step_); }
 
   /// The rounds report a mismatch.
   [[nodiscard]] __device__ bool is_announced() const {
@@ -133,7 +133,7 @@ class ShortPart {
   }
 
   __device__ __forceinline__ static void send_any(const std::byte* data, DensePacket* slots,
-                                                  unsigned bytes, std::uint32_t flag) {
+                                                  unsigned bytes, arch::PacketFlag flag) {
 #pragma unroll 1
     for (unsigned done = 0; done < bytes; done += Burst::kBytes) {
       Burst burst;
@@ -143,7 +143,7 @@ class ShortPart {
   }
 
   __device__ __forceinline__ bool try_receive_any(std::byte* data, const DensePacket* slots,
-                                                  unsigned bytes, std::uint32_t flag) const {
+                                                  unsigned bytes, arch::PacketFlag flag) const {
 #pragma unroll 1
     for (unsigned done = 0; done < bytes; done += Burst::kBytes) {
       Burst burst;

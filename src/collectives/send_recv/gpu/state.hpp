@@ -26,7 +26,7 @@ inline constexpr std::size_t kEagerBytes = 4 * kMiB;
 
 /// A rank's memory for what it receives, which `Layout` divides into rings and the pool. With its
 /// counters, a group for messages alone then takes 12 MiB.
-inline constexpr std::size_t kAreaBytes = 11008 * kKiB;
+inline constexpr std::size_t kAreaBytes = 10880 * kKiB;
 
 /// A packet for each lane of a warp: the data in them, and the memory that they take.
 inline constexpr unsigned kRunBytes = device::run_bytes(sizeof(std::uint32_t));
@@ -86,15 +86,19 @@ struct alignas(128) LaneLaunches {
   std::uint64_t claims[kMaxStripes];
 };
 
-struct MessageState {
-  // By peer. Where there are two, the sends' comes first.
-  Inbox inboxes[kMaxGpuRanks][kMaxStripes];
-  Outbox outboxes[kMaxGpuRanks][kMaxStripes];
+// Both are by peer. Where there are two, the sends' comes first.
+
+/// What only this rank touches.
+struct MessageCounters {
   Progress progress[2][kMaxGpuRanks][kMaxStripes];
   LaneLaunches lanes[2][kMaxGpuRanks];
+  std::uint32_t pool_taken[kMaxStripes];  // 1 while a receive holds that stripe of the pool.
+};
 
-  /// 1 while a receive holds that stripe of the pool. Only this rank touches it.
-  std::uint32_t pool_taken[kMaxStripes];
+struct MessageState {
+  MessageCounters counters;  // Unless this is in host memory.
+  Inbox inboxes[kMaxGpuRanks][kMaxStripes];
+  Outbox outboxes[kMaxGpuRanks][kMaxStripes];
 
   /// The rings, which only ever hold packets, and then the pool.
   alignas(4096) std::byte area[kAreaBytes];

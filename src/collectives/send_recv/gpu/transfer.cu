@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
 struct SkipSteps {
   GroupHandle group;
   PeerPointer<MessageState> states;
+  MessageCounters* counters;
   std::uint64_t steps;
   unsigned sender_packets;  // In each sender's rings.
 };
@@ -121,7 +122,7 @@ __global__ void skip_steps(const __grid_constant__ SkipSteps p) {
                 p.sender_packets);
   for (Inbox& inbox : own.inboxes[threadIdx.x]) inbox.written += p.steps;
   for (Outbox& outbox : own.outboxes[threadIdx.x]) outbox.consumed += p.steps;
-  for (auto& direction : own.progress) {
+  for (auto& direction : p.counters->progress) {
     for (Progress& progress : direction[threadIdx.x]) progress.count += p.steps;
   }
 }
@@ -160,8 +161,9 @@ ShortBatch deal_warps(const Batch<kFew>& batch, int most_threads) {
 
 }  // namespace
 
-Transfers::Transfers(const Launcher& launcher)
+Transfers::Transfers(const Launcher& launcher, MessageCounters* counters)
     : launcher_(launcher),
+      counters_(counters),
       layout_(Layout::of(launcher.group.size, launcher.largest.blocks)),
       short_{{{launcher.load_dependent(&transfer_short<kLeastRuns>), kLeastRuns * kRunBytes},
               {launcher.load_dependent(&transfer_short<8>), 8 * kRunBytes},
@@ -173,8 +175,10 @@ Transfers::Transfers(const Launcher& launcher)
 void Transfers::operator()(const backend::Call& call, Messages sends, Messages receives) const {
   if (sends.empty() && receives.empty()) return;
   const int threads = launcher_.largest.threads;
-  const Transfer shared{
-      .states = launcher_.scratch.as<MessageState>(), .layout = layout_, .ticket = call.ticket};
+  const Transfer shared{.states = launcher_.scratch.as<MessageState>(),
+                        .counters = counters_,
+                        .layout = layout_,
+                        .ticket = call.ticket};
   if (sends.size() + receives.size() > kFew) {
     launch(launcher_, many_, threads, call, Batch<kMaxBatch>(shared, sends, receives));
     return;
@@ -196,6 +200,7 @@ void Transfers::fast_forward(std::uint64_t steps, StreamView stream) const {
   launcher_.launch(skip_, {1, launcher_.group.size}, {{}, stream, std::chrono::nanoseconds(0)},
                    SkipSteps{{},
                              launcher_.scratch.as<MessageState>(),
+                             counters_,
                              steps,
                              layout_.stripes * kSlots * layout_.ring_slot_runs * kWarp});
 }

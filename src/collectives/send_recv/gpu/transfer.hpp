@@ -9,6 +9,7 @@
 #include "backend/call.hpp"
 #include "backend/gpu/launcher.hpp"
 #include "collectives/send_recv/gpu/layout.hpp"
+#include "collectives/send_recv/gpu/state.hpp"
 
 namespace symmem::gpu::messages {
 
@@ -18,7 +19,7 @@ class Transfers {
   using Messages = std::span<const backend::Message>;
 
   /// The launcher's scratch is a `MessageState`.
-  explicit Transfers(const Launcher& launcher);
+  Transfers(const Launcher& launcher, MessageCounters* counters);
 
   void operator()(const backend::Call& call, Messages sends, Messages receives) const;
 
@@ -32,6 +33,7 @@ class Transfers {
   };
 
   Launcher launcher_;
+  MessageCounters* counters_;
   Layout layout_;
   std::array<ShortKernel, 3> short_;  // From the shortest bursts on.
   Kernel few_;
