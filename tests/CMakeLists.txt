@@ -43,6 +43,20 @@ function(symmem_add_test_run name)
   endif()
 endfunction()
 
+# symmem_add_pcie_runs(<suite> COMMAND <program> <argument>...)
+#
+# A GPU suite on the transports for PCIe, which the environment forces.
+function(symmem_add_pcie_runs suite)
+  set(transports host-memory host-memory host-memory pcie)
+  set(accesses off off off pcie)
+  set(sizes 2 4 8 3)
+  foreach(transport access ranks IN ZIP_LISTS transports accesses sizes)
+    set(name ${suite}-${transport}.cuda.${ranks})
+    symmem_add_test_run(${name} LABELS gpu ${ARGN} --ranks=${ranks} --seed=3${ranks})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT SYMMEM_PEER_ACCESS=${access})
+  endforeach()
+endfunction()
+
 # symmem_add_test(<name> SOURCES <file>... LABELS <label>... [LIBRARIES <target>...] [INTERNAL]
 #                 [TIMEOUT <seconds>])
 #

@@ -75,6 +75,9 @@ struct Tuning {
 /// What a table calls this device. It is the same for all ranks on one model of GPU or machine.
 SYMMEM_API std::string hardware_name(DeviceKind kind, const DeviceProperties& properties);
 
+/// What joins this rank to the others of its island.
+SYMMEM_API Topology topology_of(const Group& group);
+
 /// What a group uses. Throws `unsupported` for a group of several islands.
 SYMMEM_API Tuning tuning_of(const Group& group);
 

@@ -40,6 +40,10 @@ std::size_t start_of_line(std::string_view text, int number) {
 
 }  // namespace
 
+Topology topology_of(const Group& group) {
+  return runtime::Group::of(group).engine().target().topology;
+}
+
 Tuning tuning_of(const Group& group) {
   const runtime::Group& member = runtime::Group::of(group);
   const plan::Target& target = member.engine().target();

@@ -7,7 +7,7 @@ symmem_add_test_program(symmem-conformance
 target_compile_options(symmem-conformance PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
 if(SYMMEM_CUDA)
   target_sources(symmem-conformance PRIVATE
-    capture.cpp expert_graphs.cpp graphs.cpp messages.cpp residency.cpp suspension_graphs.cpp)
+    capture.cpp expert_graphs.cpp graphs.cpp messages.cpp pcie.cpp residency.cpp suspension_graphs.cpp)
 endif()
 
 function(add_conformance device as ranks)
@@ -53,6 +53,9 @@ if(SYMMEM_CUDA)
     OPTIONS --timeout=10 --gtest_filter=-Large.* --partition=8 --effort=25 --seed=24)
   add_conformance(cuda threads 2 NAME -crowded ${gpu} --gtest_filter=-Large.* --free-sms=2
     --effort=50 --seed=22)
+
+  set(over_pcie symmem-conformance --device=cuda --timeout=10 --gtest_brief=1 --gtest_filter=-Large.*)
+  symmem_add_pcie_runs(conformance COMMAND ${over_pcie} --effort=25)
 endif()
 
 # These need 9 GiB, so only `ctest -C large` sees them.

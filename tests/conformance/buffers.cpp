@@ -20,6 +20,10 @@ void check_views(Rank& rank, const Buffer& buffer, std::uint32_t mark) {
   rank.meet();
 }
 
+#define SKIP_WITHOUT_PEER_ACCESS()                        \
+  if (topology_of(rank.group()) == Topology::host_memory) \
+  GTEST_SKIP() << "without peer access, a rendezvous gives no views"
+
 RANK_TEST(Buffers, StartZeroedAndShowEveryPeer) {
   for (const std::size_t bytes : {std::size_t{0}, std::size_t{6}, 70 * kKiB + 1, 70 * kKiB + 1}) {
     const Buffer buffer = rank.group().allocate(bytes, {.signal_pad_bytes = 100});
@@ -38,6 +42,7 @@ RANK_TEST(Buffers, StartZeroedAndShowEveryPeer) {
 }
 
 RANK_TEST(Buffers, RendezvousTakesAnyRangeOnEachRank) {
+  SKIP_WITHOUT_PEER_ACCESS();
   const Memory memory = rank.device().allocate(64 * kKiB, MemoryKind::shareable);
   const Span<std::uint32_t> all = memory.span<std::uint32_t>();
   const std::size_t first = 5 + 37 * static_cast<std::size_t>(rank.index());
@@ -49,6 +54,7 @@ RANK_TEST(Buffers, RendezvousTakesAnyRangeOnEachRank) {
 }
 
 RANK_TEST(Buffers, RepeatingARendezvousReusesItsMapping) {
+  SKIP_WITHOUT_PEER_ACCESS();
   const Memory memory = rank.device().allocate(64 * kKiB, MemoryKind::shareable);
   const Buffer first = rank.group().rendezvous(memory.data(), memory.size());
   const Buffer again = rank.group().rendezvous(memory.data(), memory.size());
@@ -60,6 +66,7 @@ RANK_TEST(Buffers, RepeatingARendezvousReusesItsMapping) {
 
 // Only rank 0 has a new allocation, perhaps at the old one's address.
 RANK_TEST(Buffers, ANewAllocationIsNotMistakenForAnOldOne) {
+  SKIP_WITHOUT_PEER_ACCESS();
   std::optional<Memory> memory;
   for (std::uint32_t round = 0; round < 3; ++round) {
     if (rank.index() == 0) memory.reset();
@@ -69,6 +76,7 @@ RANK_TEST(Buffers, ANewAllocationIsNotMistakenForAnOldOne) {
 }
 
 RANK_TEST(Buffers, OneAllocationJoinsTwoGroupsAndOutlivesBoth) {
+  SKIP_WITHOUT_PEER_ACCESS();
   std::optional<Memory> memory = rank.device().allocate(64 * kKiB, MemoryKind::shareable);
   const Buffer first = rank.group().rendezvous(memory->data(), memory->size());
   const Buffer second = rank.make_group().rendezvous(memory->data(), memory->size());

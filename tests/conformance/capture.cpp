@@ -57,6 +57,7 @@ bool avoids_staging(const Case& call) {
 
 RANK_TEST(CudaCapture, UsesOrdinaryOperandsInPlaceOnceTheScopeHasEnded) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   if (rank.size() == 1) GTEST_SKIP() << "it needs a peer";
   Bench& bench = bench_of(rank);
   std::vector<Case> cases = every_kernel(bench.group(), 96 * kKiB, Placement::ordinary);
@@ -156,6 +157,7 @@ RANK_TEST(CudaCapture, MayEndWhileReplaysAreQueued) {
 
 RANK_TEST(CudaCapture, MayEndWhileAnotherThreadReplays) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
   Bench& bench = bench_of(rank);
   const std::array cases{
@@ -186,6 +188,7 @@ RANK_TEST(CudaCapture, MayEndWhileAnotherThreadReplays) {
 // One rank is put back to where it has filled its rows, but has yet to tell its kernels so.
 RANK_TEST(CudaCapture, StagesUntilEveryRankHasEndedTheScope) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   if (rank.size() == 1) GTEST_SKIP() << "it needs a peer";
   Bench& bench = bench_of(rank);
   std::vector<Case> cases = every_kernel(bench.group(), 96 * kKiB, Placement::ordinary);
@@ -204,6 +207,7 @@ RANK_TEST(CudaCapture, StagesUntilEveryRankHasEndedTheScope) {
 
 RANK_TEST(CudaCapture, CannotEndInsideACapture) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   if (rank.layout().as == As::threads) GTEST_SKIP() << "it needs a process for each rank";
   Bench& bench = bench_of(rank);
   const Case call{.kernel = "two_shot_bulk", .count = 50'000, .placement = Placement::ordinary};
@@ -348,6 +352,7 @@ class CapturedSum {
 
 RANK_TEST(CudaCapture, SharesOperandsThatSpanAllocationsOfVirtualMemory) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   const Heap heap(rank.device(), {6, 2 * kMiB, 64 * kMiB});
   CapturedSum sum(rank, heap.data() + (1 + rank.index() % 8) * 700 * kKiB);
   EXPECT_EQ(sum.report.shared, 2U) << sum.report.reason;
@@ -356,6 +361,7 @@ RANK_TEST(CudaCapture, SharesOperandsThatSpanAllocationsOfVirtualMemory) {
 
 RANK_TEST(CudaCapture, StagesWhatOneRankCannotShare) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   constexpr std::size_t kBytes = 2 * CapturedSum::kBytes;
   const Device device = rank.device();
   const Memory good = device.allocate(kBytes);
@@ -372,6 +378,7 @@ RANK_TEST(CudaCapture, StagesWhatOneRankCannotShare) {
 
 RANK_TEST(CudaCapture, SurvivesAnEnginesSleep) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   for (const std::size_t reserved : {6 * kMiB, 64 * kMiB}) {
     Heap heap(rank.device(), {1, 6 * kMiB, reserved});
     CapturedSum sum(rank, heap.data(), /*stays_mapped=*/false);
@@ -385,6 +392,7 @@ RANK_TEST(CudaCapture, SurvivesAnEnginesSleep) {
 
 RANK_TEST(CudaCapture, GivesMemoryBackWithItsGraphs) {
   if (!rank.on_gpu()) GTEST_SKIP() << kNeedsGpu;
+  if (is_over_pcie(topology_of(rank.group()))) GTEST_SKIP() << kNeedsInPlace;
   constexpr std::size_t kBytes = 256 * kMiB;
   rank.group();
   for (const bool is_virtual : {false, true}) {

@@ -19,6 +19,8 @@ namespace symmem::test {
 
 inline constexpr const char* kNeedsGpu = "it needs --device=cuda";
 
+inline constexpr const char* kNeedsInPlace = "over PCIe, no operand is used in place";
+
 /// A group's settings.
 enum class Tuning {
   standard,

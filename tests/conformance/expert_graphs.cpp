@@ -92,7 +92,8 @@ RANK_TEST(CudaExperts, InACaptureScope) {
     const Graph graph(rank, rank.stream(), [&] { bench.issue_all(); });
     EXPECT_TRUE(replay_anew(bench, router, cases, graph));
     const CaptureReport report = scope.end();
-    EXPECT_GE(report.shared, rank.size() > 1 ? cases.size() : 0) << report.reason;
+    const bool shares = rank.size() > 1 && !is_over_pcie(topology_of(bench.group()));
+    EXPECT_GE(report.shared, shares ? cases.size() : 0) << report.reason;
     for (int replay = 0; replay < 2; ++replay)
       EXPECT_TRUE(replay_anew(bench, router, cases, graph));
     rank.meet();

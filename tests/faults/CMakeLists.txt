@@ -19,6 +19,8 @@ if(SYMMEM_CUDA)
   symmem_add_test_run(faults.cuda.processes.3 LABELS gpu
     COMMAND ${run} --device=cuda --ranks=3 --timeout=10 --stride=4
             --gtest_filter=-CudaUntold.*:CudaLegacyIpc.*)
+  symmem_add_pcie_runs(faults COMMAND ${run} --device=cuda --timeout=10 --stride=8
+    --gtest_filter=-CudaUntold.*:CudaLegacyIpc.*)
   symmem_add_test_run(faults.cuda.untold LABELS gpu no-mps
     COMMAND ${run} --device=cuda --timeout=10 --gtest_filter=CudaUntold.*)
   # On a driver that fails this, the bad access could take an MPS server with it.

@@ -8,6 +8,9 @@ set_target_properties(symmem-kernels PROPERTIES UNITY_BUILD OFF)  # Its files re
 set(run symmem-kernels --device=cuda --timeout=10)
 symmem_add_test_run(kernels.cuda.processes.3 LABELS gpu
   COMMAND ${run} --ranks=3 --gtest_filter=-Multimem.* --gtest_brief=1)
+symmem_add_test_run(kernels-host-memory.cuda.3 LABELS gpu
+  COMMAND ${run} --ranks=3 --gtest_filter=Signals.*:Barriers.*:Packets.* --gtest_brief=1)
+set_tests_properties(kernels-host-memory.cuda.3 PROPERTIES ENVIRONMENT SYMMEM_PEER_ACCESS=off)
 symmem_add_test_run(kernels.cuda.multimem LABELS gpu multicast
   COMMAND ${run} --ranks=2 --gtest_filter=Multimem.*)
 set_tests_properties(kernels.cuda.multimem PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")

@@ -3,11 +3,13 @@
 #include <chrono>
 #include <cstdint>
 
+#include <symmem/device/arch/packet.cuh>
 #include <symmem/device/kernel.cuh>
 
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "kernels/sheet.hpp"
+#include "workload/words.hpp"
 
 namespace symmem::test {
 namespace {
@@ -140,6 +142,69 @@ RANK_TEST(Packets, CarryAnyDataThroughTheSignalPad) {
   for (std::size_t thread = 0; thread < 64; ++thread) {
     store(sheet.image(), DataType::uint64, thread, kRounds * (kRounds - 1) / 2 + kRounds * thread);
   }
+  EXPECT_TRUE(sheet.matches());
+}
+
+/// Counts the packets that a reader would take with wrong data, of those whose halves are of two
+/// stores in a row. Their data are small numbers, as flags are.
+__global__ void count_wrong_halves(std::uint32_t* results) {
+  __shared__ unsigned wrong;
+  if (threadIdx.x == 0) wrong = 0;
+  __syncthreads();
+  const auto torn = [](auto first, auto second) {
+    return device::bit_cast<decltype(first)>(
+        ulonglong2{device::bit_cast<ulonglong2>(first).x, device::bit_cast<ulonglong2>(second).y});
+  };
+  auto* slots = device::as<device::Packet>(results) + 1 + 3 * threadIdx.x;
+  for (std::uint32_t use = 2; use < 70'000; use += 97) {
+    const std::uint32_t old_data = use % 5 + threadIdx.x % 8;
+    const std::uint32_t data = threadIdx.x / 8;
+    const auto flag = arch::PacketFlag::of(use, arch::kHalvedPackets);
+    const arch::DensePacket dense[] = {
+        arch::DensePacket::of({{old_data, old_data, old_data}},
+                              arch::PacketFlag::of(use - 2, arch::kHalvedPackets)),
+        arch::DensePacket::of({{data, ~data, data}}, flag)};
+    device::store_packet(slots, {old_data, use - 1});
+    device::store_packet(slots + 1, {data, use});
+    if (!dense[1].has_flag(flag) || dense[1].data(flag)[1] != ~data) atomicAdd(&wrong, 1);
+    for (const int first : {0, 1}) {
+      slots[2] = torn(slots[first], slots[1 - first]);
+      const device::Packet seen = device::load_packet(slots + 2);
+      if (torn(dense[first], dense[1 - first]).has_flag(flag) ||
+          (seen.flag == use && seen.data != data))
+        atomicAdd(&wrong, 1);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) results[0] = 1 + wrong;
+}
+
+RANK_TEST(Packets, WhoseHalvesArriveApartGiveNoWrongData) {
+  const Memory memory = rank.device().allocate(4 * kKiB);
+  count_wrong_halves<<<1, 64, 0, rank.stream().native()>>>(memory.span<std::uint32_t>().data());
+  EXPECT_TRUE(all_equal(rank, memory.span<std::uint32_t>().subspan(0, 1), 1));
+}
+
+constexpr int kSenders = 4 * 64;
+
+__global__ void signal_from_every_thread(GroupHandle group) {
+  device::put_signal(device::Thread(), group, next(group), 5, kRelease);
+}
+
+__global__ void take_signals(GroupHandle group, int count, std::uint32_t* taken) {
+  const int before = previous(group.rank, group.size);
+  for (*taken = 0;
+       count-- > 0 && device::wait_signal(device::Thread(), group, before, 5, kAcquire);)
+    ++*taken;
+}
+
+RANK_TEST(Signals, FromManyThreadsAtOnceAreAllCounted) {
+  Sheet sheet(rank, rank.group(), 1024);
+  sheet.upload();
+  signal_from_every_thread<<<kSenders / 64, 64, 0, rank.stream().native()>>>(sheet.handle().group);
+  take_signals<<<1, 1, 0, rank.stream().native()>>>(sheet.handle().group, kSenders,
+                                                    sheet.handle().local<std::uint32_t>());
+  store(sheet.image(), DataType::uint32, 0, kSenders);
   EXPECT_TRUE(sheet.matches());
 }
 

@@ -6,4 +6,5 @@ symmem_add_test_run(soak.cpu.threads.3 LABELS host sanitize
 if(SYMMEM_CUDA)
   symmem_add_test_run(soak.cuda.processes.4 LABELS gpu
     COMMAND symmem-soak --device=cuda --ranks=4 --calls=30000 --timeout=10)
+  symmem_add_pcie_runs(soak COMMAND symmem-soak --device=cuda --calls=10000 --timeout=10)
 endif()

@@ -80,6 +80,7 @@ void Operand::give(std::size_t index, Bits bits) const {
 Arena::Arena(Group& group, std::size_t capacity)
     : device_(group.device()),
       rank_(group.rank()),
+      has_peer_access_(topology_of(group) != Topology::host_memory),
       capacity_(capacity),
       ordinary_(device_.allocate(capacity)),
       staging_(staging_for(device_, capacity)),

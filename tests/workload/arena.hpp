@@ -62,6 +62,11 @@ class Arena {
 
   [[nodiscard]] std::size_t room() const { return capacity_ - used_; }
 
+  /// Whether `put` and `get` reach peers' copies of such memory.
+  [[nodiscard]] bool shows_peers(Place place) const {
+    return place == Place::allocated || (place == Place::rendezvous && has_peer_access_);
+  }
+
   /// The operand starts `skew` bytes past an aligned address. Ranks that ask for the same `count`s
   /// stay at the same offsets, whatever the places.
   Operand take(std::size_t owner, const char* name, Place place, std::size_t skew,
@@ -94,6 +99,7 @@ class Arena {
 
   Device device_;
   int rank_;
+  bool has_peer_access_;
   std::size_t capacity_;
   Memory ordinary_;
   std::optional<Memory> staging_;  // For a GPU. A pageable copy could wait for a peer's kernel.

@@ -70,7 +70,8 @@ Operand Stage::take(const char* name, std::size_t count, DataType type, std::siz
 }
 
 Operand Stage::symmetric(const char* name, std::size_t count, std::size_t offset) {
-  const Place place = buffer_number(shared_random('s').below(2));
+  const Place place =
+      buffer_number(arena.shows_peers(Place::rendezvous) ? shared_random('s').below(2) : 0);
   return arena.take(owner_, name, place, offset * size_of(call.type), count, call.type);
 }
 

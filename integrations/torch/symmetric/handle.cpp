@@ -33,7 +33,11 @@ std::vector<void*> Handle::get_signal_pad_ptrs() {
   return pointers;
 }
 
-void** Handle::get_buffer_ptrs_dev() { return as_table(buffer().data); }
+void** Handle::get_buffer_ptrs_dev() {
+  get_buffer_ptrs();  // Throws if a kernel could not follow them.
+  return as_table(buffer().data);
+}
+
 void** Handle::get_signal_pad_ptrs_dev() { return as_table(buffer().signal_pad); }
 
 void* Handle::get_multicast_ptr() {

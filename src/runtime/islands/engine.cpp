@@ -32,7 +32,8 @@ Resources make_resources(const plan::IslandMap& map, Group& island, Link& link) 
 }  // namespace
 
 Engine::Engine(const plan::IslandMap& map, Group& island, Link& link, Relay& relay, Calls calls)
-    : backend::Engine({plan::Backend::islands, map.size(), thresholds_between(map)}),
+    : backend::Engine(
+          {plan::Backend::islands, map.size(), thresholds_between(map), topology_of(island)}),
       inner_(runtime::Group::of(island).engine()),
       relay_(relay),
       resources_(make_resources(map, island, link)),
