@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <symmem/arithmetic.hpp>
+#include <symmem/tuning.hpp>
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
 #include "workload/bench.hpp"

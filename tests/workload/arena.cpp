@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include <symmem/arithmetic.hpp>
+#include <symmem/tuning.hpp>
 #include "base/concat.hpp"
 #include "workload/random.hpp"
 
