@@ -43,6 +43,12 @@ View pointer_table(const SharedBuffer& self) {
   return view_of(self, {table, bytes, false}, DataType::uint64);
 }
 
+/// Throws as `peer` does, where a kernel could not follow the table.
+View data_table(const SharedBuffer& self) {
+  for (const int rank : self.group().island()) static_cast<void>(self.buffer.peer(rank));
+  return pointer_table<&BufferHandle::data>(self);
+}
+
 std::optional<std::uintptr_t> address_or_none(const std::byte* pointer) {
   if (pointer == nullptr) return std::nullopt;
   return reinterpret_cast<std::uintptr_t>(pointer);
@@ -66,7 +72,7 @@ void bind_buffer(nb::module_& module) {
       .def("peer", peer, "rank"_a, "dtype"_a = "uint8", "Any rank's copy.")
       .def("signal_pad", signal_pad, "rank"_a, "dtype"_a = "uint32",
            "A rank's signal pad. It starts zeroed and symmem never touches it again.")
-      .def_prop_ro("pointer_table", pointer_table<&BufferHandle::data>,
+      .def_prop_ro("pointer_table", data_table,
                    "The address of every rank's copy, in the device's memory.")
       .def_prop_ro("signal_pad_table", pointer_table<&BufferHandle::signal_pad>,
                    "The address of every rank's signal pad, in the device's memory.")

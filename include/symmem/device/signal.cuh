@@ -23,8 +23,7 @@ inline __device__ __noinline__ void store_signal(const GroupHandle& group, int p
   };
   if (!spin_until(takes_turn, [&](std::uint64_t) { return joins_failure(group); })) return;
   ptx::store_release(&group.internal.peers[peer]->signals[channel][group.rank], twice / 2 + 1);
-  __threadfence();  // With the fence of that release, it keeps the threads' stores in order.
-  ptx::store_relaxed(sent, twice + 2);
+  ptx::store_release(sent, twice + 2);  // The next thread acquires it with its own release's fence.
 }
 
 }  // namespace symmem::detail

@@ -54,8 +54,7 @@ Engine::Engine(Context& context, const bootstrap::Team& team, bootstrap::Health&
                 .captured = &captured_,
                 .meter = &meter_},
       signals_(load_signals(launcher_)),
-      fast_forward_(load_fast_forward(launcher_)) {
-  if (shared.topology == Topology::host_memory) local_work_ = context.load_local_work(settings);
+      fast_forward_(settings.calls != Calls::messages ? load_fast_forward(launcher_) : nullptr) {
   make_forms(*this, layout, [&](std::size_t offset) {
     return launcher_.group.internal.peers.as<std::byte>() + offset;
   });
@@ -160,7 +159,7 @@ void Engine::quiesce(std::chrono::nanoseconds timeout) {
 
 void Engine::fast_forward(std::uint64_t steps, StreamView stream) {
   fast_forward_forms(steps, stream);
-  fast_forward_(steps, stream);
+  if (fast_forward_) fast_forward_(steps, stream);
 }
 
 std::unique_ptr<backend::Engine> make_engine(Context& context, bootstrap::Team& team,

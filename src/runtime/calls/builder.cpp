@@ -1,7 +1,6 @@
 #include "runtime/calls/builder.hpp"
 
 #include <string>
-#include <utility>
 
 #include <symmem/limits.hpp>
 
@@ -39,7 +38,7 @@ void CallBuilder::require_peer(int peer) const {
 
 Location CallBuilder::hold(const Region& region) const {
   Location location = group.locate(region.data, region.bytes);
-  if (location.pin) held_[held_[0] ? 1 : 0] = std::move(location.pin);
+  if (location.pin) held_[held_[0] ? 1 : 0] = location.pin;
   return location;
 }
 

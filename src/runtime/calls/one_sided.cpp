@@ -28,9 +28,10 @@ void copy(CallBuilder& builder, const Region& source, const Region& destination)
   require_alike(source, destination);
   const bool moves = !in_place(destination, source) && source.bytes != 0;
   builder.elements(source.count, source.type);
-  backend::Engine& engine = builder.submit();
-  if (moves && !engine.take_copy(builder.call, destination.data, source.data, source.bytes))
+  builder.submit();
+  if (moves) {
     builder.group.device().copy(destination.data, source.data, source.bytes, builder.call.stream);
+  }
 }
 
 }  // namespace

@@ -53,6 +53,7 @@ void Gpu::synchronize() {
 }
 
 void Gpu::copy(void* destination, const void* source, std::size_t bytes, StreamView stream) {
+  if (copy_within_host_memory(destination, source, bytes, stream)) return;
   const auto enqueue = [&] {
     driver_.cuMemcpyAsync(device_pointer(destination), device_pointer(source), bytes,
                           stream.native());

@@ -136,6 +136,12 @@ class Gpu final : public Context {
 
  private:
   void start();
+
+  /// The driver makes such a copy itself, and first waits for the stream. Where symmetric memory is
+  /// the host's that could deadlock, so a kernel does it. False if this copy is not of that kind.
+  bool copy_within_host_memory(void* destination, const void* source, std::size_t bytes,
+                               StreamView stream);
+
   Support try_fabric();
   int usable_processors();
 
@@ -158,6 +164,10 @@ class Gpu final : public Context {
   std::atomic<bool> prepared_ = false;
   std::mutex kernels_mutex_;
   std::map<const void*, Kernel> kernels_;
+
+  std::once_flag host_copy_loaded_;
+  std::atomic<bool> shares_host_memory_ = false;  // Set once the next is.
+  decltype(backend::LocalWork::copy_rows) host_copy_;
 
   PinnedPool pinned_pool_{driver_};
   Watchdog watchdog_;

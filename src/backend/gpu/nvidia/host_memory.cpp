@@ -4,15 +4,18 @@
 #include <vector>
 
 #include <symmem/arithmetic.hpp>
+#include "backend/gpu/local.hpp"
 #include "backend/gpu/nvidia/driver_resources.hpp"
 #include "backend/gpu/nvidia/pointer.hpp"
+#include "backend/gpu/nvidia/shared_allocation.hpp"
 #include "backend/scratch.hpp"
-#include "base/fail.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
 
 namespace symmem::gpu {
 namespace {
+
+constexpr int kHostCopyBlocks = 8;  // Enough to fill a PCIe link.
 
 /// It takes none of the GPU's memory, so a suspend has nothing to give back.
 class HostScratch final : public backend::Scratch {
@@ -24,7 +27,7 @@ class HostScratch final : public backend::Scratch {
 
 class HostMemoryMapper final : public backend::Mapper {
  public:
-  explicit HostMemoryMapper(Gpu& gpu) : gpu_(gpu) {}
+  HostMemoryMapper(Gpu& gpu, SharingMode mode) : gpu_(gpu), mode_(std::move(mode)) {}
 
   backend::Window allocate(bootstrap::Team& team, std::size_t bytes, bool /*multicast*/) override {
     return gpu_.share_host_memory(team, bytes);
@@ -37,29 +40,30 @@ class HostMemoryMapper final : public backend::Mapper {
   }
 
   backend::AllocationId identify(const void* data, std::size_t bytes) override {
-    gpu_.require_addressable(data, bytes, "the memory", {});
-    const auto scope = gpu_.enter();
-    const PointerAttributes pointer = inspect(gpu_.driver(), data);
-    return {pointer.buffer_id, pointer.block_id};
+    return find(data, bytes).id;
   }
 
-  backend::Window map(bootstrap::Team& team, void* data, std::size_t /*bytes*/,
+  backend::Window map(bootstrap::Team& team, void* data, std::size_t bytes,
                       bool /*multicast*/) override {
-    backend::Window window{
-        .peers = std::vector<std::byte*>(team.size()), .owner = {}, .scratch = {}};
+    backend::Window window;
+    window.peers.resize(team.size());
     window.peers[team.rank()] = static_cast<std::byte*>(data);
     team.agree("identify GPU memory", [&] {
-      const auto scope = gpu_.enter();
-      CUdeviceptr start = 0;
-      std::size_t size = 0;
-      if (gpu_.driver().cuMemGetAddressRange.attempt(&start, &size, device_pointer(data)))
-        window.owner = gpu_.process().allocations().find(start);
+      window.owner = gpu_.process().allocations().find(find(data, bytes).address);
     });
     return window;
   }
 
  private:
+  /// It refuses the same memory as with peer access, so a program that runs here runs there too.
+  [[nodiscard]] SharedAllocation find(const void* data, std::size_t bytes) const {
+    const auto scope = gpu_.enter();
+    BorrowedHandles handles(gpu_);
+    return find_allocation(gpu_, handles, mode_, data, bytes);
+  }
+
   Gpu& gpu_;
+  SharingMode mode_;
 };
 
 }  // namespace
@@ -73,6 +77,10 @@ backend::Window Gpu::share_host_memory(bootstrap::Team& team, std::size_t bytes)
 
   backend::Window window;
   team.agree("map host memory", [&] {
+    std::call_once(host_copy_loaded_, [&] {
+      host_copy_ = make_local_work(*this, kHostCopyBlocks).copy_rows;
+      shares_host_memory_.store(true, std::memory_order_release);
+    });
     const auto row = std::make_shared<os::Mapping>(stride * files.size());
     for (std::size_t rank = 0; rank < files.size(); ++rank)
       row->place(rank * stride, *files[rank].descriptor, stride);
@@ -89,8 +97,24 @@ backend::Window Gpu::share_host_memory(bootstrap::Team& team, std::size_t bytes)
   return window;
 }
 
-std::unique_ptr<backend::Mapper> make_host_memory_mapper(Gpu& gpu) {
-  return std::make_unique<HostMemoryMapper>(gpu);
+bool Gpu::copy_within_host_memory(void* destination, const void* source, std::size_t bytes,
+                                  StreamView stream) {
+  if (!shares_host_memory_.load(std::memory_order_acquire)) return false;
+  const ContextScope scope(driver_, context(), stream.native());
+  if (inspect(driver_, destination).provenance != Provenance::host ||
+      inspect(driver_, source).provenance != Provenance::host)
+    return false;
+  host_copy_({static_cast<std::byte*>(destination),
+              static_cast<const std::byte*>(source),
+              bytes,
+              bytes,
+              {0, bytes}},
+             stream);
+  return true;
+}
+
+std::unique_ptr<backend::Mapper> make_host_memory_mapper(Gpu& gpu, SharingMode mode) {
+  return std::make_unique<HostMemoryMapper>(gpu, std::move(mode));
 }
 
 }  // namespace symmem::gpu

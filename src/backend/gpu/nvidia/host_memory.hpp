@@ -4,11 +4,12 @@
 #include <memory>
 
 #include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/nvidia/sharing_mode.hpp"
 #include "backend/window.hpp"
 
 namespace symmem::gpu {
 
 /// What it allocates is host memory. What a rank has already, no peer can map.
-std::unique_ptr<backend::Mapper> make_host_memory_mapper(Gpu& gpu);
+std::unique_ptr<backend::Mapper> make_host_memory_mapper(Gpu& gpu, SharingMode mode);
 
 }  // namespace symmem::gpu

@@ -51,7 +51,7 @@ Links open_links(Gpu& gpu, bootstrap::Team& team, const Settings& settings) {
     mode.multicast = false;
   }
   return {topology, topology == Topology::host_memory
-                        ? make_host_memory_mapper(gpu)
+                        ? make_host_memory_mapper(gpu, std::move(mode))
                         : make_mapper(gpu, std::move(mode), settings)};
 }
 
