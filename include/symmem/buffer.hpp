@@ -46,6 +46,10 @@ class SYMMEM_API Buffer {
   /// this rank's island, and numbers its ranks from 0.
   [[nodiscard]] const BufferHandle& handle() const noexcept;
 
+  /// Throws `unsupported`, as `peer` would, if those tables have null for the peers' copies. They
+  /// do after a rendezvous among GPUs that have no peer access.
+  void require_views() const;
+
  private:
   friend class Group;
   explicit Buffer(std::shared_ptr<runtime::Buffer> buffer) : buffer_(std::move(buffer)) {}

@@ -43,9 +43,8 @@ View pointer_table(const SharedBuffer& self) {
   return view_of(self, {table, bytes, false}, DataType::uint64);
 }
 
-/// Throws as `peer` does, where a kernel could not follow the table.
 View data_table(const SharedBuffer& self) {
-  for (const int rank : self.group().island()) static_cast<void>(self.buffer.peer(rank));
+  self.buffer.require_views();
   return pointer_table<&BufferHandle::data>(self);
 }
 

@@ -48,12 +48,6 @@ class Engine {
   /// Such a rank may have reused memory that the stream's work read.
   virtual void catch_up(const Call& call) = 0;
 
-  /// Queues the copy of a put or a get, and returns true, if `Device::copy` would not do.
-  virtual bool take_copy(const Call& /*call*/, std::byte* /*to*/, const std::byte* /*from*/,
-                         std::size_t /*bytes*/) {
-    return false;
-  }
-
   /// Follows a copy from a peer's memory on the stream. It fails if a rank has given up, since that
   /// one may have reused the memory. A host engine's copy is over by now, so `Health` tells.
   virtual void confirm_read(const Call& /*call*/) {}

@@ -102,6 +102,10 @@ Device Buffer::device() const noexcept { return Device(buffer_->device()); }
 
 const BufferHandle& Buffer::handle() const noexcept { return buffer_->handle(); }
 
+void Buffer::require_views() const {
+  for (int place = 0; place < handle().group.size; ++place) (void)buffer_->copy_at(place);
+}
+
 Span<std::byte> Buffer::local_bytes(std::size_t alignment) const {
   return copy_at(*buffer_, handle().group.rank, alignment);
 }

@@ -34,7 +34,7 @@ std::vector<void*> Handle::get_signal_pad_ptrs() {
 }
 
 void** Handle::get_buffer_ptrs_dev() {
-  get_buffer_ptrs();  // Throws if a kernel could not follow them.
+  mapping_.buffer.require_views();
   return as_table(buffer().data);
 }
 

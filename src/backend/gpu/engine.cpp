@@ -125,14 +125,6 @@ void Engine::catch_up(const backend::Call& call) {
   launcher_.context->borrow_stream(stream)->synchronize();
 }
 
-// The driver would make a copy within host memory itself, after waiting for the stream.
-bool Engine::take_copy(const backend::Call& call, std::byte* to, const std::byte* from,
-                       std::size_t bytes) {
-  if (!local_work_.copy_rows) return false;
-  local_work_.copy_rows({to, from, bytes, bytes, {0, bytes}}, call.stream);
-  return true;
-}
-
 void Engine::confirm_read(const backend::Call& call) { run(signals_.catch_up, call); }
 
 // Only a wait for the whole GPU covers replays and users' kernels. That one has no deadline, and

@@ -87,8 +87,6 @@ class Engine final : public backend::Engine {
   void put_signal(const backend::Call& call, int peer, int channel) override;
   void wait_signal(const backend::Call& call, int peer, int channel) override;
   void catch_up(const backend::Call& call) override;
-  bool take_copy(const backend::Call& call, std::byte* to, const std::byte* from,
-                 std::size_t bytes) override;
   void confirm_read(const backend::Call& call) override;
   std::unique_ptr<backend::UserKernel> load_user_kernel(void* handle, bool dependent) override;
 
@@ -123,7 +121,6 @@ class Engine final : public backend::Engine {
   std::atomic<bool> captured_ = false;
   Launcher launcher_;
   Signals signals_;
-  backend::LocalWork local_work_;  // Only for host memory.
   std::function<void(std::uint64_t, StreamView)> fast_forward_;
 };
 

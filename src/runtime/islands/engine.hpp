@@ -46,10 +46,6 @@ class Engine final : public backend::Engine {
   void wait_signal(const backend::Call& call, int peer, int channel) override;
 
   void catch_up(const backend::Call& call) override { inner_.catch_up(call); }
-  bool take_copy(const backend::Call& call, std::byte* to, const std::byte* from,
-                 std::size_t bytes) override {
-    return inner_.take_copy(call, to, from, bytes);
-  }
   void confirm_read(const backend::Call& call) override { inner_.confirm_read(call); }
   void poll() override { relay_.poll(); }
   [[nodiscard]] const std::shared_ptr<backend::Hold>& hold() const noexcept override {
