@@ -9,6 +9,7 @@
 #include "bootstrap/health.hpp"
 #include "collectives/list.hpp"
 #include "driver/cluster.hpp"
+#include "status/recorder.hpp"
 
 namespace symmem::test::group_calls {
 namespace {
