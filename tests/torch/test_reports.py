@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._symmetric_memory as symm_mem
 
 import symmem.torch
 from observed import eventually, meet, warm_group
@@ -74,6 +75,17 @@ def test_a_rank_that_is_late_for_the_first_call_on_the_gpu():
         if dist.get_rank() == 0:
             group.set_timeout(SOON)
             report = report_of(lambda: dist.send(tensor, 3, group), "set-up.* for global rank 3")
+        assert_names_rank_3(report)
+
+
+def test_a_rank_that_is_late_with_a_signal():
+    symmem.torch.use_for_symmetric_memory("cpu")
+    report = None
+    with warm_group("cpu", RANKS, group_desc="tensor parallel") as group:
+        if group:
+            handle = symm_mem.rendezvous(symm_mem.empty(4, device="cpu"), group)
+        if dist.get_rank() == 0:
+            report = report_of(lambda: handle.wait_signal(2, timeout_ms=50), "for global rank 3")
         assert_names_rank_3(report)
 
 

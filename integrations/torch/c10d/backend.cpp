@@ -92,6 +92,8 @@ c10::intrusive_ptr<c10d::Backend> Backend::subgroup(c10::intrusive_ptr<c10d::Sto
 c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
   auto options = c10::make_intrusive<BackendOptions>(timeout_.load());
   options->group_name = membership_.name;
+  options->global_ranks_in_group.assign(membership_.global_ranks.begin(),
+                                        membership_.global_ranks.end());
   return options;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 
 #include "c10d/fork_guard.hpp"
@@ -96,6 +97,7 @@ class QueuedWork : public ObservedWork {
                        posting = posting_]() -> std::optional<WorkResult> {
       const auto hold = weak.lock();
       if (!hold) return WorkResult::UNKNOWN;
+      const c10::DeviceGuard on_gpu(done->device());  // Or CUDA may make a context on GPU 0.
       const bool ended = done->query();  // Read first: a call may end because it has failed.
       if (posting) postings->require_kept(*posting);
       const std::optional<Error> fault = (hold->groups().*group).status();

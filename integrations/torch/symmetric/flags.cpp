@@ -9,6 +9,8 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <symmem/adapter.hpp>
+
 #include "convert.hpp"
 #include "deadline.hpp"
 #include "errors.hpp"
@@ -43,7 +45,7 @@ void on_gpu(OrderedGroup& ordered, const Use& use) {
 [[noreturn]] void give_up(OrderedGroup& ordered, ErrorCode code, int peer,
                           const std::string& message) {
   ordered.group().abort(message);
-  throw Error(code, message, peer);
+  throw as_report(ordered.group(), {code, message, peer});
 }
 
 /// Any store may end the wait, so there is nothing to sleep on.
@@ -57,6 +59,7 @@ void poll_pad(OrderedGroup& ordered, const GroupHandle& limits, const char* what
 
   if (condition()) return;
   const WithoutGil unlocked;
+  const auto name = [&] { return rank_name(ordered.group().global_ranks(), peer); };
   Deadline deadline(timeout);
   for (const Clock::time_point start = Clock::now(); !condition();) {
     const Clock::duration waited = Clock::now() - start;
@@ -69,11 +72,11 @@ void poll_pad(OrderedGroup& ordered, const GroupHandle& limits, const char* what
       if (condition()) return;    // It did its part just before.
       ordered.require_healthy();  // Or it left because of a fault, and is not to blame.
       give_up(ordered, ErrorCode::peer_lost, peer,
-              c10::str("rank ", peer, " has ended, and had yet", what));
+              c10::str(name(), " has ended, and had yet", what));
     }
     if (deadline.has_passed()) {
       give_up(ordered, ErrorCode::timeout, peer,
-              c10::str("waited ", Timeout(timeout).count(), " s for rank ", peer, what));
+              c10::str("waited ", Timeout(timeout).count(), " s for ", name(), what));
     }
     std::this_thread::sleep_for(std::min<Clock::duration>(waited / 4, kLongestNap));
   }

@@ -1,5 +1,6 @@
 #include "symmetric/ordered_group.hpp"
 
+#include <cstdint>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -29,7 +30,20 @@ HasLeft departures_from(c10d::ProcessGroup& parent) {
   return {};
 }
 
-Group join_ranks_of(c10d::ProcessGroup& parent, c10::Device device, const GroupOptions& options) {
+/// Empty for the world, and where the back end does not say.
+std::vector<int> global_ranks_of(c10d::ProcessGroup& parent) {
+  std::vector<std::uint64_t> ranks;
+  distributed::outcome_of([&] {
+    const auto options = parent.getDefaultBackend()->getBackendOptions();
+    if (options) ranks = options->global_ranks_in_group;
+  });
+  if (std::ssize(ranks) != parent.getSize()) return {};
+  return {ranks.begin(), ranks.end()};
+}
+
+Group join_ranks_of(c10d::ProcessGroup& parent, c10::Device device, GroupOptions options) {
+  if (parent.getGroupDesc() != "undefined") options.description = parent.getGroupDesc();
+  options.global_ranks = global_ranks_of(parent);
   const auto store = parent.getStore();
   require(store.defined(), "this process group has no store, through which its ranks could meet");
   return group_from_store(store, options.name, parent.getRank(), parent.getSize(),

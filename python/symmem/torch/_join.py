@@ -54,10 +54,17 @@ class ProcessGroupNetwork:
             self.hang_up()  # Until then gloo may still write to the batch's memory.
             batch.check()
             if late:
-                cause = f"waited {batch.timeout:g} s on the network for rank {peer}"
+                cause = f"waited {batch.timeout:g} s on the network for {self._name(peer)}"
                 raise symmem.Error(cause, "timeout", peer) from error
-            cause = f"the connection to rank {peer} has closed"
+            cause = f"the connection to {self._name(peer)} has closed"
             raise symmem.Error(cause, "peer_lost", peer) from error
+
+    def _name(self, peer: int | None) -> str:
+        """As the library's reports name a rank."""
+        ranks = identity(self._group).get("global_ranks", [])
+        if peer is None or ranks == list(range(len(ranks))):
+            return f"rank {peer}"
+        return f"global rank {ranks[peer]}"
 
     def hang_up(self) -> None:
         """gloo has no abort, but closes all its connections when a wait on one times out."""

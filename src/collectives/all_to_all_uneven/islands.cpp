@@ -98,9 +98,10 @@ void compare_counts(const islands::Resources& resources, const backend::Call& ca
     const auto [sender, sent, expected] = differences[receiver];
     if (sender < 0) continue;
     const DataType type = call.signature.type;
+    const RankNames& names = resources.link.names();
     throw Error(ErrorCode::mismatch,
-                concat("rank ", receiver, " expected ", expected, " x ", type, ", but rank ",
-                       sender, " sent ", sent, " x ", type),
+                concat(names(receiver), " expected ", expected, " x ", type, ", but ",
+                       names(static_cast<int>(sender)), " sent ", sent, " x ", type),
                 static_cast<int>(sender));
   }
 }

@@ -81,7 +81,7 @@ class Transfer {
     std::vector<Slot> received(receives_.size());
     resources_.link.copy_now(call_, received.data(), slots, received.size() * sizeof(Slot));
     for (std::size_t index = 0; index < received.size(); ++index) {
-      check_label(receives_[index], received[index].label);
+      check_label(receives_[index], received[index].label, resources_.link.names());
     }
   }
 

@@ -15,22 +15,22 @@ namespace symmem::send_recv {
 using backend::Call;
 using backend::Message;
 
-void check_label(const Message& receive, std::uint64_t label) {
+void check_label(const Message& receive, std::uint64_t label, const RankNames& names) {
   const std::uint64_t expected = message_label(receive);
   if (label == expected) return;
   throw Error(ErrorCode::mismatch,
-              concat("expected ", backend::describe_message(expected), ", but rank ", receive.peer,
-                     " sent ", backend::describe_message(label)),
+              concat("expected ", backend::describe_message(expected), ", but ",
+                     names(receive.peer), " sent ", backend::describe_message(label)),
               receive.peer);
 }
 
 void Loopback::run(const Call& call, Messages sends, Messages receives) {
   for (const Message& receive : receives) {
     if (const std::optional<Kept> kept = sends.empty() ? await(call) : take()) {
-      check_label(receive, kept->label);
+      check_label(receive, kept->label, resources_.link.names());
       resources_.link.copy_now(call, receive.data, kept->data.data(), receive.bytes);
     } else {
-      check_label(receive, message_label(sends.front()));
+      check_label(receive, message_label(sends.front()), resources_.link.names());
       resources_.copy(call, receive.data, sends.front().data, receive.bytes);
       sends = sends.subspan(1);
     }

@@ -13,7 +13,7 @@
 namespace symmem::send_recv {
 
 /// Throws `mismatch` unless `label` is that of a message for `receive`.
-void check_label(const backend::Message& receive, std::uint64_t label);
+void check_label(const backend::Message& receive, std::uint64_t label, const RankNames& names);
 
 /// A rank's messages to itself in a group of several islands, whose network takes none.
 class Loopback {

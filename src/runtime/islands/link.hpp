@@ -46,6 +46,7 @@ class Link {
        Waits& waits);
 
   [[nodiscard]] const Network& network() const { return network_; }
+  [[nodiscard]] const RankNames& names() const noexcept { return relay_.names(); }
   [[nodiscard]] Waits& waits() const { return waits_; }
   [[nodiscard]] std::byte* scratch() const {
     return scratch_->copies()[scratch_->handle().group.rank];
