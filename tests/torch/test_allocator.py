@@ -42,6 +42,18 @@ def test_collectives_on_allocated_tensors(device):
     assert kept.sum().item() == 2 * COUNT
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("access", ["off", "pcie"])
+def test_over_pcie_tensors_stay_in_the_gpus_own_memory(access):
+    with mock.patch.dict(os.environ, SYMMEM_PEER_ACCESS=access):
+        group, parts = dist.new_group(), samples((COUNT,))
+        tensor = allocate(group, "cuda").copy_(parts[dist.get_rank()])
+        dist.all_reduce(tensor, group=group)
+    assert_same(tensor, reduced(parts))
+    assert usage(group) == (0, 0)
+    dist.destroy_process_group(group)
+
+
 def memory_files():
     """The inode of the shared memory that each range of addresses maps."""
     rows = [line.split() for line in Path("/proc/self/maps").read_text().splitlines()]

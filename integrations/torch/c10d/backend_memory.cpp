@@ -5,6 +5,8 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <symmem/tuning.hpp>
+
 #include "c10d/backend.hpp"
 #include "c10d/registry.hpp"
 #include "c10d/sequence.hpp"
@@ -35,6 +37,8 @@ at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
     const Shared owner = communicator(device);
     TORCH_CHECK_VALUE(device.is_cpu() || owner->device() == device,
                       "symmem: this process group is on ", owner->device(), ", not on ", device);
+    if (device.is_cuda() && is_over_pcie(topology_of(owner->groups().collectives)))
+      return at::empty({count}, options);  // No call would use it in place.
     return pool_->allocate(count, options, *find(kHost), *owner, patience());
   });
 }
