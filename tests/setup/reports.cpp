@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ using namespace std::chrono_literals;
 std::vector<std::string> processes_of(Group& group) {
   const std::vector<int> mine{::getpid()};
   std::vector<int> ids(group.size());
-  group.all_gather(mine, ids);
+  group.all_gather(std::span(mine), std::span(ids));
   utsname machine = {};
   ::uname(&machine);
   std::vector<std::string> processes;
