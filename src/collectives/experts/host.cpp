@@ -10,13 +10,17 @@
 //                sum
 //                step
 //
-// If all ranks' inputs lie in one buffer, peers read them in place and not from a board. If the
-// seats have no room for whole rows, a combine is repeated for ranges of their columns. A send is
-// what comes before the first step, so it never waits. The last step frees the boards, and tells
-// all ranks of a mistake that one has found.
+// If all ranks' rows lie in one buffer, a dispatch posts no tokens: between the steps each rank
+// stores its own to their rows. Otherwise, if all ranks' inputs lie in one buffer, peers read them
+// in place and not from a board. If the seats have no room for whole rows, a combine is repeated
+// for ranges of their columns. A send is what comes before the first step, so it never waits. The
+// last step frees the boards, publishes the stores to peers' rows, and tells all ranks of a mistake
+// that one has found.
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include <symmem/limits.hpp>
@@ -36,6 +40,7 @@ struct Board {
   struct alignas(kCacheLine) Notice {
     std::uint64_t route;  // The call that resolved it, or 0 if this one does.
     std::size_t choices;
+    std::size_t capacity;  // Of a dispatch's rows.
   };
 
   static std::size_t table_bytes(const Geometry& geometry) {
@@ -91,19 +96,23 @@ class HostTransport final : public Transport {
     if (part != Part::receive) {
       post_route(call, route, routing);
       post_labels(routing, plan);
-      staged_ = quantizes || call.input.buffer == 0;
+      own().notice->capacity = plan.capacity;
+      staged_ = quantizes || (call.input.buffer == 0 && call.output.buffer == 0);
       if (staged_) stage();
     }
     if (part == Part::send) return;
 
-    std::byte* const* inputs = open(call, route, routing, stage);
+    const host::Access access = open(call, route, routing, {&call.input, &call.output}, stage);
     refuse(routing.check_room(plan.capacity));
+    if (access.outputs != nullptr) push_tokens(call, routing, plan, access.outputs);
     for (int distance = 0; distance < geometry_.ranks; ++distance) {
       const int source = lockstep_.neighbour(distance);
       const Board& board = boards_[source];
-      const std::byte* rows = inputs != nullptr ? inputs[source] : posted_rows(board, plan);
+      const std::byte* rows = posted_rows(board, plan);
+      if (access.inputs != nullptr) rows = access.inputs[source];
       if (source == rank_ && !quantizes) rows = call.input.data;
-      deliver(routing, plan, call.output.data, source, {rows, board.data, board.weights});
+      if (access.outputs != nullptr) rows = nullptr;
+      deliver(loops_, routing, plan, call.output.data, source, {rows, board.data, board.weights});
     }
     clear_padding(routing, plan, call.output.data);
     lockstep_.step();
@@ -126,7 +135,7 @@ class HostTransport final : public Transport {
     if (part == Part::send) return;
 
     std::array<const std::byte*, kMaxHostRanks> whole{};
-    if (std::byte* const* inputs = open(call, route, routing, stage)) {
+    if (std::byte* const* inputs = open(call, route, routing, {&call.input}, stage).inputs) {
       std::copy_n(inputs, geometry_.ranks, whole.begin());
       columns.bytes = plan.row_bytes;
     }
@@ -155,8 +164,8 @@ class HostTransport final : public Transport {
   void post_route(const backend::Call& call, const RoutePlan& route, const Routing& routing) const {
     refuse(route.resolves ? find_slots(geometry_, map_, rank_, route, own().slots)
                           : routing.check(call.signature.tag));
-    *own().notice = {route.resolves ? 0 : routing.header().call,
-                     static_cast<std::size_t>(route.tokens) * geometry_.top_k};
+    own().notice->route = route.resolves ? 0 : routing.header().call;
+    own().notice->choices = static_cast<std::size_t>(route.tokens) * geometry_.top_k;
   }
 
   /// Resolves the route, or else checks that it is the peers' too.
@@ -164,27 +173,27 @@ class HostTransport final : public Transport {
                     const Routing& routing) const {
     std::array<Slots, kMaxHostRanks> slots;
     for (int peer = 0; peer < geometry_.ranks; ++peer) {
-      const auto [resolved_by, choices] = *boards_[peer].notice;
-      if (resolved_by != own().notice->route) {
-        lockstep_.give_up(backend::Cause::route_mismatch, peer, own().notice->route, resolved_by);
+      const Board::Notice notice = *boards_[peer].notice;
+      if (notice.route != own().notice->route) {
+        lockstep_.give_up(backend::Cause::route_mismatch, peer, own().notice->route, notice.route);
       }
-      slots[peer] = {boards_[peer].slots, choices};
+      slots[peer] = {boards_[peer].slots, notice.choices};
     }
     if (route.resolves) routing.resolve(slots, call.signature.tag, lockstep_.call_number());
   }
 
-  /// The first step. Returns every rank's input, or null once all ranks have staged theirs.
+  /// The first step. If no operand of `in_place` is reached, all ranks have staged their inputs.
   template <class Stage>
-  [[nodiscard]] std::byte* const* open(const backend::Collective& call, const RoutePlan& route,
-                                       const Routing& routing, const Stage& stage) const {
-    const host::Access access =
-        lockstep_.open({.input = staged_ ? nullptr : &call.input, .staged = staged_});
+  [[nodiscard]] host::Access open(const backend::Call& call, const RoutePlan& route,
+                                  const Routing& routing, const host::Offer& in_place,
+                                  const Stage& stage) const {
+    const host::Access access = lockstep_.open(staged_ ? host::Offer{.staged = true} : in_place);
     settle_route(call, route, routing);
-    if (access.inputs == nullptr && !access.staged) {
+    if (access.inputs == nullptr && access.outputs == nullptr && !access.staged) {
       if (!staged_) stage();
       lockstep_.step();
     }
-    return access.inputs;
+    return access;
   }
 
   [[nodiscard]] std::byte* posted_rows(const Board& board, const Dispatch& plan) const {
@@ -221,6 +230,29 @@ class HostTransport final : public Transport {
       if (rank >= 0 && rank != rank_) return true;
     }
     return false;
+  }
+
+  /// A peer that has too few rows fails the call itself, but perhaps only after these stores.
+  void push_tokens(const backend::Collective& call, const Routing& routing, const Dispatch& plan,
+                   std::byte* const* outputs) const {
+    constexpr std::size_t kPiece = 256 * kKiB;  // Of a row.
+    const host::Waiter::Writing writing(lockstep_.waiter());
+    for (int token = 0; token < routing.tokens; ++token) {
+      TokenCopies copies;
+      std::bitset<kMaxHostRanks> reached;
+      for (const auto& [rank, row, seat] : routing.departures(token)) {
+        if (rank < 0 || reached[rank]) continue;
+        reached[rank] = geometry_.flat;
+        if (std::cmp_less(row, boards_[rank].notice->capacity)) {
+          copies.add(outputs[rank] + row * plan.row_bytes);
+        }
+      }
+      for (std::size_t done = 0; done < plan.row_bytes; done += kPiece) {
+        lockstep_.waiter().require_healthy();
+        copies.fill(loops_, call.input.data + token * plan.row_bytes,
+                    Range{0, plan.row_bytes}.part(done, kPiece));
+      }
+    }
   }
 
   /// How much of a row fits a seat, in whole lines if that is a line or more.

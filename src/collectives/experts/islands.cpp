@@ -64,7 +64,7 @@ class Crossing {
     plan.row_weights = workspace_.output(plan.row_weights, rows * labels_of_a_row());
     plan.row_experts = workspace_.output(plan.row_experts, rows * labels_of_a_row());
     for (int source = 0; source < geometry_.ranks; ++source) {
-      deliver(routing_, plan, output, source, arrived[source]);
+      deliver(loops, routing_, plan, output, source, arrived[source]);
     }
     clear_padding(routing_, plan, output);
     workspace_.finish();
@@ -289,7 +289,7 @@ class IslandsTransport final : public Transport {
         map_(map) {}
 
   void resolve(const backend::Call& call, const RoutePlan& route) override {
-    engine_.run_collective(call, [&] { cross(call, route, SIZE_MAX); });
+    engine_.run_collective(call, [&] { static_cast<void>(cross(call, route, SIZE_MAX)); });
   }
 
   void dispatch(const backend::Collective& call, const RoutePlan& route, const Dispatch& plan,

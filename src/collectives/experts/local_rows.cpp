@@ -13,11 +13,6 @@
 namespace symmem::experts {
 namespace {
 
-void copy_row(std::byte* to, std::size_t row, const std::byte* from, std::size_t token,
-              std::size_t bytes) {
-  if (bytes != 0) std::memcpy(to + row * bytes, from + token * bytes, bytes);
-}
-
 /// A flat row has a weight and an expert for each of its token's choices.
 void label_flat_row(const Dispatch& plan, std::size_t top_k, const Arrival& arrival, float weight) {
   const std::size_t first = arrival.row * top_k;
@@ -29,6 +24,22 @@ void label_flat_row(const Dispatch& plan, std::size_t top_k, const Arrival& arri
   if (plan.row_experts != nullptr) {
     if (arrival.seat >= 0) std::fill_n(plan.row_experts + first, top_k, -1);
     plan.row_experts[place] = arrival.expert;
+  }
+}
+
+/// Writes all that comes with the row of `arrival`, whose token is number `place` of `tokens`.
+void label_row(const Geometry& geometry, const Dispatch& plan, const Arrival& arrival,
+               const Tokens& tokens, int place) {
+  if (arrival.seat >= 0 && plan.scale_bytes != 0) {
+    std::memcpy(plan.row_scales + arrival.row * plan.scale_bytes,
+                tokens.scales + place * plan.scale_bytes, plan.scale_bytes);
+  }
+  const int top_k = geometry.top_k;
+  const float weight = plan.weighted ? tokens.weights[place * top_k + arrival.choice % top_k] : 0;
+  if (geometry.flat) {
+    label_flat_row(plan, top_k, arrival, weight);
+  } else if (plan.weighted) {
+    plan.row_weights[arrival.row] = weight;
   }
 }
 
@@ -55,6 +66,15 @@ struct Terms {
 
 }  // namespace
 
+// A fold of one source is a copy that asks for its destinations' lines ahead of its stores.
+void TokenCopies::fill(const host::Loops& loops, const std::byte* token, Range columns) const {
+  const std::byte* source = token + columns.offset;
+  std::array<std::byte*, kMaxTopK> destinations;
+  for (int index = 0; index < count_; ++index) destinations[index] = rows_[index] + columns.offset;
+  loops.fold(DataType::uint8,
+             ReduceOp::bit_or)({&source, destinations.data(), 1, count_, columns.bytes});
+}
+
 void quantize(const host::Loops& loops, const plan::Signature& signature, const Dispatch& plan,
               const std::byte* tokens, int count, std::byte* rows, std::byte* scales) {
   const host::StandardFloatMode mode;
@@ -66,26 +86,21 @@ void quantize(const host::Loops& loops, const plan::Signature& signature, const 
   }
 }
 
-void deliver(const Routing& routing, const Dispatch& plan, std::byte* rows, int source,
-             const Tokens& tokens) {
+void deliver(const host::Loops& loops, const Routing& routing, const Dispatch& plan,
+             std::byte* rows, int source, const Tokens& tokens) {
   const int top_k = routing.geometry.top_k;
-  int last_token = -1;
-  int place = -1;
-  for (const Arrival& arrival : routing.arrivals(source)) {
-    if (const int token = arrival.choice / top_k; token != last_token) {
-      place = tokens.packed ? place + 1 : token;
-      last_token = token;
+  const std::span arrivals = routing.arrivals(source);
+  auto arrival = arrivals.begin();
+  for (int delivered = 0; arrival != arrivals.end(); ++delivered) {
+    const int token = arrival->choice / top_k;
+    const int place = tokens.packed ? delivered : token;
+    TokenCopies copies;
+    for (; arrival != arrivals.end() && arrival->choice / top_k == token; ++arrival) {
+      if (arrival->seat >= 0) copies.add(rows + arrival->row * plan.row_bytes);
+      label_row(routing.geometry, plan, *arrival, tokens, place);
     }
-    if (arrival.seat >= 0) {
-      copy_row(rows, arrival.row, tokens.rows, place, plan.row_bytes);
-      copy_row(plan.row_scales, arrival.row, tokens.scales, place, plan.scale_bytes);
-    }
-    const float weight = plan.weighted ? tokens.weights[place * top_k + arrival.choice % top_k] : 0;
-    if (routing.geometry.flat) {
-      label_flat_row(plan, top_k, arrival, weight);
-    } else if (plan.weighted) {
-      plan.row_weights[arrival.row] = weight;
-    }
+    if (tokens.rows == nullptr) continue;
+    copies.fill(loops, tokens.rows + place * plan.row_bytes, {0, plan.row_bytes});
   }
 }
 

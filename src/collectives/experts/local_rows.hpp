@@ -2,9 +2,11 @@
 // and sums a combine's. All pointers here are to the host's memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 
+#include <symmem/limits.hpp>
 #include <symmem/operand.hpp>
 
 #include "backend/host/protocols/simd/loops.hpp"
@@ -13,9 +15,22 @@
 
 namespace symmem::experts {
 
+/// The rows that one token becomes.
+class TokenCopies {
+ public:
+  void add(std::byte* row) { rows_[count_++] = row; }
+
+  /// Copies `columns` of `token` to each, and reads them once.
+  void fill(const host::Loops& loops, const std::byte* token, Range columns) const;
+
+ private:
+  std::array<std::byte*, kMaxTopK> rows_;
+  int count_ = 0;
+};
+
 /// One rank's tokens as they travel, each with top-k weights.
 struct Tokens {
-  const std::byte* rows;
+  const std::byte* rows;  // Null if that rank stores them itself.
   const std::byte* scales;
   const float* weights;
   bool packed = false;  // Only those that come to this rank are there.
@@ -26,8 +41,8 @@ void quantize(const host::Loops& loops, const plan::Signature& signature, const 
               const std::byte* tokens, int count, std::byte* rows, std::byte* scales);
 
 /// Writes the rows that come from `source`, and all that goes with them.
-void deliver(const Routing& routing, const Dispatch& plan, std::byte* rows, int source,
-             const Tokens& tokens);
+void deliver(const host::Loops& loops, const Routing& routing, const Dispatch& plan,
+             std::byte* rows, int source, const Tokens& tokens);
 void clear_padding(const Routing& routing, const Dispatch& plan, std::byte* rows);
 
 /// Where the rows of a combine are, for one range of their bytes.
