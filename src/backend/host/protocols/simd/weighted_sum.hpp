@@ -19,6 +19,21 @@ template <class Isa, class Wide>
   }
 }
 
+/// Rows are too short for the processor to find their pattern in time.
+template <class Isa, std::size_t Bytes>
+[[gnu::always_inline]] inline void prefetch_block(const WeightedSum& job, std::size_t offset) {
+  for (int source = 0; source < job.count; ++source) {
+#pragma GCC unroll 4
+    for (std::size_t line = 0; line < Bytes; line += kCacheLine) {
+      __builtin_prefetch(job.sources[source] + offset + line);
+    }
+  }
+#pragma GCC unroll 4
+  for (std::size_t line = 0; line < Bytes; line += kCacheLine) {
+    __builtin_prefetch(job.destination + offset + line, /*rw=*/1);
+  }
+}
+
 template <class Isa, class Format, std::size_t Vectors, class Extent>
 [[gnu::always_inline]] inline void sum_block(const WeightedSum& job, std::size_t offset,
                                              Extent extent) {
@@ -47,10 +62,15 @@ void weighted_sum(const WeightedSum& shared_job) {
       std::conditional_t<std::is_same_v<T, BFloat16>, PairedBFloat16<Isa>, Format<Isa, T>>;
   constexpr std::size_t kStep = sizeof(typename Lanes::Packed);
   constexpr std::size_t kUnroll = 4;
+  constexpr std::size_t kBlock = kUnroll * kStep;
+  constexpr std::size_t kLead = 1024;
 
   const WeightedSum job = shared_job;  // A copy that the stores cannot alias.
   std::size_t offset = 0;
-  for (; offset + kUnroll * kStep <= job.bytes; offset += kUnroll * kStep) {
+  for (std::size_t fetched = 0; offset + kBlock <= job.bytes; offset += kBlock) {
+    for (; fetched <= offset + kLead && fetched + kBlock <= job.bytes; fetched += kBlock) {
+      prefetch_block<Isa, kBlock>(job, fetched);
+    }
     sum_block<Isa, Lanes, kUnroll>(job, offset, Whole{});
   }
   for (; offset < job.bytes; offset += kStep) {
