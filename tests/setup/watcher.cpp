@@ -130,7 +130,7 @@ TEST(Log, ShowsAGroupsNameAndAReasonAsText) {
     }
     const std::string log = testing::internal::GetCapturedStderr();
     EXPECT_NE(log.find("symmem: a\\x0a\\x1b[2J, rank 0: barrier\n"), std::string::npos) << log;
-    EXPECT_NE(log.find("abort: b\\x00\\x0d\n"), std::string::npos) << log;
+    EXPECT_NE(log.find("abort: b\\x00\\x0d [this is process "), std::string::npos) << log;
   });
 }
 
