@@ -24,6 +24,21 @@ std::int64_t raise_to(std::atomic<std::int64_t>& highest, std::int64_t value) {
   return known;
 }
 
+/// Row 0 if all are in use.
+std::uint8_t find_or_add_row(Header& header, std::string_view name, plan::KernelId kernel) {
+  const std::uint32_t used = header.rows_used;
+  for (std::uint32_t index = 0; index < used; ++index) {
+    const Row& row = header.rows.at(index);
+    if (row.name.data() == name && row.kernel == kernel) return index;
+  }
+  if (used == header.rows.size()) return 0;
+  Row& row = header.rows.at(used);
+  name.copy(row.name.data(), row.name.size() - 1);
+  row.kernel = kernel;
+  header.rows_used = used + 1;
+  return used;
+}
+
 }  // namespace
 
 Recorder::Recorder(int rank, int size, std::size_t trace_events)
@@ -33,7 +48,7 @@ Recorder::Recorder(int rank, int size, std::size_t trace_events)
   header().version = kLayoutVersion;
   header().ranks = size;
   header().ring_slots = trace_events;
-  find_row(to_string(plan::Operation::user_kernel), plan::KernelId::none);
+  find_or_add_row(header(), to_string(plan::Operation::user_kernel), plan::KernelId::none);
   if (traces()) to_ns(0);  // Or the first call would measure the rate.
 }
 
@@ -44,24 +59,11 @@ std::uint8_t Recorder::add_row(const plan::Signature& signature) {
   if (entry == 0) {
     const bool shares = signature.operation == user_collective && ++user_names_ > kMostUserRows;
     const std::string_view name = shares ? to_string(user_collective) : name_of(signature);
-    const int row = signature.operation == synchronize ? 0 : find_row(name, signature.kernel);
+    const int row =
+        signature.operation == synchronize ? 0 : find_or_add_row(header(), name, signature.kernel);
     entry.store(row + 1, std::memory_order_release);
   }
   return entry - 1;
-}
-
-std::uint8_t Recorder::find_row(std::string_view name, plan::KernelId kernel) {
-  const std::uint32_t used = header().rows_used;
-  for (std::uint32_t index = 0; index < used; ++index) {
-    const Row& row = header().rows.at(index);
-    if (row.name.data() == name && row.kernel == kernel) return index;
-  }
-  if (used == header().rows.size()) return 0;
-  Row& row = header().rows.at(used);
-  name.copy(row.name.data(), row.name.size() - 1);
-  row.kernel = kernel;
-  header().rows_used = used + 1;
-  return used;
 }
 
 void Recorder::count_wait(int peer, std::int64_t since, std::int64_t until) const noexcept {

@@ -104,7 +104,6 @@ class Recorder {
   }
 
   std::uint8_t add_row(const plan::Signature& signature);
-  std::uint8_t find_row(std::string_view name, plan::KernelId kernel);
   void attach(Source* source);
 
   int rank_;

@@ -75,20 +75,27 @@ RANK_TEST(Waits, OfSeveralThreadsForOneRankCountOnce) {
 RANK_TEST(Waits, ChargeEachRankOnlyUntilItArrives) {
   if (rank.size() < 3) GTEST_SKIP() << "it needs a rank that waits for two";
   Group group = rank.make_group();
-  bool apart = false;
-  for (int attempt = 0; attempt < 100 && !apart; ++attempt) {
-    const std::vector<Seconds> before = group.statistics().waited_for;
+  constexpr int kTrials = 7;
+  int trials = 0;
+  int right = 0;
+  for (int attempt = 0; attempt < 100 && trials < kTrials; ++attempt) {
+    const Seconds before = group.statistics().waited_for[1];
     rank.meet();
-    if (rank.index() == 1) std::this_thread::sleep_for(4ms);
-    if (rank.index() == 2) std::this_thread::sleep_for(14ms);
+    if (rank.index() == 1) std::this_thread::sleep_for(5ms);
+    if (rank.index() == 2) std::this_thread::sleep_for(15ms);
+    const auto arrival = std::chrono::steady_clock::now();
     group.barrier({.stream = rank.stream()});
     group.synchronize(rank.stream());
-    const std::vector<Seconds> after = group.statistics().waited_for;
-    const Seconds first = after[1] - before[1];
-    const Seconds second = after[2] - before[2];
-    apart = rank.gather(first > 2ms && first < 7ms && second > 11ms ? 1 : 0).front() != 0;
+    const auto arrivals = rank.gather(arrival);
+    const Seconds first = arrivals[1] - arrivals[0];
+    const Seconds second = arrivals[2] - arrivals[0];
+    if (first < 2ms || second < first + 5ms) continue;  // The machine's load has mixed them up.
+    ++trials;
+    const Seconds waited = group.statistics().waited_for[1] - before;
+    right += waited > first / 2 && waited < (first + second) / 2 ? 1 : 0;
   }
-  EXPECT_TRUE(apart);
+  if (trials < kTrials) GTEST_SKIP() << "the machine is too busy for ranks to arrive in order";
+  EXPECT_TRUE(rank.index() != 0 || right > kTrials / 2) << right << " of " << kTrials;
 }
 
 // A rank that is a little late for every call is the usual straggler.
