@@ -88,8 +88,11 @@ std::size_t late_bytes(Rank& rank, Writer writer, std::chrono::milliseconds dela
   const Words input = reduces ? buffer.local<std::uint32_t>().host().last(count)
                               : unshared.span<std::uint32_t>().host();
   const auto call = [&] {
-    if (writer == Writer::dispatch) return everywhere.dispatch(input, output);
-    reduces ? group.all_reduce(input, output) : group.all_gather(input, output);
+    switch (writer) {
+      case Writer::all_reduce: group.all_reduce(input, output); break;
+      case Writer::all_gather: group.all_gather(input, output); break;
+      case Writer::dispatch: everywhere.dispatch(input, output); break;
+    }
   };
   rank.meet();
 
