@@ -163,7 +163,8 @@ int fail_each_call(const Sleeper& rank, int victim, void (runtime::Group::*attem
       countdown = nth;
       substitute::sabotage([](std::string_view call, int) {
         const bool is_step = !call.starts_with("cuCtx") && !call.starts_with("cuThread") &&
-                             call != "cuGetErrorName" && call != "cuDeviceGetAttribute";
+                             !call.starts_with("cuGet") && call != "cuDeviceGetAttribute" &&
+                             !call.ends_with("Destroy");  // One that fails can only leak.
         return suspension_is_sabotaged && is_step && --countdown == 0 ? CUDA_ERROR_UNKNOWN
                                                                       : CUDA_SUCCESS;
       });

@@ -15,7 +15,7 @@ std::uint64_t statistic_of(ncclComm_t comm, ncclCommMemStat_t which) {
 RANK_TEST(Suspension, WaitsForQueuedCallsAndRefusesLaterOnes) {
   constexpr DataType kType = DataType::int32;
   constexpr std::size_t kCount = 5000;
-  Client& client = rank.fixture<Client>();
+  auto& client = rank.fixture<Client>();
   ncclComm_t comm = client.comm;
   Array array(rank, kType, kCount);
   const auto sum = [&] {

@@ -1,5 +1,8 @@
 // What streams run: copies, fills, host functions and kernels.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -27,11 +30,18 @@ void require_accessible(CUdeviceptr address, std::size_t bytes, bool pageable_al
   rule(address + bytes <= found->first + found->second.size, "the range must fit its allocation");
 }
 
+/// Zeroes whole pages of a file without touching them, which would take most of a test's time.
+bool punch_hole(CUdeviceptr address, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  return (address | bytes) % page == 0 && ::madvise(byte_pointer(address), bytes, MADV_REMOVE) == 0;
+}
+
 template <class Word>
 CUresult fill(CUdeviceptr address, Word value, std::size_t count, CUstream stream) {
   rule(address % sizeof(Word) == 0, "the address must be aligned");
   require_accessible(address, count * sizeof(Word), /*pageable_allowed=*/false);
   return enqueue(stream, [=] {
+    if (value == 0 && punch_hole(address, count * sizeof(Word))) return true;
     std::fill_n(reinterpret_cast<Word*>(byte_pointer(address)), count, value);
     return true;
   });
