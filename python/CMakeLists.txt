@@ -15,6 +15,7 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/callback.cpp
   src/capture.cpp
   src/collectives.cpp
+  src/communicator.cpp
   src/device.cpp
   src/dlpack.cpp
   src/gil.cpp
@@ -29,7 +30,9 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
   src/pytorch.cpp
   src/router.cpp
   src/statistics.cpp
+  src/store.cpp
   src/stream.cpp
+  src/tensors.cpp
   src/view.cpp)
 target_link_libraries(symmem_core PRIVATE symmem::symmem Threads::Threads)
 # The package's own library comes before any on LD_LIBRARY_PATH: PyTorch's kernels lie beside it.

@@ -65,5 +65,7 @@ void bind_capture(nb::module_& module, nb::class_<Membership>& group);
 void bind_point_to_point(nb::class_<Membership>& group);
 void bind_statistics(nb::module_& module, nb::class_<Membership>& group);
 void bind_router(nb::module_& module);
+void bind_communicator(nb::module_& module);
+void bind_store(nb::module_& module);
 
 }  // namespace symmem::python

@@ -63,4 +63,6 @@ NB_MODULE(_core, module) {
   bind_capture(module, group);
   bind_point_to_point(group);
   bind_router(module);
+  bind_communicator(module);
+  bind_store(module);
 }

@@ -2,6 +2,8 @@
 // as `Tensor.is_neg`, cost a turn of the GIL, and abort the process in a daemon thread at exit.
 #include "pytorch.hpp"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 
@@ -45,6 +47,26 @@ const Functions* functions() {
   return &*known;
 }
 
+/// What can come between a call of an op and its kernel. Looked up once, and kept.
+struct Interceptors {
+  nb::handle torch = imported_module("torch");
+  nb::handle core = nb::getattr(torch, "_C").release();
+  nb::handle tensor = nb::getattr(torch, "Tensor").release();
+  nb::handle parameter = nb::getattr(torch.attr("nn"), "Parameter").release();
+  nb::handle profiler = nb::getattr(torch.attr("autograd"), "profiler").release();
+  nb::handle profiling = PyUnicode_InternFromString("_is_profiler_enabled");
+  nb::handle is_meta = PyUnicode_InternFromString("is_meta");
+  std::array<nb::handle, 4> queries{nb::getattr(core, "_is_torch_function_mode_enabled").release(),
+                                    nb::getattr(core, "_len_torch_dispatch_stack").release(),
+                                    nb::getattr(core, "_are_functorch_transforms_active").release(),
+                                    nb::getattr(core, "_is_tracing").release()};
+};
+
+bool is_recorded(const Functions& torch, nb::handle tensor) {
+  return nb::getattr(tensor, torch.requires_grad).is(Py_True) &&
+         torch.is_grad_enabled().is(Py_True);
+}
+
 bool has_tangent(const Functions& torch, nb::handle tensor) {
   return nb::cast<int>(torch.forward_ad.attr(torch.dual_level)) >= 0 &&
          !call_python(torch.forward_ad.attr("unpack_dual"), tensor).attr("tangent").is_none();
@@ -61,13 +83,31 @@ void require_plain_values(nb::handle tensor, std::string_view name) {
 
 void require_no_gradient(nb::handle tensor, std::string_view name) {
   const Functions& torch = *functions();
-  const bool recorded =
-      nb::getattr(tensor, torch.requires_grad).is(Py_True) && torch.is_grad_enabled().is(Py_True);
-  if (recorded || has_tangent(torch, tensor)) {
+  if (is_recorded(torch, tensor) || has_tangent(torch, tensor)) {
     reject(std::string(name) +
            " needs a gradient, which autograd cannot take through symmem; pass tensor.detach(), or "
            "call from a torch.autograd.Function");
   }
+}
+
+bool needs_dispatcher(const nb::args& arguments) {
+  static const Interceptors kKnown;
+  const Functions& torch = *functions();
+  const auto holds = [](nb::handle query) { return static_cast<bool>(nb::bool_(query())); };
+  if (std::ranges::any_of(kKnown.queries, holds)) return true;
+  if (nb::getattr(kKnown.profiler, kKnown.profiling).is(Py_True)) return true;
+
+  for (const nb::handle argument : arguments) {
+    if (argument.is_none() || PyFloat_CheckExact(argument.ptr()) ||
+        PyLong_CheckExact(argument.ptr()) || PyUnicode_CheckExact(argument.ptr()))
+      continue;
+    if (!argument.type().is(kKnown.tensor) && !argument.type().is(kKnown.parameter)) return true;
+    if (nb::getattr(argument, kKnown.is_meta).is(Py_True) || is_recorded(torch, argument) ||
+        has_tangent(torch, argument) || nb::len(torch.lazy_bits(argument)) != 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 void count_write(nb::handle tensor) { functions()->increment_version(nb::make_tuple(tensor)); }

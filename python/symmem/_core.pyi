@@ -649,3 +649,41 @@ class Router:
     def close(self) -> None: ...
     def __enter__(self) -> Router: ...
     def __exit__(self, *args: object) -> None: ...
+
+# What follows is for `symmem.torch`.
+
+def _needs_dispatcher(*tensors: Any) -> bool: ...
+def _announce_fault() -> None: ...
+def _group_from_store(
+    device: Any,
+    rank: int,
+    size: int,
+    store: Any,
+    has_left: Callable[[int], bool],
+    name: str,
+    timeout: _Timeout,
+    description: str = "",
+    global_ranks: list[int] = ...,
+) -> Group: ...
+
+@final
+class _Communicator:
+    def __init__(self, group: Group = ..., device: Any = ...) -> None: ...
+    def all_reduce(self, tensor: Any, /) -> Any: ...
+    def all_reduce_rms_norm(
+        self, tensor: Any, residual: Any, weight: Any, epsilon: float, scale: Any, /
+    ) -> tuple[Any, Any]: ...
+    def all_reduce_rms_norm_quantized(
+        self,
+        tensor: Any,
+        residual: Any,
+        weight: Any,
+        epsilon: float,
+        scale: Any,
+        quantization: str,
+        scale_layout: str,
+        column_alignment: int,
+        /,
+    ) -> tuple[Any, Any, Any]: ...
+    def check(self) -> None: ...
+    def close(self) -> None: ...

@@ -1,3 +1,4 @@
+#include "backend/capture_id.hpp"
 #include "backend/device.hpp"
 #include "base/fail.hpp"
 
@@ -8,5 +9,7 @@ int cuda_device_count() { return 0; }
 Device& cuda_device(int /*ordinal*/) {
   fail(ErrorCode::unsupported, "this build of symmem has no CUDA back end (SYMMEM_CUDA=OFF)");
 }
+
+CaptureId capture_id(Device& /*gpu*/, StreamView /*stream*/) { return 0; }
 
 }  // namespace symmem::backend

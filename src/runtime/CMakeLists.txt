@@ -3,6 +3,7 @@ target_sources(symmem_objects PRIVATE
   group.cpp group_config.cpp new_buffers.cpp new_groups.cpp stream.cpp subgroups.cpp tuning.cpp
   user_collective.cpp)
 target_sources(symmem_objects PRIVATE jobs.cpp publication.cpp scratch_set.cpp suspension.cpp)
+target_sources(symmem_objects PRIVATE fault_listeners.cpp sequencer.cpp)
 
 add_subdirectory(calls)
 add_subdirectory(islands)

@@ -87,6 +87,13 @@ void bind_backend(py::module_& module) {
       .def("group_statistics", statistics_of, py::call_guard<py::gil_scoped_release>())
       .def("suspend", &Backend::suspend, py::call_guard<py::gil_scoped_release>())
       .def("resume", &Backend::resume, py::call_guard<py::gil_scoped_release>())
+      .def(
+          "has_left",
+          [](const Backend& backend, int rank) {
+            const HasLeft has_left = backend.departures();
+            return has_left && has_left(rank);
+          },
+          py::call_guard<py::gil_scoped_release>())
       .def("memory_stats", &Backend::getMemoryStats)
       .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {})
       .def_property_readonly("options", [](Backend& backend) {

@@ -1,7 +1,6 @@
 #include "c10d/registry.hpp"
 
 #include <atomic>
-#include <functional>
 #include <mutex>
 #include <vector>
 
@@ -27,12 +26,12 @@ class Members {
     all_.push_back(member);
   }
 
-  void for_each(void (Registered::*step)()) {
+  void settle() {
     std::unique_lock lock(mutex_);
     const auto all = all_;
     lock.unlock();
     for (const auto& known : all) {
-      if (const auto member = known.lock()) std::invoke(step, *member);
+      if (const auto member = known.lock()) member->settle();
     }
   }
 
@@ -46,10 +45,9 @@ class Members {
 
 void add_to_registry(const std::shared_ptr<Registered>& member) {
   Members::of_this_process().add(member);
+  listen_for_faults(member);
 }
 
-void settle_communicators() { Members::of_this_process().for_each(&Registered::settle); }
-
-void announce_fault() { Members::of_this_process().for_each(&Registered::note_told); }
+void settle_communicators() { Members::of_this_process().settle(); }
 
 }  // namespace symmem::pytorch::distributed

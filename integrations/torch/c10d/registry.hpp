@@ -1,4 +1,4 @@
-// The registry of this process's communicators and symmetric-memory groups. It tells them all of a
+// The registry of this process's communicators. It tells them all of a
 // fault that the program has seen, and of the interpreter's exit.
 //
 // A failed GPU call holds its stream until its group is aborted. That happens only where an
@@ -10,22 +10,18 @@
 
 #include <c10/util/Exception.h>
 
+#include <symmem/sequencer.hpp>
+
 #include "errors.hpp"
 
 namespace symmem::pytorch::distributed {
 
-class Registered {
+class Registered : public FaultListener {
  public:
-  Registered() = default;
-  Registered(const Registered&) = delete;
-  Registered& operator=(const Registered&) = delete;
-  virtual ~Registered() = default;
-
   /// Gives up the open receives, and leaves no thread at work.
   virtual void settle() {}
 
-  /// Called when the program has got an exception for a fault, of this group or of another.
-  virtual void note_told() {}
+  void note_told() override {}
 };
 
 /// The registry does not keep `member` alive.
@@ -34,9 +30,6 @@ void add_to_registry(const std::shared_ptr<Registered>& member);
 /// Settles every member before the interpreter exits. After that, Python ends any thread that asks
 /// for the GIL.
 void settle_communicators();
-
-/// Tells every member that the program now knows of a fault.
-void announce_fault();
 
 /// Runs `body`, whose exceptions go to the program. After a fault the program must be able to wait
 /// for the GPU, though the same cause may have failed its other groups too.

@@ -30,9 +30,6 @@ class Sequence {
     capture_ = capture;
   }
 
-  /// Forgets the last call, so that the next one waits for nothing.
-  void clear() { last_stream_.reset(); }
-
   [[nodiscard]] bool is_done() const { return capture_ != 0 || !last_stream_ || last_.query(); }
 
   /// A stream for the calls that run beside the caller's work. Its priority is high, since peers

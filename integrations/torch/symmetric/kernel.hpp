@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <string>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -34,20 +33,6 @@ decltype(auto) unbox(const c10::IValue& value) {
   }
 }
 
-template <class Result>
-void push_result(torch::jit::Stack& stack, Result result) {
-  stack.emplace_back(std::move(result));
-}
-
-inline void push_result(torch::jit::Stack& stack, std::pair<Tensor, Tensor> results) {
-  torch::jit::push(stack, std::move(results.first), std::move(results.second));
-}
-
-inline void push_result(torch::jit::Stack& stack, std::tuple<Tensor, Tensor, Tensor> results) {
-  auto& [first, second, third] = results;
-  torch::jit::push(stack, std::move(first), std::move(second), std::move(third));
-}
-
 template <class Result, class... Parameters>
 void call_on_stack(Result (*function)(Parameters...), torch::jit::Stack& stack) {
   constexpr std::size_t kCount = sizeof...(Parameters);
@@ -62,7 +47,7 @@ void call_on_stack(Result (*function)(Parameters...), torch::jit::Stack& stack) 
   } else {
     Result result = call(std::make_index_sequence<kCount>());
     torch::jit::drop(stack, kCount);
-    push_result(stack, std::move(result));
+    stack.emplace_back(std::move(result));
   }
 }
 

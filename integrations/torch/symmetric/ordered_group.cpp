@@ -5,10 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
-
-#include <symmem/adapter.hpp>
 
 #include "c10d/backend.hpp"
 #include "convert.hpp"
@@ -96,9 +93,7 @@ OrderedGroup::OrderedGroup(c10d::ProcessGroup& parent, c10::Device device,
     : OrderedGroup(join_ranks_of(parent, device, options)) {}
 
 OrderedGroup::OrderedGroup(Group group)
-    : group_(std::move(group)), device_(to_string(group_.device())) {
-  if (device_.is_cuda()) distributed::add_to_registry(waiver_);
-}
+    : group_(std::move(group)), device_(to_string(group_.device())) {}
 
 std::shared_ptr<OrderedGroup> OrderedGroup::of(const std::string& group_name, c10::Device device) {
   static auto& cache = *new GroupCache;  // Tensors may outlive static destructors.
@@ -115,39 +110,12 @@ std::shared_ptr<OrderedGroup> OrderedGroup::of(const std::string& group_name, c1
 
 void OrderedGroup::require_healthy() const {
   fork_guard_.require_here();
-  waiver_->resume();
-  if (const auto fault = group_.status()) throw Error(*fault);
+  sequencer_.require_healthy();
 }
 
 void OrderedGroup::note_launch() {
-  const c10::Stream stream = c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device_);
-  if (distributed::capture_of(stream) != 0) waiver_->note_capture();
-  require_healthy();
-}
-
-OrderedGroup::Turn OrderedGroup::begin_turn() {
-  const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
-  const c10::Stream stream = cuda.getStream(device_);
-  const Turn turn{stream, static_cast<CUstream_st*>(cuda.getStreamNativeHandle(stream)),
-                  distributed::capture_of(stream)};
-  if (turn.capture != 0) waiver_->note_capture();
-  if (waiver_->resume()) require_healthy();
-  sequence_of(turn).join(stream, turn.capture);
-  if (turn.capture == 0 && group_stream_.value_or(stream) != stream)
-    follow_calls(group_, turn.native);
-  return turn;
-}
-
-void OrderedGroup::end_turn(const Turn& turn, Launcher launcher) {
-  if (turn.capture != 0) {
-    captured_.extend(turn.stream, turn.capture);
-  } else if (launcher == Launcher::group) {
-    eager_.clear();
-    group_stream_ = turn.stream;
-  } else {
-    eager_.extend(turn.stream, turn.capture);
-    group_stream_.reset();
-  }
+  fork_guard_.require_here();
+  sequencer_.note_launch(current_stream(device_));
 }
 
 void OrderedGroup::reject(const std::exception& cause) {

@@ -1,18 +1,17 @@
 // The symmem groups that stand behind PyTorch's process groups.
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <mutex>
-#include <optional>
 #include <string>
 
 #include <c10/core/Device.h>
 
 #include <symmem/group.hpp>
+#include <symmem/sequencer.hpp>
 
 #include "c10d/fork_guard.hpp"
-#include "c10d/sequence.hpp"
-#include "symmetric/waiver.hpp"
+#include "convert.hpp"
 
 namespace c10d {
 class ProcessGroup;
@@ -44,7 +43,7 @@ class OrderedGroup {
   /// Runs `launch(stream)` with the current stream, held back until the group's last call is done.
   template <class Launch>
   void in_order(const Launch& launch) {
-    take_turn(Launcher::adapter, launch);
+    take_turn(Launcher::caller, launch);
   }
 
   /// The same for `launch(group, stream)`. If it rejects its arguments, peers are told rather than
@@ -61,44 +60,21 @@ class OrderedGroup {
   }
 
  private:
-  struct Turn {
-    c10::Stream stream;
-    StreamView native;
-    distributed::Capture capture;
-  };
-
-  /// Who launches a call's kernel. symmem tracks the end of its own kernels, so they need no event.
-  enum class Launcher : bool { adapter, group };
+  using Launcher = Sequencer::Launcher;
 
   template <class Launch>
   void take_turn(Launcher launcher, const Launch& launch) {
-    if (!device_.is_cuda()) {
-      launch(StreamView());
-      return;
-    }
-    const std::scoped_lock lock(calling_);
-    const Turn turn = begin_turn();
-    launch(turn.native);
-    end_turn(turn, launcher);
+    const StreamView stream = current_stream(device_);
+    const auto on_stream = [&] { launch(stream); };
+    sequencer_.in_order(stream, launcher, std::cref(on_stream));
   }
 
-  Turn begin_turn();
-  void end_turn(const Turn& turn, Launcher launcher);
-  distributed::Sequence& sequence_of(const Turn& turn) {
-    return turn.capture != 0 ? captured_ : eager_;
-  }
   void reject(const std::exception& cause);
 
   distributed::ForkGuard fork_guard_;
   Group group_;
   c10::Device device_;
-  std::shared_ptr<Waiver> waiver_ = std::make_shared<Waiver>(group_);
-
-  std::mutex calling_;
-  // Two sequences, so that a capture between two eager calls does not undo their order.
-  distributed::Sequence eager_;
-  distributed::Sequence captured_;
-  std::optional<c10::Stream> group_stream_;  // Of the last eager call, if the group queued it.
+  Sequencer sequencer_{group_};
 };
 
 }  // namespace symmem::pytorch::symmetric

@@ -1,32 +1,29 @@
 """All-reduce for tensor-parallel inference, in the shape that vLLM and SGLang call."""
 
+import itertools
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from torch._library.effects import EffectType
+from torch.compiler import is_dynamo_compiling
 
-from symmem.torch._loader import load_adapter
+import symmem
+from symmem._core import _Communicator, _needs_dispatcher
+from symmem.torch import _communicator_ops as ops
+from symmem.torch._errors import pytorch_errors
+from symmem.torch._join import join_through_store, require_process_group, tensor_device
+from symmem.torch._router_calls import KNOWN_TYPES
 from symmem.torch._segments import expandable_segments
 
-load_adapter()
+_numbers = itertools.count(1)
 
-SUMMABLE = frozenset(
-    {
-        *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
-        *(torch.float8_e4m3fn, torch.float8_e5m2),
-        *(torch.int8, torch.uint8, torch.int32, torch.uint32, torch.int64, torch.uint64),
-    }
-)
-CLOSED = 0
 
-_all_reduce = torch.ops.symmem.all_reduce.default
-_all_reduce_rms_norm = torch.ops.symmem.all_reduce_rms_norm.default
-_all_reduce_rms_norm_quantized = torch.ops.symmem.all_reduce_rms_norm_quantized.default
+class _Closed(Exception):
+    """Abandons the capture scope of a communicator that was closed inside it."""
 
 
 @dataclass
@@ -54,33 +51,36 @@ class Communicator:
         timeout: float | timedelta | None = None,
     ) -> None:
         """`max_bytes` bounds what `should_use` accepts. `timeout` bounds each wait, in seconds."""
-        if not isinstance(group, dist.ProcessGroup):
-            raise TypeError(f"group must be a process group that has this rank, not {group!r}")
-        named = torch.device("cuda", device) if isinstance(device, int) else device
-        self.device = torch.empty(0, device=named).device  # As tensors name it: with its index.
+        require_process_group(group)
+        self.device = tensor_device(device)
         self.max_bytes = max_bytes
         self.disabled_reason: str | None = None
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        self._number = next(_numbers)
+        self._calls = ops.CLOSED
         try:
-            self._number = torch.ops.symmem._open_communicator(group.boxed(), self.device, seconds)
+            with pytorch_errors():
+                self._group = join_through_store(group, self.device, "communicator", timeout)
+                self._calls = _Communicator(self._group, self.device)
+            ops.open_communicators[self._number] = self._calls
         except NotImplementedError as error:
-            self._number = CLOSED
             self.disabled_reason = str(error)
-        self.disabled: bool = self._number == CLOSED
+        self.disabled: bool = self._calls is ops.CLOSED
 
     def should_use(self, tensor: torch.Tensor) -> bool:
         """Whether `all_reduce` takes this tensor. Neither its address nor its strides matter."""
         return (
             not self.disabled
             and tensor.device == self.device
-            and tensor.dtype in SUMMABLE
+            and tensor.dtype in KNOWN_TYPES
             and tensor.layout == torch.strided
             and (self.max_bytes is None or tensor.numel() * tensor.element_size() <= self.max_bytes)
         )
 
     def all_reduce(self, tensor: torch.Tensor) -> torch.Tensor:
         """The sum over all ranks, as a new tensor with the same bits on each."""
-        return _all_reduce(tensor, self._number)
+        if is_dynamo_compiling() or _needs_dispatcher(tensor):
+            return ops.all_reduce(tensor, self._number)
+        return self._calls.all_reduce(tensor)
 
     def all_reduce_rms_norm(
         self,
@@ -94,9 +94,12 @@ class Communicator:
 
         With `scale`, one float32, the norm is divided by it and is `float8_e4m3fn`.
         """
-        results: tuple[torch.Tensor, torch.Tensor]
-        results = _all_reduce_rms_norm(tensor, residual, weight, epsilon, scale, self._number)
-        return results
+        arguments = tensor, residual, weight, epsilon, scale
+        if is_dynamo_compiling() or _needs_dispatcher(*arguments):
+            results: tuple[torch.Tensor, torch.Tensor]
+            results = ops.all_reduce_rms_norm(*arguments, self._number)
+            return results
+        return self._calls.all_reduce_rms_norm(*arguments)
 
     def all_reduce_rms_norm_quantized(
         self,
@@ -115,17 +118,13 @@ class Communicator:
         The scales are a matrix with a row for each token. The stride of `"column_major"` ones is a
         multiple of `column_alignment`. `scale` is the global scale of `"nvfp4"`, which divides.
         """
-        new_residual, values, scales = _all_reduce_rms_norm_quantized(
-            tensor,
-            residual,
-            weight,
-            epsilon,
-            scale,
-            quantization,
-            scale_layout,
-            column_alignment,
-            self._number,
-        )
+        operands = tensor, residual, weight, epsilon, scale
+        arguments = *operands, quantization, scale_layout, column_alignment
+        if is_dynamo_compiling() or _needs_dispatcher(*operands):
+            results = ops.all_reduce_rms_norm_quantized(*arguments, self._number)
+        else:
+            results = self._calls.all_reduce_rms_norm_quantized(*arguments)
+        new_residual, values, scales = results
         if scale_layout == "column_major":
             scales = scales.t()[: math.prod(tensor.shape[:-1])]
         return new_residual, values, scales
@@ -142,87 +141,61 @@ class Communicator:
         ):
             yield report
             return
-        scope = torch.ops.symmem._enter_capture(self._number)
-        try:
+        with pytorch_errors(), suppress(_Closed), self._group.capture() as scope:
             yield report
-            if not self.disabled:
-                for address, size in expandable_segments(self.device):
-                    torch.ops.symmem._add_capture_heap(scope, address, size)
-                report.shared, report.staged, reason = torch.ops.symmem._end_capture(scope)
-                report.reason = reason or None
-        finally:
-            torch.ops.symmem._drop_capture(scope)
+            if self.disabled:
+                raise _Closed
+            for address, size in expandable_segments(self.device):
+                scope.add_heap(address, size)
+        report.shared, report.staged, report.reason = scope.shared, scope.staged, scope.reason
 
     @property
     def last_kernel(self) -> str | None:
         """The name of the kernel of this rank's last call, made or captured."""
-        return torch.ops.symmem._last_kernel(self._number) or None
+        return self._open_group().last_kernel
+
+    def statistics(self) -> symmem.Statistics:
+        """This rank's calls so far, and how long it has waited for each rank."""
+        with pytorch_errors():
+            return self._open_group().statistics()
+
+    def suspend(self) -> None:
+        """Collective: gives its memory back, and refuses calls until `resume`."""
+        with pytorch_errors():
+            self._open_group().suspend()
+
+    def resume(self) -> None:
+        """Collective: takes that memory again, at the addresses that graphs have."""
+        with pytorch_errors():
+            self._open_group().resume()
+
+    def memory_usage(self) -> symmem.MemoryUsage:
+        """What this rank holds for the communicator."""
+        with pytorch_errors():
+            return self._open_group().memory_usage()
 
     def check(self) -> None:
         """Raises the group's fault, if it has one, as a graph's replay cannot. Never blocks."""
-        torch.ops.symmem._check_communicator(self._number)
+        self._calls.check()
 
     def close(self) -> None:
         """Waits for the device and leaves the group. Graphs that use it must not be replayed."""
-        torch.ops.symmem._close_communicator(self._number)
-        self._number = CLOSED
         self.disabled = True
         self.disabled_reason = self.disabled_reason or "it is closed"
+        if ops.open_communicators.pop(self._number, None) is None:
+            return
+        device = self._group.device
+        with pytorch_errors():
+            try:
+                # symmem cannot see graph replays. Asking for a fault here would release the work
+                # behind a failed call, with the program none the wiser.
+                device.synchronize()
+            finally:
+                self._calls.close()
+                self._group.close()
+            device.synchronize()  # Closes the peers' memory that graphs had mapped by legacy IPC.
 
-
-def _fake_all_reduce(tensor: torch.Tensor, communicator: int) -> torch.Tensor:
-    return tensor.new_empty(tensor.shape)
-
-
-def _fake_all_reduce_rms_norm(
-    tensor: torch.Tensor,
-    residual: torch.Tensor,
-    weight: torch.Tensor,
-    epsilon: float,
-    scale: torch.Tensor | None,
-    communicator: int,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    dtype = tensor.dtype if scale is None else torch.float8_e4m3fn
-    return tensor.new_empty(tensor.shape), tensor.new_empty(tensor.shape, dtype=dtype)
-
-
-def _fake_all_reduce_rms_norm_quantized(
-    tensor: torch.Tensor,
-    residual: torch.Tensor,
-    weight: torch.Tensor,
-    epsilon: float,
-    scale: torch.Tensor | None,
-    quantization: str,
-    scale_layout: str,
-    column_alignment: int,
-    communicator: int,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    def round_up(value: int, multiple: int) -> int:
-        return (value + multiple - 1) // multiple * multiple
-
-    *leading, hidden = tensor.shape
-    tokens = math.prod(leading)
-    if quantization == "nvfp4":
-        values = tensor.new_empty((*leading, hidden // 2), dtype=torch.float4_e2m1fn_x2)
-        columns, dtype = hidden // 16, torch.float8_e4m3fn
-    else:
-        values = tensor.new_empty(tensor.shape, dtype=torch.float8_e4m3fn)
-        columns = 1 if quantization == "fp8_per_token" else (hidden + 127) // 128
-        dtype = torch.float32
-    shape = {
-        "row_major": (tokens, columns),
-        "column_major": (columns, round_up(tokens, column_alignment)),
-        "swizzled": (round_up(tokens, 128), round_up(columns, 4)),
-    }[scale_layout]
-    return tensor.new_empty(tensor.shape), values, tensor.new_empty(shape, dtype=dtype)
-
-
-_library = torch.library.Library("symmem", "FRAGMENT")
-for _op, _fake in (
-    (_all_reduce, _fake_all_reduce),
-    (_all_reduce_rms_norm, _fake_all_reduce_rms_norm),
-    (_all_reduce_rms_norm_quantized, _fake_all_reduce_rms_norm_quantized),
-):
-    torch.library.register_fake(_op, _fake, lib=_library)
-    # Peers count on every call, in order, even one whose result this rank does not use.
-    torch.library._register_effectful_op(_op, EffectType.ORDERED, lib=_library)
+    def _open_group(self) -> symmem.Group:
+        if self._number not in ops.open_communicators:
+            raise ValueError("symmem: invalid_argument: this communicator is closed or disabled")
+        return self._group

@@ -1,11 +1,14 @@
 """Errors of the calls that need no adapter, as the exceptions that the adapter raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import torch
 import torch.distributed as dist
 
 import symmem
+from symmem._core import _announce_fault
 
 PYTORCH_ERRORS: dict[symmem.ErrorCode, type[Exception]] = {
     "invalid_argument": ValueError,
@@ -15,7 +18,18 @@ PYTORCH_ERRORS: dict[symmem.ErrorCode, type[Exception]] = {
 
 
 def for_pytorch(error: symmem.Error) -> Exception:
+    """The exception to raise at once. After a fault, the program's other groups hold no stream."""
+    if error.code not in PYTORCH_ERRORS:
+        _announce_fault()
     return PYTORCH_ERRORS.get(error.code, dist.DistBackendError)(f"symmem: {error.code}: {error}")
+
+
+@contextmanager
+def pytorch_errors() -> Iterator[None]:
+    try:
+        yield
+    except symmem.Error as error:
+        raise for_pytorch(error) from error
 
 
 def fail(group: symmem.Group, error: Exception) -> NoReturn:

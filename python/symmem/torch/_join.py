@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 
 import symmem
+from symmem._core import _group_from_store
+from symmem.torch._loader import adapter
 
 UNUSED_TAG = 1 << 20
 
@@ -89,12 +91,35 @@ def identity(group: dist.ProcessGroup) -> dict[str, Any]:
     return {"description": description, "global_ranks": dist.get_process_group_ranks(group)}
 
 
+def require_process_group(group: object) -> None:
+    if not isinstance(group, dist.ProcessGroup):
+        raise TypeError(f"group must be a process group that has this rank, not {group!r}")
+
+
+def join_through_store(
+    group: dist.ProcessGroup, device: torch.device, name: str, timeout: float | timedelta | None
+) -> symmem.Group:
+    """Collective: a new group for collectives on one machine. It makes no call of the back end."""
+    store = group.get_group_store()
+    if store is None:
+        raise ValueError("this process group has no store, through which its ranks could meet")
+    # Of PyTorch's back ends, only symmem's can tell that a rank has died.
+    backends = [group._get_backend(kind) for kind in group._device_types]
+    ours = [each for each in backends if adapter.loaded and isinstance(each, adapter.Backend)]
+
+    def has_left(rank: int) -> bool:
+        return any(backend.has_left(rank) for backend in ours)
+
+    return _group_from_store(
+        device, group.rank(), group.size(), store, has_left, name, timeout, **identity(group)
+    )
+
+
 def join(
     group: dist.ProcessGroup, device: torch.device, name: str, timeout: float | timedelta | None
 ) -> symmem.Group:
     """Collective: a new group for collectives."""
-    if not isinstance(group, dist.ProcessGroup):
-        raise TypeError(f"group must be a process group that has this rank, not {group!r}")
+    require_process_group(group)
     network = ProcessGroupNetwork(group, device)
     joined = symmem.Group.from_network(
         device, network, timeout=timeout, name=name, calls="collectives", **identity(group)

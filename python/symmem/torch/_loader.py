@@ -110,7 +110,7 @@ def load() -> ModuleType:
 
 
 class Adapter:
-    """The compiled module. It is loaded at its first use, since the router needs no compiler."""
+    """The compiled module. It is loaded at its first use, since only the back ends need it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

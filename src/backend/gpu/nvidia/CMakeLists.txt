@@ -4,5 +4,5 @@ target_sources(symmem_objects PRIVATE
   process.cpp reaper.cpp scope.cpp shareable_handle.cpp shared_allocation.cpp sharing_mode.cpp
   stream.cpp)
 target_sources(symmem_objects PRIVATE captured_operands.cpp graph_keeper.cpp shared_ranges.cpp)
-target_sources(symmem_objects PRIVATE host_memory.cpp links.cpp scratch.cpp tripwire.cpp)
+target_sources(symmem_objects PRIVATE capture_id.cpp host_memory.cpp links.cpp scratch.cpp tripwire.cpp)
 target_link_libraries(symmem_objects PUBLIC CUDA::cudart_static)
