@@ -8,6 +8,7 @@ GPU := $(shell nvidia-smi -L 2> /dev/null | grep -m1 '^GPU')
 export CUDAARCHS ?= $(if $(GPU),native,90)
 
 PRESET ?= default
+DIST ?= dist
 VENV := build/venv
 USE_VENV := -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
 FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
@@ -16,7 +17,7 @@ CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
 TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
-.PHONY: build demo test test-python test-torch sanitize fuzz configure lint format clean
+.PHONY: build demo wheel test test-python test-torch test-wheel sanitize fuzz configure lint format clean
 
 build: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
@@ -27,6 +28,12 @@ demo:
 	cmake --preset $(PRESET)
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_cli
 	build/$(PRESET)/bin/symmem bench all-reduce
+
+# `PRESET=host` leaves CUDA out, and `CUDAARCHS=90` on the command line all but that architecture.
+wheel: CUDAARCHS = 80-real;90;100-real;120-real
+wheel: build/manylinux/ready
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-wheel $(<D) build/wheel-$(PRESET) $(DIST) \
+	  '$(if $(filter host,$(PRESET)),,$(CUDAARCHS))' $(CMAKE_FLAGS)
 
 test:
 	scripts/install-packages test || echo "The tests that need these will be skipped."
@@ -87,4 +94,10 @@ $(VENV)/torch: scripts/requirements-torch.txt $(VENV)/ready
 # Outside the environment, so that only the tests that ask for an engine find it.
 build/vllm/ready build/sglang/ready: build/%/ready: scripts/requirements-%.txt $(VENV)/ready
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --no-deps --target $(@D) -r $<
+	touch $@
+
+build/manylinux/ready: scripts/install-manylinux
+	scripts/install-packages build
+	rm -rf $(@D)
+	$< $(@D)
 	touch $@

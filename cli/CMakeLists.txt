@@ -10,6 +10,7 @@ add_executable(symmem_cli
   main.cpp
   json.cpp
   output.cpp
+  paths.cpp
   bench/binding.cpp
   bench/exchanges.cpp
   bench/footprint.cpp
@@ -68,5 +69,8 @@ cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
   CALL symmem_require_public_only symmem_cli symmem_measuring)
 
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set_source_files_properties(paths.cpp PROPERTIES COMPILE_DEFINITIONS
+  "SYMMEM_LIBRARIES=\"${libraries}\";SYMMEM_HEADERS=\"${headers}\"")
 set_target_properties(symmem_cli PROPERTIES OUTPUT_NAME symmem INSTALL_RPATH $ORIGIN/${libraries})
 install(TARGETS symmem_cli)

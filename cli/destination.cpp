@@ -103,7 +103,8 @@ void Destination::require_replaceable() const {
   struct statx old{};
   struct stat folder{};
   if (::statx(AT_FDCWD, target_.c_str(), 0, STATX_UID, &old) != 0) return;
-  require((old.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0, EBUSY);
+  constexpr unsigned kMountRoot = 0x2000;  // STATX_ATTR_MOUNT_ROOT, which older headers lack.
+  require((old.stx_attributes & kMountRoot) == 0, EBUSY);
   require(::stat(target_.parent_path().c_str(), &folder) == 0);
   // In a sticky folder such as /tmp, only an owner may replace a file.
   const uid_t user = ::geteuid();

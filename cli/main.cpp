@@ -17,6 +17,7 @@
 #include "console.hpp"
 #include "json.hpp"
 #include "moe/moe.hpp"
+#include "paths.hpp"
 #include "run/job.hpp"
 #include "run/process.hpp"
 #include "top/top.hpp"
@@ -311,6 +312,9 @@ int run_command_line(const std::vector<std::string>& words) {
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Say what works here, and why the rest does not");
   doctor.add_flag_callback("--json", [&] { json = true; }, "Print JSON");
+  std::string part;
+  CLI::App& paths = *app.add_subcommand("paths", "Print where the headers and libraries are");
+  option(paths, "part", "NAME", "Print only one: " + list_parts(), [&](Text text) { part = text; });
 
   // What follows `--` is the program's, and no parser touches it.
   const auto dashes = std::ranges::find(words, "--");
@@ -343,6 +347,10 @@ int run_command_line(const std::vector<std::string>& words) {
   }
   if (tuner.parsed()) return tune(tune_request, words);
   if (monitor.parsed()) return top(top_request);
+  if (paths.parsed()) {
+    std::fputs((paths.count("part") != 0 ? format_path(part) : format_paths()).c_str(), stdout);
+    return 0;
+  }
   if (doctor.parsed()) {
     const Findings findings = examine();
     std::fputs((json ? to_json(findings) : format_findings(findings)).c_str(), stdout);

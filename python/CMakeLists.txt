@@ -9,7 +9,10 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/symmem)
 
-nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
+if(SYMMEM_STABLE_ABI)
+  set(runtime BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE ${runtime}
   src/arguments.cpp
   src/buffer.cpp
   src/callback.cpp
@@ -37,7 +40,9 @@ nanobind_add_module(symmem_core NB_DOMAIN symmem NB_SUPPRESS_WARNINGS NOMINSIZE
 target_link_libraries(symmem_core PRIVATE symmem::symmem Threads::Threads)
 # The package's own library comes before any on LD_LIBRARY_PATH: PyTorch's kernels lie beside it.
 target_link_options(symmem_core PRIVATE LINKER:--disable-new-dtags)
-target_compile_options(nanobind-static PRIVATE -Wno-shadow)
+if(NOT SYMMEM_STABLE_ABI)
+  target_compile_options(nanobind-static PRIVATE -Wno-shadow)
+endif()
 set_source_files_properties(src/module.cpp PROPERTIES
   COMPILE_DEFINITIONS SYMMEM_VERSION="${PROJECT_VERSION}")
 set_target_properties(symmem_core PROPERTIES

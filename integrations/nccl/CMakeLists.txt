@@ -50,6 +50,6 @@ install(FILES include/nccl.h DESTINATION ${installed}/include)
 # Its own name, for `-lsymmem_nccl`.
 file(MAKE_DIRECTORY ${built}/lib)
 foreach(name libsymmem_nccl.so libsymmem_nccl.so.${PROJECT_VERSION_MAJOR})
-  file(CREATE_LINK libnccl.so.2.${PROJECT_VERSION} ${built}/lib/${name} SYMBOLIC)
+  file(CREATE_LINK libnccl.so.2 ${built}/lib/${name} SYMBOLIC)
   install(FILES ${built}/lib/${name} DESTINATION ${installed}/lib)
 endforeach()

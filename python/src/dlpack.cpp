@@ -71,10 +71,11 @@ struct Constants {
   nb::handle exchange = intern("__dlpack_c_exchange_api__");
   nb::handle dlpack = intern("__dlpack__");
   nb::handle dlpack_device = intern("__dlpack_device__");
-  nb::handle version = nb::make_tuple(1, 1).release();
   nb::handle no_synchronization = nb::int_(-1).release();
-  nb::handle version_keyword = nb::make_tuple(intern("max_version")).release();
-  nb::handle both_keywords = nb::make_tuple(intern("max_version"), intern("stream")).release();
+  nb::handle no_arguments = nb::tuple().release();
+  nb::handle version = nb::make_tuple(1, 1).release();
+  nb::handle version_keyword = intern("max_version");
+  nb::handle stream_keyword = intern("stream");
 };
 
 const Constants& constants() {
@@ -149,16 +150,17 @@ Place ask_place(nb::handle array) {
 /// `stream` is null for memory that has no streams.
 nb::object request_capsule(nb::handle array, nb::handle stream) {
   const Constants& known = constants();
-  std::array arguments{array.ptr(), known.version.ptr(), stream.ptr()};
-  const nb::handle keywords = stream ? known.both_keywords : known.version_keyword;
+  const nb::object method = array.attr(known.dlpack);
+  const nb::dict keywords;
+  keywords[known.version_keyword] = known.version;
+  if (stream) keywords[known.stream_keyword] = stream;
   const ParkAtExit park;
-  PyObject* capsule =
-      PyObject_VectorcallMethod(known.dlpack.ptr(), arguments.data(), 1, keywords.ptr());
+  PyObject* capsule = PyObject_Call(method.ptr(), known.no_arguments.ptr(), keywords.ptr());
   if (capsule != nullptr) return nb::steal(capsule);
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
 
   PyErr_Clear();  // The producer predates DLPack 1.0.
-  return stream ? array.attr(known.dlpack)("stream"_a = stream) : array.attr(known.dlpack)();
+  return stream ? method("stream"_a = stream) : method();
 }
 
 View exchange(nb::handle array, std::string_view name, DeviceKind consumer) {

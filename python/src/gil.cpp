@@ -7,14 +7,6 @@ namespace {
 
 thread_local bool shuts_python_down = false;
 
-bool is_finalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
-
 // Inlined into a destructor, which cannot throw, this could lose its clean-up.
 [[gnu::noinline]] void restore(PyThreadState* state) {
   const ParkAtExit park;
@@ -24,7 +16,7 @@ bool is_finalizing() {
 }  // namespace
 
 void park_if_exiting() noexcept {
-  if (!is_finalizing() || shuts_python_down) return;
+  if (Py_IsInitialized() != 0 || shuts_python_down) return;
   while (true) pause();
 }
 

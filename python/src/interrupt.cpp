@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -56,7 +57,7 @@ class Aborter {
 
 // Made on first use and never destroyed. A forked child has no such thread, and makes its own.
 Aborter* aborter = nullptr;
-thread_local bool on_main_thread = gettid() == getpid();
+thread_local bool on_main_thread = syscall(SYS_gettid) == getpid();
 thread_local PyObject* deferred = nullptr;  // Raw, since a thread ends without the GIL.
 
 [[maybe_unused]] const int kInterruptForkHook = pthread_atfork(nullptr, nullptr, [] {

@@ -11,6 +11,10 @@
 namespace symmem::python {
 namespace {
 
+// `PyBUF_READ` and `PyBUF_WRITE`, which the limited API names only from Python 3.11 on.
+constexpr int kReadable = 0x100;
+constexpr int kWritable = 0x200;
+
 nb::list lend(std::span<const MessageBatch::Message> messages, int access) {
   nb::list pairs;
   for (const auto& [data, bytes, peer] : messages) {
@@ -44,7 +48,7 @@ void exchange_through(nb::handle exchange, const MessageBatch& batch) {
   try {
     call_python(exchange,
                 call_python(nb::module_::import_("symmem._network").attr("MessageBatch"),
-                            lend(batch.sends, PyBUF_READ), lend(batch.receives, PyBUF_WRITE),
+                            lend(batch.sends, kReadable), lend(batch.receives, kWritable),
                             batch.tag, batch.timeout.count(), nb::cpp_function(check_if_current)));
   } catch (const nb::python_error& error) {
     throw from_python(error);

@@ -1,5 +1,6 @@
 #include "os/exit.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -22,7 +23,7 @@ struct Sentinel {
 /// Only the main thread gets a sentinel. On another thread it would mistake that thread's end for
 /// the process's.
 bool post_sentinel_on_main_thread() noexcept {
-  if (::gettid() != ::getpid()) return false;
+  if (::syscall(SYS_gettid) != ::getpid()) return false;
   [[maybe_unused]] thread_local const Sentinel sentinel;
   return true;
 }

@@ -1,6 +1,7 @@
 #include "os/thread.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -50,13 +51,13 @@ std::thread start_thread(const char* name, std::function<void()> body) {
 
 ThreadId this_thread_id() noexcept {
   if (known_id == 0) [[unlikely]] {
-    known_id = ::gettid();
+    known_id = static_cast<ThreadId>(::syscall(SYS_gettid));  // glibc 2.28 has no wrapper.
   }
   return known_id;
 }
 
 bool thread_lives(ThreadId thread) noexcept {
-  return ::tgkill(::getpid(), thread, 0) == 0 || errno != ESRCH;
+  return ::syscall(SYS_tgkill, ::getpid(), thread, 0) == 0 || errno != ESRCH;
 }
 
 }  // namespace symmem::os
