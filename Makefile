@@ -50,6 +50,11 @@ test-torch: $(VENV)/torch build/vllm/ready build/sglang/ready
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_python symmem_nccl_for_torch
 	ctest --preset $(PRESET) -L torch
 
+test-wheel: DIST = build/wheel-$(PRESET)/dist
+test-wheel: wheel $(VENV)/ready
+	SYMMEM_TEST_WHEEL=$$(echo $(DIST)/*.whl) PYTHONPYCACHEPREFIX=$(CURDIR)/build/default/bytecode \
+	  PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q -p no:cacheprovider tests/wheel
+
 sanitize:
 	$(MAKE) test PRESET=asan
 	$(MAKE) test PRESET=tsan

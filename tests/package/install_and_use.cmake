@@ -18,6 +18,15 @@ if(NOT output MATCHES "libsymmem[^\n]* => [^\n]*/moved here/")
   message(FATAL_ERROR "The installed command does not use the library installed beside it")
 endif()
 
+run(${command} paths Include)
+if(NOT output MATCHES "/moved here/include\n$")
+  message(FATAL_ERROR "The installed command does not find the headers installed beside it")
+endif()
+execute_process(COMMAND ${command} paths headers RESULT_VARIABLE status ERROR_VARIABLE said)
+if(NOT status EQUAL 2 OR NOT said MATCHES "is not one of include, lib")
+  message(FATAL_ERROR "The command does not refuse an unknown part: ${said}")
+endif()
+
 run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/consumer -B ${SCRATCH}/consumer -G ${GENERATOR}
   -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CUDA_COMPILER=${CUDA_COMPILER}
   -DCMAKE_CUDA_ARCHITECTURES=90 -DWITH_MPI=${WITH_MPI} -DCMAKE_PREFIX_PATH=${prefix})

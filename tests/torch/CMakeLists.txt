@@ -11,6 +11,7 @@ symmem_add_test_run(torch COMMAND ${pytest} -m "not gpu" LABELS host torch TIMEO
 set(entries torch)
 if(SYMMEM_CUDA)
   symmem_add_test_run(torch-gpu COMMAND ${pytest} -m gpu LABELS gpu torch TIMEOUT 900)
+  set_property(TEST torch-gpu PROPERTY ENVIRONMENT SYMMEM_TEST_NCCL=$<TARGET_FILE:symmem_nccl>)
   list(APPEND entries torch-gpu)
 endif()
 set_tests_properties(${entries} PROPERTIES SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")

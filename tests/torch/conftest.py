@@ -72,7 +72,9 @@ def shared_job(
         for (other_device, *_), job in jobs.items():
             if device == other_device == "cuda":
                 job.close()
-        jobs[key] = Job(size, backend, device, machines, engine_variables(engine) if engine else {})
+        jobs[key] = Job(
+            size, backend, device, machines, engine_variables(engine, device) if engine else {}
+        )
     return jobs[key]
 
 

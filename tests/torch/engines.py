@@ -9,7 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from samples import reduced, sample
+from samples import assert_same, reduced, sample
+from symmetric import summands
 
 EXPERTS, TOP_K, HIDDEN = 6, 2, 32
 
@@ -37,6 +38,30 @@ def served(*groups: Any, by: str = "symmem") -> Iterator[None]:
     assert ("symmem" if calls() == before else "the engine") == by
 
 
+def local_rank() -> int:
+    """Engines take it for the number of a rank's GPU."""
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else dist.get_rank()
+
+
+def check_graph(group: Any) -> None:
+    """Captures calls as an engine does, and replays them on other data."""
+    tensor = torch.zeros(256, 4096, dtype=torch.bfloat16, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+
+    def layer() -> Tensor:
+        return group.all_gather(group.all_reduce(tensor.clone()), 1)
+
+    with served(group), group.graph_capture() as context:
+        layer()
+        with torch.cuda.graph(graph, stream=context.stream):
+            result = layer()
+    for key in (1, 2):
+        mine, total = summands(tensor.shape, tensor.dtype, key)
+        tensor.copy_(mine)
+        graph.replay()
+        assert_same(result, total.repeat(1, 2))
+
+
 def shares(sizes: Sequence[int], dtype: torch.dtype) -> list[Tensor]:
     return [sample(rank, (size, 6), dtype) for rank, size in enumerate(sizes)]
 
@@ -50,12 +75,12 @@ def scattered(sizes: Sequence[int], dtype: torch.dtype) -> tuple[Tensor, Tensor]
 class Layer:
     """A mixture of experts that each scale a token's columns, and a batch for each rank."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: Sequence[int], device: str = "cpu") -> None:
         rank, random = dist.get_rank(), torch.Generator().manual_seed(dist.get_rank())
-        self.experts = sample(7, (EXPERTS, HIDDEN))
-        self.tokens = sample(rank, (sizes[rank], HIDDEN), torch.bfloat16)
+        self.experts = sample(7, (EXPERTS, HIDDEN)).to(device)
+        self.tokens = sample(rank, (sizes[rank], HIDDEN), torch.bfloat16).to(device)
         scores = torch.rand(sizes[rank], EXPERTS, generator=random)
-        self.weights, self.ids = scores.topk(TOP_K)
+        self.weights, self.ids = scores.to(device).topk(TOP_K)
 
     def run_experts(self, rows: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
         """As an engine's kernel: the weighted sum of this rank's experts alone."""

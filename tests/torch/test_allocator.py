@@ -1,12 +1,16 @@
 """The symmetric tensors that the back end gives FSDP and DDP."""
 
+import gc
 import os
+from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.profiler import ProfilerActivity
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import test_training as training
 from samples import assert_same, reduced, samples
@@ -129,3 +133,52 @@ def test_training_in_the_pool_matches_gloo(device, parallelize):
     assert ours == pytest.approx(training.train(parallelize, gloo, "cpu"), 1e-9)
     dist.destroy_process_group(group)
     dist.destroy_process_group(gloo)
+
+
+class Operands(TorchDispatchMode):
+    """Notes the storages that PyTorch hands to its back end."""
+
+    def __init__(self):
+        super().__init__()
+        self.ops = set()
+        self.addresses = defaultdict(set)  # By size.
+
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        if op.namespace == "c10d":
+            self.ops.add(op)
+            for storage in (t.untyped_storage() for t in arguments if isinstance(t, torch.Tensor)):
+                self.addresses[storage.nbytes()].add(storage.data_ptr())
+        return op(*arguments, **(options or {}))
+
+
+def free_buffers(group, device, size):
+    """The addresses of the pool's. It takes them all, up to the first that the pool has to make."""
+    _, reserved = usage(group)
+    taken = []
+    while usage(group)[1] == reserved:
+        taken.append(allocate(group, device, size // 4))
+    return {tensor.data_ptr() for tensor in taken[:-1]}
+
+
+@pytest.mark.parametrize("asked", [True, False])
+def test_fsdp_communicates_in_symmetric_memory_alone(device, asked):
+    """Peers use such operands in place. The adapter must not copy them either."""
+    group = dist.new_group()
+    layer = torch.nn.Linear(1024, 3 * 1024, bias=False, device=device)
+    model = training.fully_sharded(layer, group, device)
+    model.set_allocate_memory_from_process_group_for_comm(asked)
+    with torch.profiler.profile(activities=[ProfilerActivity.CPU]) as profile:
+        model(torch.ones(1024, device=device)).sum().backward()
+    with Operands() as operands:
+        model(torch.ones(1024, device=device)).sum().backward()
+    assert model.weight.grad.to_local().eq(2).all()
+
+    calls = [event for event in profile.events() if event.name.startswith("c10d::")]
+    assert len(calls) >= 2
+    assert not [c.name for call in calls for c in call.cpu_children if c.name.startswith("aten::")]
+    assert len(operands.ops) == 2, "an all-gather and a reduce-scatter"
+    del model, layer
+    gc.collect()
+    for size, addresses in sorted(operands.addresses.items()):
+        assert addresses & free_buffers(group, device, size) == (addresses if asked else set())
+    dist.destroy_process_group(group)

@@ -9,9 +9,11 @@ from functools import cache, partial
 import pytest
 import torch
 import torch.distributed as dist
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from samples import assert_same, sample
-from symmetric import captured, group_that_may_fail, on_ranks, settle, summands
+from symmetric import captured, group_that_may_fail, keep_calling, on_ranks, settle, summands
 
 pytestmark = on_ranks
 
@@ -193,6 +195,105 @@ def test_a_lazily_negated_tensor_counts_with_its_sign(device):
     assert_same(communicator(device).all_reduce((-mine).to(device)._neg_view()), total)
 
 
+def test_forward_mode_is_refused(device):
+    tensor = torch.ones(3, device=device)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        communicator(device).all_reduce(forward_ad.make_dual(tensor, tensor))
+
+
+def test_a_module_can_infer_with_its_parameter_as_the_weight(device):
+    (tensor, residual, weight), new_residual, norm = norm_case((2, 8), torch.float32, device)
+    with torch.inference_mode():
+        operands = tensor, residual, torch.nn.Parameter(weight)
+        results = communicator(device).all_reduce_rms_norm(*operands, EPSILON)
+    assert_same(results[0], new_residual)
+    assert_rounded(results[1], norm)
+
+
+@pytest.mark.parametrize("tracer", ["make_fx", "symbolic make_fx", "jit.trace", "export"])
+def test_a_trace_holds_the_call(device, tracer):
+    """An eager call skips the dispatcher, but not when something is listening there."""
+    reducer = communicator(device)
+
+    class Layer(torch.nn.Module):
+        def forward(self, tensor):
+            return reducer.all_reduce(tensor)
+
+    example = torch.ones(5, device=device)
+    traced = {
+        "make_fx": lambda: make_fx(Layer())(example),
+        "symbolic make_fx": lambda: make_fx(Layer(), tracing_mode="symbolic")(example),
+        "jit.trace": lambda: torch.jit.trace(Layer(), example, check_trace=False),
+        "export": lambda: torch.export.export(Layer(), (example,)).module(),
+    }[tracer]()
+    mine, total = summands((5,))
+    assert_same(traced(mine.to(device)), total)
+
+
+def test_the_profiler_shows_the_call(device):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        communicator(device).all_reduce(torch.ones(5, device=device))
+    assert "symmem::all_reduce" in {event.name for event in profile.events()}
+
+
+@pytest.mark.parametrize("mistake", ["must be dense", "no tensor of type", "must have sizes"])
+def test_a_bad_argument_fails_the_peers_too(device, mistake):
+    tensor = torch.ones(2, 8, device=device)
+    with group_that_may_fail(device) as group, closing(make(device, group)) as failing:
+        if dist.get_rank() == 1:
+            call = {
+                "must be dense": lambda: failing.all_reduce(tensor.to_sparse()),
+                "no tensor of type": lambda: failing.all_reduce(tensor.bool()),
+                "must have sizes": lambda: failing.all_reduce_rms_norm(tensor, tensor, tensor, 1),
+            }[mistake]
+            with pytest.raises(ValueError, match=mistake):
+                call()
+        with pytest.raises(dist.DistBackendError, match=mistake):
+            keep_calling(failing.check)
+        settle(device)
+
+
+def test_set_up_has_a_deadline_and_can_be_tried_again():
+    group = dist.new_group()
+    if dist.get_rank() == 0:
+        with pytest.raises(dist.DistBackendError, match="waited 200 ms for rank 1"):
+            make("cpu", group, timeout=0.2)
+    dist.barrier()
+    calls = group._get_sequence_number_for_group()
+    mine, total = summands((5,))
+    with closing(make("cpu", group)) as second:
+        assert_same(second.all_reduce(mine), total)
+    assert group._get_sequence_number_for_group() == calls
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("in_a_graph", [False, True])
+def test_a_call_waits_for_the_last_ones_stream(in_a_graph):
+    """Only rank 0's first stream is late, so without an order its peers would see a mismatch."""
+    reducer, side = communicator("cuda"), torch.cuda.Stream()
+    (first, first_total), (second, second_total) = summands((8,)), summands((24,), key=1)
+    first, second = first.cuda(), second.cuda()
+
+    def calls():
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(200_000_000 if dist.get_rank() == 0 else 1)
+            early = reducer.all_reduce(first)
+        late = reducer.all_reduce(second)
+        torch.cuda.current_stream().wait_stream(side)
+        return early, late
+
+    if in_a_graph:
+        graph, results = captured(calls)
+        graph.replay()
+    else:
+        calls()  # Loads the kernels, which would wait for the GPU.
+        results = calls()
+    assert_same(results[0], first_total)
+    assert_same(results[1], second_total)
+    reducer.check()
+
+
 def test_should_use_and_close(device):
     small = make(device, max_bytes=64)
     tensor = torch.ones(16, device=device)
@@ -205,8 +306,9 @@ def test_should_use_and_close(device):
     small.close()
     assert small.disabled
     assert not small.should_use(tensor)
-    with pytest.raises(ValueError, match="closed"):
-        small.all_reduce(tensor)
+    for call in (lambda: small.all_reduce(tensor), small.check, lambda: small.last_kernel):
+        with pytest.raises(ValueError, match="closed"):
+            call()
 
 
 @pytest.mark.ranks(machines="1,2")

@@ -51,6 +51,17 @@ def test_unedited_script_runs_on_symmem(environment, losses_on_gloo, backend, wh
     assert log.count(f'symmem: serving the process groups that ask for "{backend}"') == 1
 
 
+@pytest.mark.gpu
+def test_unedited_script_runs_on_the_preloaded_nccl_library(environment, losses_on_gloo):
+    preloaded = environment | {"LD_PRELOAD": os.environ["SYMMEM_TEST_NCCL"]}
+    program = "import torch.cuda.nccl as nccl; print(nccl.unique_id()[:6].decode())"
+    assert run([sys.executable, "-c", program], preloaded).stdout == "symmem\n"
+    report, _ = train(preloaded, "nccl", "cuda")
+    assert report["name"] == "nccl"
+    assert sorted(report["served_by"]) == ["gloo", "nccl"]
+    assert report["losses"] == losses_on_gloo
+
+
 @pytest.mark.skipif(torch.__version__ < (2, 16), reason="PyTorch has no entry point for back ends")
 def test_back_end_loads_when_it_is_first_named(environment):
     program = """

@@ -116,6 +116,19 @@ def fail_symmetric_memory(group):
     return lambda: handle.wait_signal((handle.rank + 1) % 3, timeout_ms=100), learn
 
 
+def fail_a_communicator(group):
+    from symmem.torch import Communicator
+
+    communicator = Communicator(group, "cuda")
+    tensor = torch.ones(4 + dist.get_rank(), device="cuda")
+
+    def learn():
+        with pytest.raises(dist.DistBackendError, match="mismatch"):
+            communicator.check()
+
+    return lambda: communicator.all_reduce(tensor), learn
+
+
 @pytest.mark.ranks
 @pytest.mark.parametrize(
     "kinds",
@@ -123,6 +136,8 @@ def fail_symmetric_memory(group):
         (fail_a_process_group, fail_symmetric_memory),
         (fail_symmetric_memory, fail_a_process_group),
         (fail_symmetric_memory, fail_symmetric_memory),
+        (fail_a_process_group, fail_a_communicator),
+        (fail_a_communicator, fail_a_process_group),
     ],
 )
 def test_one_fault_is_enough_for_every_kind_of_group(kinds):

@@ -8,7 +8,18 @@ import torch
 import torch.distributed as dist
 
 import symmem.torch
-from engines import EXPERTS, HIDDEN, SIZES, TOP_K, Layer, notices, scattered, served, shares
+from engines import (
+    EXPERTS,
+    HIDDEN,
+    SIZES,
+    TOP_K,
+    Layer,
+    check_graph,
+    notices,
+    scattered,
+    served,
+    shares,
+)
 from samples import assert_all_same, assert_same, placed, poisoned, reduced, samples
 from test_communicator import EPSILON, assert_rounded, norm_case
 
@@ -18,9 +29,11 @@ pytestmark = pytest.mark.ranks(size=2, backend="gloo", engine="sglang")
 @functools.cache
 def started():
     """Starts as a scheduler does, and returns the notices."""
-    from sglang.srt.plugins import load_plugins
+    device = torch.empty(0, device="cuda" if torch.cuda.is_available() else "cpu").device
 
     def start():
+        from sglang.srt.plugins import load_plugins
+
         load_plugins()
         from sglang.srt import distributed, runtime_context
         from sglang.srt.server_args import ServerArgs
@@ -28,12 +41,15 @@ def started():
         rank = dist.get_rank()
         arguments = ServerArgs(model_path="dummy", device="cpu", tp_size=2, ep_size=2)
         runtime_context.publish(arguments, role="scheduler", ranks=runtime_context.SpawnRanks(rank))
+        distributed.parallel_state._group_coordinator_device = lambda _rank: device
         distributed.init_distributed_environment(2, rank, local_rank=rank, backend="gloo")
         distributed.initialize_model_parallel()
         for name in ("reg_all_gather_into_tensor", "reg_reduce_scatter_tensor"):
             run_on_the_cpu(f"sglang::{name}")
 
-    return notices(start)
+    # If SGLang saw a GPU it would import its kernels, which are not installed.
+    with patch.object(torch.cuda, "is_available", lambda: False):
+        return notices(start)
 
 
 def run_on_the_cpu(op):
@@ -44,9 +60,9 @@ def run_on_the_cpu(op):
 
 
 def tp():
+    started()
     from sglang.srt.runtime_context import get_parallel
 
-    started()
     return get_parallel().tp_group
 
 
@@ -58,32 +74,35 @@ def test_the_first_rank_says_what_was_taken_over():
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64])
 @pytest.mark.parametrize("shape", [(0, 8), (3, 5), (300, 1024)])
-def test_all_reduce_is_in_place_as_sglangs_is(shape, dtype):
+def test_all_reduce_is_in_place_as_sglangs_is(device, shape, dtype):
+    started()
     from sglang.srt.distributed import tensor_model_parallel_all_reduce
 
     parts = samples(shape, dtype)
-    mine = placed(parts[dist.get_rank()], "cpu", ["plain", "transposed"][dist.get_rank()])
+    mine = placed(parts[dist.get_rank()], device, ["plain", "transposed"][dist.get_rank()])
     with served(tp()):
-        assert tensor_model_parallel_all_reduce(mine) is mine
-    assert_same(mine, reduced(parts))
+        total = tensor_model_parallel_all_reduce(mine)
+    assert total is mine or (mine.is_cuda and tp().ca_comm)  # A custom all-reduce is not in place.
+    assert_same(total, reduced(parts))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool])
 @pytest.mark.parametrize("dim", [0, 1, -1])
-def test_all_gather(dim, dtype):
+def test_all_gather(device, dim, dtype):
+    started()
     from sglang.srt.distributed import tensor_model_parallel_all_gather
 
     parts = samples((2, 3, 5), dtype)
     with served(tp()):
-        gathered = tensor_model_parallel_all_gather(parts[dist.get_rank()], dim)
+        gathered = tensor_model_parallel_all_gather(parts[dist.get_rank()].to(device), dim)
     assert_same(gathered, torch.cat(parts, dim))
 
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
-def test_reduce_scatter(dim):
+def test_reduce_scatter(device, dim):
     parts = samples((4, 2, 6), torch.bfloat16)
     with served(tp()):
-        mine = tp().reduce_scatter_along_dim(parts[dist.get_rank()], dim)
+        mine = tp().reduce_scatter_along_dim(parts[dist.get_rank()].to(device), dim)
     assert_same(mine, reduced(parts).chunk(2, dim)[dist.get_rank()])
 
 
@@ -115,7 +134,12 @@ def test_uneven_shares(sizes):
     assert_all_same([gathered, out], [torch.cat(floats), wanted])
 
 
-def test_compiled():
+@pytest.mark.gpu
+def test_captured():
+    check_graph(tp())
+
+
+def test_compiled(device):
     def layer(tensor):
         gathered, part = tensor.new_empty(8, 3), tensor.new_empty(4, 3)
         group.all_gather_into_tensor(gathered, group.all_reduce(tensor) * 2)
@@ -123,8 +147,9 @@ def test_compiled():
         return part
 
     group, parts = tp(), samples((4, 3))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     with served(group):
-        mine = torch.compile(layer, fullgraph=True, backend="aot_eager")(parts[dist.get_rank()])
+        mine = compiled(parts[dist.get_rank()].to(device))
     assert_same(mine, reduced(parts) * 4)
 
 
@@ -157,12 +182,12 @@ def test_destroying_a_group_closes_symmems():
 
 
 @pytest.mark.parametrize("how", ["after attention", "after experts", "with more", "compiled"])
-def test_fused_norm(how):
+def test_fused_norm(device, how):
     group = tp()
     from sglang.srt.layers.layernorm import RMSNorm
 
-    (tensor, residual, weight), new_residual, norm = norm_case((5, 64), torch.bfloat16, "cpu")
-    module = RMSNorm(64, EPSILON).to(torch.bfloat16)
+    (tensor, residual, weight), new_residual, norm = norm_case((5, 64), torch.bfloat16, device)
+    module = RMSNorm(64, EPSILON).to(device, torch.bfloat16)
     module.weight.data.copy_(weight)
     forward, original = module.forward_with_allreduce_fusion, residual.clone()
     if how == "compiled":
@@ -176,7 +201,7 @@ def test_fused_norm(how):
 
 @pytest.mark.parametrize("sizes", [*SIZES, [40, 300]])
 @pytest.mark.parametrize("phase", ["decode", "prefill"])
-def test_experts(phase, sizes):
+def test_experts(device, phase, sizes):
     """SGLang's dispatcher routes when it decodes, and otherwise gathers and scatters."""
     group = tp()
     from sglang.srt.layers import dp_attention
@@ -198,7 +223,7 @@ def test_experts(phase, sizes):
         group=group.device_group, router_topk=TOP_K, moe_runner_config=runner, **shape
     )
     dispatcher.set_quant_config({})
-    layer = Layer(sizes)
+    layer = Layer(sizes, device)
     dp_attention.set_dp_buffer_len(sum(sizes), sizes[dist.get_rank()], False, sizes)
     dp_attention.set_is_extend_in_batch(phase == "prefill")
     own_batches = {"attn_tp_size": 1, "attn_tp_rank": 0, "attn_tp_group": None}

@@ -10,7 +10,19 @@ import torch
 import torch.distributed as dist
 
 import symmem.torch
-from engines import EXPERTS, HIDDEN, SIZES, TOP_K, Layer, notices, scattered, served, shares
+from engines import (
+    EXPERTS,
+    HIDDEN,
+    SIZES,
+    TOP_K,
+    Layer,
+    check_graph,
+    local_rank,
+    notices,
+    scattered,
+    served,
+    shares,
+)
 from samples import assert_all_same, assert_same, placed, poisoned, reduced, samples
 from test_communicator import EPSILON, assert_rounded, norm_case
 
@@ -38,9 +50,12 @@ def started(ranks_share="tensors"):
 
     def start():
         load_general_plugins()
+        distributed.set_custom_all_reduce(False)  # It needs a GPU for each rank.
         distributed.destroy_model_parallel()
         with configured():
-            distributed.init_distributed_environment(2, dist.get_rank(), backend="gloo")
+            distributed.init_distributed_environment(
+                2, dist.get_rank(), local_rank=local_rank(), backend="gloo"
+            )
         with configured(**LAYOUTS[ranks_share]):
             distributed.initialize_model_parallel(2 if ranks_share == "tensors" else 1)
 
@@ -78,11 +93,11 @@ def test_the_first_rank_says_what_was_taken_over():
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64])
 @pytest.mark.parametrize("shape", [(), (0, 8), (3, 5), (300, 1024)])
-def test_all_reduce(shape, dtype):
+def test_all_reduce(device, shape, dtype):
     from vllm.distributed import tensor_model_parallel_all_reduce
 
     parts = samples(shape, dtype)
-    mine = placed(parts[dist.get_rank()], "cpu", ["plain", "transposed"][dist.get_rank()])
+    mine = placed(parts[dist.get_rank()], device, ["plain", "transposed"][dist.get_rank()])
     with served(tp()):
         assert_same(tensor_model_parallel_all_reduce(mine), reduced(parts))
     assert_same(mine, parts[dist.get_rank()])
@@ -91,23 +106,23 @@ def test_all_reduce(shape, dtype):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.int16])
 @pytest.mark.parametrize("dim", [0, 1, -1])
 @pytest.mark.parametrize("shape", [(2, 3, 5), (0, 3, 1), (1, 1, 1)])
-def test_all_gather(shape, dim, dtype):
+def test_all_gather(device, shape, dim, dtype):
     from vllm.distributed import tensor_model_parallel_all_gather
 
     parts = samples(shape, dtype)
-    mine = placed(parts[dist.get_rank()], "cpu", "strided")
+    mine = placed(parts[dist.get_rank()], device, "strided")
     with served(tp()):
         assert_same(tensor_model_parallel_all_gather(mine, dim), torch.cat(parts, dim))
 
 
 @pytest.mark.parametrize("dim", [0, 1, -1])
 @pytest.mark.parametrize("shape", [(4, 2, 6), (0, 2, 2)])
-def test_reduce_scatter(shape, dim):
+def test_reduce_scatter(device, shape, dim):
     from vllm.distributed import tensor_model_parallel_reduce_scatter
 
     parts = samples(shape, torch.bfloat16)
     with served(tp()):
-        mine = tensor_model_parallel_reduce_scatter(parts[dist.get_rank()], dim)
+        mine = tensor_model_parallel_reduce_scatter(parts[dist.get_rank()].to(device), dim)
     assert_same(mine, reduced(parts).tensor_split(2, dim)[dist.get_rank()])
 
 
@@ -125,13 +140,19 @@ def test_uneven_shares(sizes):
     assert_all_same([*both, out], [torch.cat(floats), torch.cat(ids), wanted])
 
 
-def test_compiled():
+@pytest.mark.gpu
+def test_captured():
+    check_graph(tp())
+
+
+def test_compiled(device):
     def layer(tensor):
         return group.reduce_scatter(group.all_gather(group.all_reduce(tensor) * 2, 0), 1)
 
     group, parts = tp(), samples((3, 4))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     with served(group):
-        mine = torch.compile(layer, fullgraph=True, backend="aot_eager")(parts[dist.get_rank()])
+        mine = compiled(parts[dist.get_rank()].to(device))
     assert_same(mine, (reduced(parts) * 4).repeat(2, 1).chunk(2, 1)[dist.get_rank()])
 
 
@@ -263,15 +284,15 @@ def test_the_pass_leaves_other_norms_alone(obstacle):
     assert str(graph) == before
 
 
-def test_models_that_are_not_compiled_fuse_the_norm():
+def test_models_that_are_not_compiled_fuse_the_norm(device):
     from vllm.model_executor.layers.layernorm import RMSNorm
 
     group = tp()
     from vllm.models.common.ops.fused_allreduce_rms_norm import fused_allreduce_rms_norm
 
-    (tensor, residual, weight), new_residual, norm = norm_case((5, 64), torch.bfloat16, "cpu")
+    (tensor, residual, weight), new_residual, norm = norm_case((5, 64), torch.bfloat16, device)
     with configured():
-        module = RMSNorm(64, EPSILON, dtype=torch.bfloat16)
+        module = RMSNorm(64, EPSILON, dtype=torch.bfloat16).to(device)
     module.weight.data.copy_(weight)
     with served(group):
         results = fused_allreduce_rms_norm(tensor, residual, module)
@@ -280,7 +301,7 @@ def test_models_that_are_not_compiled_fuse_the_norm():
     assert_same(results[1], new_residual)
 
 
-def prepare_and_finalize(**parallel):
+def prepare_and_finalize(device, **parallel):
     """What vLLM chooses for a layer whose experts are spread over data-parallel ranks."""
     from vllm.model_executor.layers.fused_moe import config
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation
@@ -302,7 +323,7 @@ def prepare_and_finalize(**parallel):
             num_local_experts=EXPERTS // 2,
             num_logical_experts=EXPERTS,
             activation=MoEActivation.SILU,
-            device="cpu",
+            device=device,
             routing_method=config.RoutingMethodType.Default,
             moe_parallel_config=ranks,
             in_dtype=torch.bfloat16,
@@ -312,17 +333,18 @@ def prepare_and_finalize(**parallel):
 
 @pytest.mark.parametrize("sizes", [*SIZES, [40, 512], [40, 513]])
 @pytest.mark.parametrize("placement", ["linear", "round_robin"])
-def test_experts(placement, sizes):
+def test_experts(device, placement, sizes):
     """Rows that no token takes are zeros, which tells a router from vLLM's gather."""
     from vllm import forward_context
     from vllm.distributed import get_dp_group, get_ep_group
     from vllm.model_executor.layers.fused_moe.config import FUSED_MOE_UNQUANTIZED_CONFIG
     from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import TopKWeightAndReduceNoOP
 
-    exchange, layer = prepare_and_finalize(expert_placement_strategy=placement), Layer(sizes)
+    exchange = prepare_and_finalize(device, expert_placement_strategy=placement)
+    layer = Layer(sizes, device)
     metadata = forward_context.DPMetadata(torch.tensor(sizes))
     context = forward_context.ForwardContext({}, {}, {}, dp_metadata=metadata)
-    output = poisoned(layer.tokens, "cpu")
+    output = poisoned(layer.tokens, device)
     with (
         served(get_dp_group(), get_ep_group()),
         forward_context.override_forward_context(context),
