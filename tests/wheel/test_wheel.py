@@ -90,17 +90,21 @@ def test_the_modules_own_tests_pass(installed):
 
 
 @needs_pytorch
-def test_the_communicator_and_the_router_compile_nothing(installed):
-    printed = installed.on_two_ranks("""
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_communicator_and_the_router_compile_nothing(installed, device):
+    count = "import symmem; print(symmem.Device.count('cuda'))"
+    if device == "cuda" and installed.run("python", "-c", count) == "0\n":
+        pytest.skip("symmem finds no GPU")
+    printed = installed.on_two_ranks(f"""
         import os, torch, torch.distributed as dist, symmem.torch
         dist.init_process_group("gloo")
-        mine = torch.full((1, 8), dist.get_rank() + 1.0)
-        total = symmem.torch.Communicator(dist.group.WORLD, "cpu").all_reduce(mine)
+        mine = torch.full((1, 8), dist.get_rank() + 1.0, device="{device}")
+        total = symmem.torch.Communicator(dist.group.WORLD, mine.device).all_reduce(mine)
         sizes = dict(experts=2, top_k=2, hidden=8, max_tokens=1, dtype=torch.float32)
-        router = symmem.torch.Router(dist.group.WORLD, "cpu", **sizes)
-        route = router.route(torch.tensor([[0, 1]]))
+        router = symmem.torch.Router(dist.group.WORLD, mine.device, **sizes)
+        route = router.route(torch.tensor([[0, 1]], device=mine.device))
         twice = router.combine(route, router.dispatch(route, total))
-        os.write(1, f"{twice.mean()} ".encode())
+        os.write(1, b"%.1f " % twice.mean().item())
         dist.destroy_process_group()
     """)
     assert printed == ["6.0", "6.0"]
