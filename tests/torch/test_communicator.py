@@ -487,3 +487,31 @@ def test_capture_with_nothing_to_share(device):
         closed.close()
     with closed.capture():
         pass
+
+
+def test_suspend_and_resume(device):
+    mine, total = summands((128, 8192))
+    tensor = mine.to(device)
+    with closing(make(device)) as reducer:
+        if device == "cuda":
+            with reducer.capture():
+                graph, replayed = captured(lambda: reducer.all_reduce(tensor))
+        held = reducer.memory_usage().held
+        reducer.suspend()
+        assert reducer.memory_usage().held < held
+        with pytest.raises(ValueError, match="suspended"):
+            reducer.all_reduce(tensor)
+        reducer.resume()
+        if device == "cuda":
+            replayed.fill_(torch.nan)
+            graph.replay()
+            assert_same(replayed, total)
+        assert_same(reducer.all_reduce(tensor), total)
+
+
+def test_statistics(device):
+    with closing(make(device)) as reducer:
+        for _ in range(3):
+            reducer.all_reduce(torch.ones(8, device=device))
+        settle(device)
+        assert [row.calls for row in reducer.statistics().collectives] == [3]
