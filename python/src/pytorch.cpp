@@ -56,10 +56,12 @@ struct Interceptors {
   nb::handle profiler = nb::getattr(torch.attr("autograd"), "profiler").release();
   nb::handle profiling = PyUnicode_InternFromString("_is_profiler_enabled");
   nb::handle is_meta = PyUnicode_InternFromString("is_meta");
-  std::array<nb::handle, 4> queries{nb::getattr(core, "_is_torch_function_mode_enabled").release(),
-                                    nb::getattr(core, "_len_torch_dispatch_stack").release(),
-                                    nb::getattr(core, "_are_functorch_transforms_active").release(),
-                                    nb::getattr(core, "_is_tracing").release()};
+  std::array<nb::handle, 4> queries{
+      nb::getattr(core, "_is_torch_function_mode_enabled").release(),
+      nb::getattr(core, "_len_torch_dispatch_stack").release(),
+      nb::getattr(core, "_are_functorch_transforms_active").release(),
+      // TorchScript is on its way out, and `bool()` is false.
+      nb::getattr(core, "_is_tracing", nb::bool_(false).type()).release()};
 };
 
 bool is_recorded(const Functions& torch, nb::handle tensor) {

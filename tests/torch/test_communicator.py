@@ -213,6 +213,8 @@ def test_a_module_can_infer_with_its_parameter_as_the_weight(device):
 @pytest.mark.parametrize("tracer", ["make_fx", "symbolic make_fx", "jit.trace", "export"])
 def test_a_trace_holds_the_call(device, tracer):
     """An eager call skips the dispatcher, but not when something is listening there."""
+    if tracer == "jit.trace" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch no longer has it")
     reducer = communicator(device)
 
     class Layer(torch.nn.Module):
