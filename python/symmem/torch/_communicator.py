@@ -95,11 +95,12 @@ class Communicator:
         With `scale`, one float32, the norm is divided by it and is `float8_e4m3fn`.
         """
         arguments = tensor, residual, weight, epsilon, scale
+        results: tuple[torch.Tensor, torch.Tensor]
         if is_dynamo_compiling() or _needs_dispatcher(*arguments):
-            results: tuple[torch.Tensor, torch.Tensor]
             results = ops.all_reduce_rms_norm(*arguments, self._number)
-            return results
-        return self._calls.all_reduce_rms_norm(*arguments)
+        else:
+            results = self._calls.all_reduce_rms_norm(*arguments)
+        return results
 
     def all_reduce_rms_norm_quantized(
         self,
