@@ -43,7 +43,7 @@ TEST(Report, OfASubgroupNamesTheLateRankByItsGlobalRankAndProcess) {
 }
 
 TEST(Report, KeepsTheGivenGlobalRanksThroughShrink) {
-  run_both_ways(3, [](Rank& rank) {
+  run_processes(3, [](Rank& rank) {
     Group group = quiet_group(rank, {.global_ranks = {30, 10, 20}});
     if (rank.index() == 0) {
       (void)error_of([&] { group.wait_signal(1, {.timeout = 20ms}); });
@@ -76,7 +76,7 @@ TEST(Report, OfAnAbortNamesTheProcessThatAborted) {
 }
 
 TEST(GlobalRanks, MustBeOneForEachRankAndDistinct) {
-  run_both_ways(2, [](Rank& rank) {
+  run_processes(2, [](Rank& rank) {
     const auto refuses = [&](const std::vector<int>& ranks, const char* cause) {
       return is_error(error_of([&] { return quiet_group(rank, {.global_ranks = ranks}); }),
                       ErrorCode::invalid_argument, {cause});
