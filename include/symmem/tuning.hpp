@@ -16,13 +16,17 @@ namespace symmem {
 
 class Group;
 
-/// What joins a group's ranks.
+/// What joins a group's ranks. The weakest link between two of them decides.
 enum class Topology {
   host,
-  shared_gpu,  ///< Some two ranks are on one GPU.
+  shared_gpu,  ///< Some two ranks are on one GPU, and NVLink joins any others.
+  /// Leaves the link open. Of groups, only one with a single rank has it. In a table it stands for
+  /// those of `nvswitch`, `nvlink` and `pcie` that have no entry of their own.
   separate_gpus,
   pcie,         ///< Some two GPUs have peer access only over PCIe.
   host_memory,  ///< Some two have none, so all ranks meet in page-locked host memory.
+  nvlink,       ///< NVLink joins all GPUs, and some two directly.
+  nvswitch,     ///< All GPUs are on NVSwitches.
 };
 
 /// If so, collectives and messages treat symmetric operands as they do any others.
@@ -78,6 +82,14 @@ SYMMEM_API std::string hardware_name(DeviceKind kind, const DeviceProperties& pr
 /// What joins this rank to the others of its island.
 SYMMEM_API Topology topology_of(const Group& group);
 
+/// Why, for people: the setting, the weakest pair of GPUs, or the link that failed at set-up and
+/// left host memory. It numbers ranks within the island, and is empty for host ranks.
+SYMMEM_API std::string topology_reason(const Group& group);
+
+/// What the driver says joins two GPUs: `shared_gpu` if they are one, `nvswitch`, `nvlink`, `pcie`
+/// or `host_memory`. It reads no setting and moves no data, so a group may end up with less.
+SYMMEM_API Topology link_between(Device first, Device second);
+
 /// What a group uses. Throws `unsupported` for a group of several islands.
 SYMMEM_API Tuning tuning_of(const Group& group);
 
@@ -98,7 +110,8 @@ class SYMMEM_API TuningTable {
   /// Of the entries, in their order.
   [[nodiscard]] std::vector<TuningKey> keys() const;
 
-  /// Replaces the entry for `key`, or adds one at the end. Every other byte of the text stays.
+  /// Replaces the entry for `key`, or adds one at the end. Every other byte of the text stays,
+  /// but for the version, which rises if the older one lacks the key's topology.
   void set(const TuningKey& key, const Thresholds& thresholds, std::string_view comment = {});
 
   /// What to save.

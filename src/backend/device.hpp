@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include <symmem/device.hpp>
@@ -76,6 +77,8 @@ struct Clique {
 struct Membership {
   std::unique_ptr<Mapper> mapper;
   std::unique_ptr<Engine> engine;
+  std::string topology_reason = {};
+  bool fell_back = false;  // To host memory, because a link failed.
 };
 
 /// One per device, alive until the process ends. Every member may be called from any thread.
@@ -150,5 +153,8 @@ Device& host_device();
 // A build without CUDA has no devices, and `cuda_device` throws `unsupported` to say so.
 int cuda_device_count();
 Device& cuda_device(int ordinal);
+
+/// Both are GPUs.
+Topology link_between(Device& first, Device& second);
 
 }  // namespace symmem::backend

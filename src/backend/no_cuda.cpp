@@ -12,4 +12,8 @@ Device& cuda_device(int /*ordinal*/) {
 
 CaptureId capture_id(Device& /*gpu*/, StreamView /*stream*/) { return 0; }
 
+Topology link_between(Device& /*first*/, Device& /*second*/) {
+  fail(ErrorCode::unsupported, "this build of symmem has no GPUs to link");
+}
+
 }  // namespace symmem::backend

@@ -117,7 +117,9 @@ const TuningEntry* Settings::tuned(Topology topology, int ranks) const {
   for (const TuningEntry& entry : tuning) {
     if (entry.key == TuningKey{topology, ranks, hardware}) return &entry;
   }
-  return nullptr;
+  const bool has_peer_links =
+      topology == Topology::nvswitch || topology == Topology::nvlink || topology == Topology::pcie;
+  return has_peer_links ? tuned(Topology::separate_gpus, ranks) : nullptr;
 }
 
 std::optional<std::string> environment_variable(const char* name) {

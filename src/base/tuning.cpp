@@ -20,6 +20,8 @@
 namespace symmem {
 namespace {
 
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 constexpr Name<Topology> kTopologies[] = {
     {"host", Topology::host},
     {"shared-gpu", Topology::shared_gpu},
@@ -29,6 +31,8 @@ constexpr Name<Topology> kTopologies[] = {
     {"pcie", Topology::pcie},
     {"host-memory", Topology::host_memory},
     {"host_memory", Topology::host_memory},
+    {"nvlink", Topology::nvlink},
+    {"nvswitch", Topology::nvswitch},
 };
 
 /// Removes and returns what comes before the first `separator`, which goes too.
@@ -52,13 +56,14 @@ std::string words_of(std::string_view text) {
   return words;
 }
 
-void parse_version(std::string_view line) {
+int parse_version(std::string_view line) {
   std::string_view rest = line;
   require(normalized(take_until(rest, ' ')) == "symmem_tuning", in_quotes(line),
           " is not how a tuning table starts; that is \"symmem-tuning ", kTuningVersion, "\"");
   const std::int64_t version = parse_integer(rest, 1, std::numeric_limits<int>::max());
   require(version <= kTuningVersion, "this table is of version ", version,
           ", from a newer symmem; this one reads up to version ", kTuningVersion);
+  return static_cast<int>(version);
 }
 
 TuningKey parse_heading(std::string_view line) {
@@ -144,7 +149,6 @@ std::string hardware_name(DeviceKind kind, const DeviceProperties& properties) {
 }
 
 std::vector<TuningEntry> parse_tuning(std::string_view text, std::string_view path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
 
   std::vector<TuningEntry> entries;
@@ -169,6 +173,21 @@ std::vector<TuningEntry> parse_tuning(std::string_view text, std::string_view pa
   }
   require(versioned, printable(path), ":1: the table is empty; `symmem tune` writes one");
   return entries;
+}
+
+int version_for(Topology topology) { return topology <= Topology::separate_gpus ? 1 : 2; }
+
+void raise_version(std::string& text, int version) {
+  std::string_view rest = text;
+  if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+  std::string_view line;
+  while (words_of(line).empty() && !rest.empty()) {
+    std::string_view whole = take_until(rest, '\n');
+    line = take_until(whole, '#');
+  }
+  if (parse_version(words_of(line)) >= version) return;
+  line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+  text.replace(line.data() - text.data(), line.size(), concat("symmem-tuning ", version));
 }
 
 std::uint64_t digest_of(const std::vector<TuningEntry>& entries, std::string_view hardware) {

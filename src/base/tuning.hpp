@@ -13,7 +13,7 @@
 
 namespace symmem {
 
-inline constexpr int kTuningVersion = 1;
+inline constexpr int kTuningVersion = 2;
 inline constexpr std::size_t kMaxTuningBytes = std::size_t{256} << 10;
 
 struct TuningEntry {
@@ -27,6 +27,12 @@ struct TuningEntry {
 
 /// Throws `invalid_argument`, naming `path` and the line.
 std::vector<TuningEntry> parse_tuning(std::string_view text, std::string_view path);
+
+/// The first version of the format that has this topology.
+int version_for(Topology topology);
+
+/// Raises the version of a valid table to `version`, unless it is as high already.
+void raise_version(std::string& text, int version);
 
 /// Equal for ranks that would take the same thresholds from the same entries, in whatever order.
 std::uint64_t digest_of(const std::vector<TuningEntry>& entries, std::string_view hardware);

@@ -22,7 +22,10 @@ constexpr int kAny = std::numeric_limits<int>::max();
 // On the host a staged two-shot takes no fewer steps than a direct one, so it is never preferred.
 // On a shared GPU, packets go as far as they stay close to the bulk kernel on symmetric memory,
 // since on ordinary memory that takes half as long again.
-// The rows for separate GPUs follow from link bytes and crossings; they have not been measured.
+// The rows for NVSwitch, NVLink and PCIe come from a model of link bytes and crossings, and have
+// not been measured. Direct NVLinks are taken to carry half of what a switch does, so what sends
+// more bytes to save a crossing pays up to half the size. Between two ranks a one-shot sends no
+// more.
 constexpr std::array kTable{
     Row{Topology::host, 2, {2 * kKiB, 2 * kKiB, 4 * kKiB, 0}},
     Row{Topology::host, 8, {1 * kKiB, 1 * kKiB, 2 * kKiB, 0}},
@@ -33,10 +36,13 @@ constexpr std::array kTable{
     Row{Topology::shared_gpu, 7, {128 * kKiB, 256 * kKiB, 128 * kKiB, 576 * kKiB}},
     Row{Topology::shared_gpu, 8, {64 * kKiB, 256 * kKiB, 128 * kKiB, 384 * kKiB}},
     Row{Topology::shared_gpu, kAny, {48 * kKiB, 256 * kKiB, 48 * kKiB, 192 * kKiB}},
-    Row{Topology::separate_gpus, 2, {64 * kKiB, kUnlimited, 256 * kKiB, 512 * kKiB}},
-    Row{Topology::separate_gpus, 4, {32 * kKiB, 384 * kKiB, 128 * kKiB, 512 * kKiB}},
-    Row{Topology::separate_gpus, 8, {16 * kKiB, 128 * kKiB, 64 * kKiB, 512 * kKiB}},
-    Row{Topology::separate_gpus, kAny, {4 * kKiB, 32 * kKiB, 16 * kKiB, 512 * kKiB}},
+    Row{Topology::nvswitch, 2, {64 * kKiB, kUnlimited, 256 * kKiB, 512 * kKiB}},
+    Row{Topology::nvswitch, 4, {32 * kKiB, 384 * kKiB, 128 * kKiB, 512 * kKiB}},
+    Row{Topology::nvswitch, 8, {16 * kKiB, 128 * kKiB, 64 * kKiB, 512 * kKiB}},
+    Row{Topology::nvswitch, kAny, {4 * kKiB, 32 * kKiB, 16 * kKiB, 512 * kKiB}},
+    Row{Topology::nvlink, 2, {64 * kKiB, kUnlimited, 128 * kKiB, 256 * kKiB}},
+    Row{Topology::nvlink, 4, {16 * kKiB, 192 * kKiB, 64 * kKiB, 256 * kKiB}},
+    Row{Topology::nvlink, kAny, {8 * kKiB, 64 * kKiB, 32 * kKiB, 256 * kKiB}},
     Row{Topology::pcie, 2, {32 * kKiB, 64 * kKiB, 256 * kKiB, 512 * kKiB}},
     Row{Topology::pcie, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
     Row{Topology::pcie, kAny, {4 * kKiB, 16 * kKiB, 16 * kKiB, 512 * kKiB}},
@@ -48,8 +54,9 @@ constexpr std::array kTable{
 }  // namespace
 
 Thresholds thresholds_for(Topology topology, int ranks, const Settings& settings) {
+  const Topology link = topology == Topology::separate_gpus ? Topology::nvswitch : topology;
   const Thresholds& defaults = std::ranges::find_if(kTable, [&](const Row& row) {
-                                 return row.topology == topology && ranks <= row.up_to_ranks;
+                                 return row.topology == link && ranks <= row.up_to_ranks;
                                })->thresholds;
   auto values = defaults.values();
   if (const TuningEntry* entry = settings.tuned(topology, ranks)) {

@@ -81,6 +81,7 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
   if (!parts_->config.whole) parts_->trace = publish_status(*this, team(), std::nullopt);
   parts_->membership = device().join(team(), health_, settings(), recorder());
   scratch_->add(parts_->membership.engine->workspace());
+  log_fallback(settings());
   // The threads that form a group within one process do so on others' behalf.
   if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
   start(*parts_->membership.engine);
@@ -118,6 +119,13 @@ Group::~Group() {
   watcher().cancel_callbacks();
   device().retire_behind(engine().handle(), std::move(departure_));
   device().retire(std::move(parts_));
+}
+
+void Group::log_fallback(const Settings& settings) const {
+  if (!parts_->membership.fell_back || rank() != 0) return;
+  log(settings, LogLevel::fault, member(), ": warning: falling back to host memory, since ",
+      parts_->membership.topology_reason, ". Check the machine's ACS and IOMMU settings, or set ",
+      "SYMMEM_PEER_ACCESS=off to use host memory without this warning");
 }
 
 std::vector<int> Group::island() const {

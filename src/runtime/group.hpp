@@ -139,6 +139,13 @@ class Group {
   [[nodiscard]] virtual std::vector<int> island() const;
   [[nodiscard]] virtual int place_of(int peer) const { return peer; }
 
+  [[nodiscard]] virtual const std::string& topology_reason() const {
+    return parts_->membership.topology_reason;
+  }
+
+  /// If a link failed at set-up, rank 0 says so, at the level of `settings`.
+  void log_fallback(const Settings& settings) const;
+
   [[nodiscard]] virtual bool has_left(int rank) const { return health_.gone(rank); }
 
   // Collective, and one at a time.

@@ -14,8 +14,8 @@ namespace symmem {
 namespace {
 
 Tuning tuning_under(const Settings& settings, const TuningKey& key) {
-  require(key.topology >= Topology::host && key.topology <= Topology::host_memory,
-          "unknown topology ", static_cast<int>(key.topology));
+  require(key.topology >= Topology::host && key.topology <= Topology::nvswitch, "unknown topology ",
+          static_cast<int>(key.topology));
   require(key.ranks >= 1, "a group has at least 1 rank, not ", key.ranks);
   return {key, plan::thresholds_for(key.topology, key.ranks, settings),
           plan::source_of_thresholds(key.topology, key.ranks, settings)};
@@ -44,6 +44,17 @@ Topology topology_of(const Group& group) {
   return runtime::Group::of(group).engine().target().topology;
 }
 
+std::string topology_reason(const Group& group) {
+  return runtime::Group::of(group).topology_reason();
+}
+
+Topology link_between(Device first, Device second) {
+  require(first.kind() != DeviceKind::cpu && second.kind() != DeviceKind::cpu,
+          "link_between takes two GPUs, not ", first, " and ", second);
+  return backend::link_between(backend::cuda_device(first.ordinal()),
+                               backend::cuda_device(second.ordinal()));
+}
+
 Tuning tuning_of(const Group& group) {
   const runtime::Group& member = runtime::Group::of(group);
   const plan::Target& target = member.engine().target();
@@ -65,8 +76,7 @@ Thresholds built_in_thresholds(Topology topology, int ranks) {
   return tuning_under({}, {topology, ranks, {}}).thresholds;
 }
 
-TuningTable::TuningTable()
-    : name_("the tuning table"), text_(concat("symmem-tuning ", kTuningVersion, "\n")) {}
+TuningTable::TuningTable() : name_("the tuning table"), text_("symmem-tuning 1\n") {}
 
 TuningTable TuningTable::read(const std::string& path) {
   TuningTable table;
@@ -100,6 +110,7 @@ void TuningTable::set(const TuningKey& key, const Thresholds& thresholds,
   } else {
     text += concat(text.ends_with('\n') ? "" : newline, newline, entry);
   }
+  raise_version(text, version_for(key.topology));
   require(text.size() <= kMaxTuningBytes, printable(name_), " has no room for another entry");
   text_ = std::move(text);
 }

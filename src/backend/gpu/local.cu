@@ -82,6 +82,8 @@ __global__ void __launch_bounds__(kLocalThreads) convert(const Conversion job) {
 
 }  // namespace
 
+const void* copy_rows_kernel() { return reinterpret_cast<const void*>(&copy_rows); }
+
 backend::LocalWork make_local_work(Context& context, int max_blocks) {
   const auto load = [&](auto* kernel) {
     return context.load(reinterpret_cast<const void*>(kernel));
@@ -101,7 +103,7 @@ backend::LocalWork make_local_work(Context& context, int max_blocks) {
   return {[=](const LocalFold& job, StreamView stream) {
             launch(folds[static_cast<std::size_t>(job.type)], job.bytes, &job, stream);
           },
-          [=, kernel = load(&copy_rows)](const RowCopy& job, StreamView stream) {
+          [=, kernel = context.load(copy_rows_kernel())](const RowCopy& job, StreamView stream) {
             launch(kernel, job.part.bytes, &job, stream);
           },
           [=, kernel = load(&convert)](const Conversion& job, StreamView stream) {

@@ -7,4 +7,7 @@ namespace symmem::gpu {
 
 backend::LocalWork make_local_work(Context& context, int max_blocks);
 
+/// It takes a `backend::RowCopy`.
+const void* copy_rows_kernel();
+
 }  // namespace symmem::gpu

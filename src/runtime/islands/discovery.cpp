@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <bitset>
 #include <functional>
 #include <string>
 #include <utility>
@@ -33,9 +31,8 @@ struct Introduction {
   std::uint32_t island;  // As the settings name it.
   DeviceKind device;
   Calls calls;
-  bool has_fabric;
-  backend::Clique clique;    // Only if it has.
-  std::array<char, 48> gpu;  // Its UUID.
+  bool has_fabric;         // That it may use: the transports for PCIe do not leave their machine.
+  backend::Clique clique;  // Only if it has.
   os::ProcessName process;
 };
 
@@ -51,14 +48,11 @@ Introduction introduce(const GroupConfig& config, int size,
                     config.settings.island,
                     device.kind(),
                     config.settings.calls,
-                    device.supports(Feature::fabric_handles).available,
-                    {},
+                    config.settings.peer_access == PeerAccess::on &&
+                        device.supports(Feature::fabric_handles).available,
                     {},
                     os::ProcessName::here()};
   if (mine.has_fabric) mine.clique = device.clique();
-  if (device.kind() != DeviceKind::cpu) {
-    device.properties().uuid.copy(mine.gpu.data(), mine.gpu.size() - 1);
-  }
   return mine;
 }
 
@@ -119,21 +113,6 @@ std::shared_ptr<runtime::Group> try_fabric(const GroupConfig& config, const Netw
   }
 }
 
-using Strangers = std::bitset<kMaxNetworkRanks>;
-
-/// The ranks whose GPUs this one sees but cannot access.
-Strangers find_strangers(backend::Device& device, const Introductions& all) {
-  Strangers strangers;
-  for (int ordinal = 0; ordinal < backend::cuda_device_count(); ++ordinal) {
-    backend::Device& gpu = backend::cuda_device(ordinal);
-    if (device.can_access(gpu)) continue;
-    for (std::size_t rank = 0; rank < all.size(); ++rank) {
-      if (gpu.properties().uuid == all[rank].gpu.data()) strangers.set(rank);
-    }
-  }
-  return strangers;
-}
-
 /// Whether two ranks can meet at a socket, and pass descriptors.
 bool are_local(const Introduction& a, const Introduction& b) {
   return a.locality == b.locality && a.user == b.user;
@@ -145,18 +124,14 @@ struct Survey {
   plan::IslandMap by_machine;
 };
 
-Survey survey(const GroupConfig& config, bootstrap::Team& team, const Introductions& all) {
+Survey survey(int rank, const Introductions& all) {
+  const int size = static_cast<int>(all.size());
   const bool host = all[0].device == DeviceKind::cpu;
-  const std::vector<Strangers> strangers =
-      host ? std::vector<Strangers>(all.size()) : team.gather_values("finding islands", [&] {
-        return find_strangers(*config.device, all);
-      });
   const auto map = [&](bool fabrics) -> plan::IslandMap {
-    return {team.rank(), team.size(), host ? kMaxHostRanks : kMaxGpuRanks, [&](int a, int b) {
+    return {rank, size, host ? kMaxHostRanks : kMaxGpuRanks, [&](int a, int b) {
               const bool joined =
                   fabrics && all[a].clique.exists() && all[a].clique == all[b].clique;
-              return (joined || are_local(all[a], all[b])) && all[a].island == all[b].island &&
-                     !strangers[a][b] && !strangers[b][a];
+              return (joined || are_local(all[a], all[b])) && all[a].island == all[b].island;
             }};
   };
   return {map(true), map(false)};
@@ -194,9 +169,11 @@ std::shared_ptr<runtime::Group> form_islands(const GroupConfig& config, const Me
   const auto form_island = [&] {
     const int place = map.place_of(member.rank);
     const int size = map.size_of(map.home());
-    if (!spans_machines[map.home()])
-      return form_on_machine(local, place, size, first_of(map.home()));
-    return form_on_fabric(local, {place, size, std::bind_front(&IslandGather::run, gather), {}});
+    if (spans_machines[map.home()])
+      return form_on_fabric(local, {place, size, std::bind_front(&IslandGather::run, gather), {}});
+    auto island = form_on_machine(local, place, size, first_of(map.home()));
+    if (local.settings.log == LogLevel::off) island->log_fallback(config.settings);
+    return island;
   };
   const auto finish = [&] {
     if (std::ranges::count(spans_machines, true) != 0) gather->finish_forming();
@@ -275,7 +252,7 @@ std::shared_ptr<runtime::Group> connect(const GroupConfig& config, Network netwo
   require_same_kinds(member, all);
   if (auto group = try_fabric(config, network, all)) return group;
 
-  const auto [by_clique, by_machine] = survey(config, *team, all);
+  const auto [by_clique, by_machine] = survey(member.rank, all);
   if (by_machine.islands() == 1) return form_on_machine(config, member.rank, member.size, all[0]);
 
   // A clique says that links join its GPUs, but not that IMEX lets them share memory. One that has

@@ -29,6 +29,9 @@ class SpanningGroup final : public runtime::Group {
 
   [[nodiscard]] std::vector<int> island() const override;
   [[nodiscard]] int place_of(int peer) const override { return map_->place_of_neighbour(peer); }
+  [[nodiscard]] const std::string& topology_reason() const override {
+    return runtime::Group::of(island_).topology_reason();
+  }
   [[nodiscard]] bool has_left(int rank) const override {
     return map_->island_of(rank) == map_->home() && island_.has_left(map_->place_of(rank));
   }

@@ -4,6 +4,7 @@
 #include "backend/gpu/local.hpp"
 #include "backend/gpu/nvidia/kernels.hpp"
 #include "backend/gpu/nvidia/links.hpp"
+#include "backend/gpu/nvidia/probe.hpp"
 
 namespace symmem::gpu {
 
@@ -32,6 +33,8 @@ void Gpu::prepare() {
   load(write_value_kernel());
   load(wait_value_kernel());
   load(known_sum_kernel());
+  load(send_probes_kernel());
+  load(check_probes_kernel());
   pinned_page();  // Fills the pool.
   prepared_ = true;
 }
@@ -101,9 +104,9 @@ void Gpu::follow(const GroupHandle& group, StreamView stream) {
 
 backend::Membership Gpu::join(bootstrap::Team& team, bootstrap::Health& health,
                               const Settings& settings, status::Recorder& recorder) {
-  auto [topology, mapper] = open_links(*this, team, settings);
-  auto engine = make_engine(*this, team, health, *mapper, topology, settings, recorder);
-  return {std::move(mapper), std::move(engine)};
+  auto [choice, fell_back, mapper] = open_links(*this, team, settings);
+  auto engine = make_engine(*this, team, health, *mapper, choice.topology, settings, recorder);
+  return {std::move(mapper), std::move(engine), std::move(choice.reason), fell_back};
 }
 
 backend::LocalWork Gpu::load_local_work(const Settings& settings) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backend/gpu/context.hpp"
+#include "backend/gpu/nvidia/nvlinks.hpp"
 #include "backend/gpu/nvidia/pinned_pool.hpp"
 #include "backend/gpu/nvidia/process.hpp"
 #include "backend/gpu/nvidia/scope.hpp"
@@ -63,8 +64,9 @@ class Gpu final : public Context {
   // host_memory.cpp
   backend::Window share_host_memory(bootstrap::Team& team, std::size_t bytes) override;
 
-  // clique.cpp
+  // nvml.cpp
   backend::Clique clique() override;
+  const NvLinks& nvlinks();
 
   // allocation.cpp
   std::shared_ptr<backend::Allocation> allocate(std::size_t bytes, MemoryKind kind,
@@ -160,6 +162,9 @@ class Gpu final : public Context {
   std::mutex features_mutex_;
   std::optional<DeviceProperties> properties_;
   std::optional<Support> fabric_;
+
+  std::mutex nvlinks_mutex_;
+  std::optional<NvLinks> nvlinks_;
 
   std::atomic<bool> prepared_ = false;
   std::mutex kernels_mutex_;

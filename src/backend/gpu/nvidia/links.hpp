@@ -1,11 +1,10 @@
-// Finds out what joins a group's GPUs, and so where the memory that they share must lie.
+// Finds out what joins a group's GPUs, proves it, and so decides where their shared memory lies.
 #pragma once
 
 #include <memory>
 
-#include <symmem/tuning.hpp>
-
 #include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/nvidia/topology.hpp"
 #include "backend/window.hpp"
 #include "base/settings.hpp"
 #include "bootstrap/team.hpp"
@@ -13,7 +12,8 @@
 namespace symmem::gpu {
 
 struct Links {
-  Topology topology;  // The same on all ranks.
+  TopologyChoice choice;
+  bool fell_back;  // To host memory, because a link failed its proof.
   std::unique_ptr<backend::Mapper> mapper;
 };
 

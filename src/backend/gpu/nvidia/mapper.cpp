@@ -26,21 +26,13 @@ class Mapper final : public backend::GraphMapper {
 
   backend::Window allocate(bootstrap::Team& team, std::size_t bytes, bool multicast) override {
     multicast = multicast && mode_.multicast;
-    const bool legacy = mode_.path == Path::legacy_ipc;
     const auto mapping = std::make_shared<Mapping>(gpu_);
-    SharedAllocation& mine = mapping->mine;
-    auto& allocations = gpu_.process().allocations();
-
-    // Ranks of one process keep each other's legacy memory alive, so that memory needs an owner
-    // apart from the mapping. Otherwise their mappings would own each other.
-    const auto memory = std::make_shared<DriverResources>(gpu_);
-    mapping->resources.keep(memory);
+    const SharedAllocation& mine = mapping->mine;
     auto exports = team.gather("allocate GPU memory", [&] {
       const auto scope = gpu_.enter();
-      mine = create_allocation(gpu_, *memory, mode_.path, bytes,
-                               multicast ? mode_.multicast_granularity : mode_.granularity);
-      if (legacy) allocations.insert(mine.address, memory);
-      return export_allocation(gpu_, mode_, mine);
+      return create_and_export(gpu_, mode_, bytes,
+                               multicast ? mode_.multicast_granularity : mode_.granularity,
+                               *mapping);
     });
 
     const auto zero = [&] { gpu_.zero_now(mapping->addresses[team.rank()], mine.size); };
@@ -54,7 +46,8 @@ class Mapper final : public backend::GraphMapper {
           gpu_, team, mode_, settings_, {mine.handle, mine.size, mapping->addresses[team.rank()]});
       team.agree("zero GPU memory", zero);
     }
-    if (!legacy) allocations.insert(device_pointer(mapping->addresses[team.rank()]), mapping);
+    if (mode_.path != Path::legacy_ipc)
+      gpu_.process().allocations().insert(device_pointer(mapping->addresses[team.rank()]), mapping);
     return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
   }
 

@@ -72,6 +72,18 @@ bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
   return bootstrap::Payload::of(exported);
 }
 
+bootstrap::Payload create_and_export(Gpu& gpu, const SharingMode& mode, std::size_t bytes,
+                                     std::size_t granularity, Mapping& mapping) {
+  // Ranks of one process keep each other's legacy memory alive, so that memory needs an owner apart
+  // from the mapping. Otherwise their mappings would own each other.
+  const auto memory = std::make_shared<DriverResources>(gpu);
+  mapping.resources.keep(memory);
+  mapping.mine = create_allocation(gpu, *memory, mode.path, bytes, granularity);
+  if (mode.path == Path::legacy_ipc)
+    gpu.process().allocations().insert(mapping.mine.address, memory);
+  return export_allocation(gpu, mode, mapping.mine);
+}
+
 SharedAllocation exported_allocation(const bootstrap::Payload& payload) {
   return payload.as<ExportedAllocation>().allocation;
 }

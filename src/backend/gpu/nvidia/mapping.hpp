@@ -31,6 +31,10 @@ struct Mapping {
 bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
                                      const SharedAllocation& allocation);
 
+/// Not collective. Creates `mapping.mine`, and does the same for it. Needs `Gpu::enter`.
+bootstrap::Payload create_and_export(Gpu& gpu, const SharingMode& mode, std::size_t bytes,
+                                     std::size_t granularity, Mapping& mapping);
+
 /// The allocation that such a payload describes.
 SharedAllocation exported_allocation(const bootstrap::Payload& payload);
 

@@ -66,8 +66,7 @@ std::string obstacle_to_multicast(const std::vector<Capabilities>& all) {
   if (all.size() == 1) return "the group has one rank";
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     for (std::size_t other = 0; other < rank; ++other) {
-      if (std::memcmp(&all[rank].location.gpu, &all[other].location.gpu, sizeof(CUuuid)) != 0)
-        continue;
+      if (!all[rank].location.shares_gpu_with(all[other].location)) continue;
       return concat("ranks ", other, " and ", rank, " share a GPU");
     }
   }
@@ -88,6 +87,15 @@ std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
 }
 
 }  // namespace
+
+bool RankLocation::shares_gpu_with(const RankLocation& other) const {
+  return std::memcmp(&gpu, &other.gpu, sizeof gpu) == 0;
+}
+
+bool SharingMode::has_one_gpu() const {
+  return std::ranges::all_of(
+      locations, [&](const RankLocation& one) { return one.shares_gpu_with(locations.front()); });
+}
 
 CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path) {
   CUmulticastObjectProp properties{};

@@ -14,6 +14,8 @@ namespace symmem::gpu {
 struct RankLocation {
   os::Token process;
   CUuuid gpu;
+
+  [[nodiscard]] bool shares_gpu_with(const RankLocation& other) const;
 };
 
 /// How a group shares memory. All ranks derive the same mode from their gathered capabilities.
@@ -24,6 +26,8 @@ struct SharingMode {
   bool multicast = false;
   std::size_t granularity = 1;            // A multiple of every rank's VMM granularity.
   std::size_t multicast_granularity = 1;  // A multiple of the NVSwitch's as well.
+
+  [[nodiscard]] bool has_one_gpu() const;
 };
 
 /// Collective.
