@@ -68,6 +68,16 @@ def test_version_1_still_gives_its_figures(tmp_path: Path) -> None:
     assert "| 8 | PyTorch 2.11.0 | 8.00 ±10% | 20.0 ±10% |" in summary
 
 
+@pytest.mark.parametrize("topology", ["separate-gpus", "nvlink"])
+def test_old_and_new_topologies_give_a_figure(tmp_path: Path, topology: str) -> None:
+    stored = tmp_path / "stored.json"
+    stored.write_text(SAMPLE.read_text().replace('"topology": "host"', f'"topology": "{topology}"'))
+    summary = results(tmp_path, "--load", stored)["summary"]
+    (choice,) = (figure for figure in summary if figure["name"].startswith("GPU automatic choice"))
+    assert choice["value"] == 50
+    assert choice["setting"].endswith("one for each rank")
+
+
 def test_plots(tmp_path: Path) -> None:
     pytest.importorskip("matplotlib")
     result = compare(tmp_path, "--load", SAMPLE)

@@ -85,7 +85,7 @@ def test_writers_at_once_keep_each_others_entries(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("symmem-tuning 2\n", ":1: this table is of version 2, from a newer symmem"),
+        ("symmem-tuning 3\n", ":1: this table is of version 3, from a newer symmem"),
         ("symmem-tuning 1\n[host, 2, A]\none-shot = big\n", ':3: "big" is not a size'),
         ("My notes\n", ':1: "My notes" is not how a tuning table starts'),
         ("#" * 300_000, " is larger than a tuning table can be, 256 KiB"),

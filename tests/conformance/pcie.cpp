@@ -1,5 +1,6 @@
 // What is particular to GPUs that only PCIe joins. The whole suite also runs on those transports.
 #include <cstdint>
+#include <string>
 
 #include "conformance/conformance.hpp"
 #include "workload/words.hpp"
@@ -20,6 +21,21 @@ RANK_TEST(CudaPcie, EveryKernelRunsOnBothTransports) {
     for (const Placement placement : {Placement::symmetric, Placement::ordinary})
       EXPECT_TRUE(bench.run(every_kernel(bench.group(), 20 * kKiB, placement))) << access;
   }
+}
+
+// A forced transport is proved even within one GPU. A proof that failed would leave host memory
+// with another reason, or no group.
+RANK_TEST(CudaPcie, BothTransportsPassTheirProof) {
+  if (!rank.on_gpu() || rank.size() == 1) GTEST_SKIP() << "it needs --device=cuda, and a peer";
+  if (const Group group = group_with_peer_access(rank, "on"); is_over_pcie(topology_of(group)))
+    GTEST_SKIP() << topology_reason(group);
+  for (const std::string access : {"off", "pcie"}) {
+    EXPECT_EQ(topology_reason(group_with_peer_access(rank, access.c_str())),
+              "SYMMEM_PEER_ACCESS is " + access);
+  }
+  EXPECT_EQ(link_between(rank.device(), rank.device()), Topology::shared_gpu);
+  EXPECT_TRUE(is_error(error_of([&] { return link_between(rank.device(), Device::cpu()); }),
+                       ErrorCode::invalid_argument, {"two GPUs"}));
 }
 
 RANK_TEST(CudaPcie, WithoutPeerAccessOnlyAllocatedBuffersShowPeers) {

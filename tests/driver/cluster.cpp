@@ -8,7 +8,10 @@
 #include <numeric>
 #include <thread>
 
-#include "backend/gpu/nvidia/links.hpp"
+#include "backend/gpu/nvidia/mapper.hpp"
+#include "bootstrap/join.hpp"
+#include "os/machine.hpp"
+#include "runtime/group.hpp"
 
 namespace symmem::test {
 namespace {
@@ -93,6 +96,11 @@ class ThreadTeam final : public bootstrap::Team {
   const Topology& topology_;
 };
 
+/// The public ways to make a group take the process's own driver.
+struct Publisher : runtime::Group {
+  using Group::publish;
+};
+
 std::vector<int> first_gpus(int count) {
   std::vector<int> gpus(count);
   std::iota(gpus.begin(), gpus.end(), 0);
@@ -136,7 +144,15 @@ Topology threads_on_gpus(const std::vector<int>& ordinals) {
 }
 
 std::unique_ptr<backend::Mapper> Member::make_mapper(const Settings& settings) const {
-  return gpu::open_links(gpu, team, settings).mapper;
+  return gpu::make_mapper(gpu, gpu::agree_on_sharing_mode(gpu, team, settings), settings);
+}
+
+Group Member::make_group(PeerAccess access) const {
+  auto config = runtime::GroupConfig::resolve(gpu, {.timeout = std::chrono::seconds(20)}, "whole");
+  config.settings.peer_access = access;
+  const os::Token token = team.gather_values("choose an address", os::random_token).front();
+  return Publisher::publish(runtime::Group::form(
+      config, rank, size, {bootstrap::Reach::machine, bootstrap::address_from(token)}));
 }
 
 void Member::expect_shared(const backend::Window& window, std::size_t bytes) const {

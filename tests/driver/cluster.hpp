@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include <symmem/group.hpp>
+
 #include "backend/gpu/nvidia/gpu.hpp"
 #include "backend/window.hpp"
 #include "driver/substitute/world.hpp"
@@ -39,8 +41,11 @@ struct Member {
   gpu::Gpu& gpu;
   bootstrap::Team& team;
 
-  /// Collective.
+  /// Collective. It maps device memory, whatever the links are.
   [[nodiscard]] std::unique_ptr<backend::Mapper> make_mapper(const Settings& settings = {}) const;
+
+  /// Collective, on one machine.
+  [[nodiscard]] Group make_group(PeerAccess access = PeerAccess::on) const;
 
   void meet() const {
     team.agree("meet", [] {});

@@ -83,7 +83,7 @@ using Ranks = std::vector<int>;
 /// The ranks of an island map each other's memory, which the substitute allows only in a clique.
 void expect_islands(const std::vector<Site>& sites, const std::vector<Ranks>& islands,
                     const substitute::Hardware& hardware = {.fabric_permitted = true},
-                    const substitute::Saboteur& saboteur = {}) {
+                    const substitute::Saboteur& saboteur = {}, PeerAccess access = PeerAccess::on) {
   Topology topology;
   for (int rank = 0; const auto [machine, cluster, clique] : sites) {
     topology.processes.push_back({{rank}, machine, cluster, clique});
@@ -95,9 +95,10 @@ void expect_islands(const std::vector<Site>& sites, const std::vector<Ranks>& is
   cluster.run([&](Member& member) {
     os::Locality machine = os::Locality::here();
     machine.network_namespace += sites[member.rank].machine;
-    const auto group = islands::connect(
-        runtime::GroupConfig::resolve(member.gpu, {.timeout = std::chrono::seconds(20)}, "racks"),
-        wires.network(member.rank, member.size), machine);
+    auto config =
+        runtime::GroupConfig::resolve(member.gpu, {.timeout = std::chrono::seconds(20)}, "racks");
+    config.settings.peer_access = access;
+    const auto group = islands::connect(config, wires.network(member.rank, member.size), machine);
     const Ranks island = group->island();
     EXPECT_EQ(std::ranges::count(islands, island), 1) << testing::PrintToString(island);
     EXPECT_EQ(std::ranges::count(island, member.rank), 1);
@@ -121,7 +122,7 @@ TEST(Fabrics, MachinesOutsideAnyClusterAreIslandsOfTheirOwn) {
 
 TEST(Fabrics, OneThatJoinsAllRanksIsFoundWithoutNvml) {
   for (const bool nvml : {true, false}) {
-    const substitute::Hardware hardware{.fabric_permitted = true, .nvml = nvml};
+    const substitute::Hardware hardware{.multicast = true, .fabric_permitted = true, .nvml = nvml};
     expect_islands({{0, 1, 0}, {1, 1, 0}, {2, 1, 0}}, {{0, 1, 2}}, hardware);
   }
 }
@@ -139,6 +140,22 @@ TEST(Fabrics, MachinesAreTheIslandsWhereFabricsCannotBeFoundOrUsed) {
                    const bool counts = call == "cuMemImportFromShareableHandle" && process == 4;
                    return counts && ++imports == 2 ? CUDA_ERROR_NOT_PERMITTED : CUDA_SUCCESS;
                  });
+}
+
+TEST(Fabrics, AreLeftAloneWhereATransportForPcieIsForced) {
+  for (const PeerAccess access : {PeerAccess::pcie, PeerAccess::off}) {
+    expect_islands({{0, 1, 0}, {0, 1, 0}, {1, 1, 0}, {2, 2, 0}}, {{0, 1}, {2}, {3}},
+                   {.fabric_permitted = true}, {}, access);
+  }
+}
+
+TEST(Fabrics, AMachineIsOneIslandWhateverItsLinksAndWarnsOfThoseThatFail) {
+  const std::vector<Site> sites{{0, 0, 0}, {1, 0, 0}, {1, 0, 0}};
+  testing::internal::CaptureStderr();
+  expect_islands(sites, {{0}, {1, 2}}, {.peer_access = false});
+  const std::string logged = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(std::ranges::count(logged, '\n'), 1) << logged;
+  EXPECT_NE(logged.find("racks/island-1"), std::string::npos) << logged;
 }
 
 TEST(Fabrics, IslandsGatherAtTheirOwnPaceWhileTheyFormAndByMessagesAfterwards) {

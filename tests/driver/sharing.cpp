@@ -4,6 +4,7 @@
 
 #include "backend/gpu/nvidia/borrowed_handles.hpp"
 #include "backend/gpu/nvidia/driver_resources.hpp"
+#include "backend/gpu/nvidia/links.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -179,7 +180,7 @@ TEST(Sharing, TheProgramsVirtualMemoryIsMappedThroughAHandleOfOurOwn) {
     const auto mapper = member.make_mapper();
     const auto scope = member.gpu.enter();
     gpu::DriverResources program(member.gpu);
-    const std::size_t bytes = substitute::Hardware{}.multicast_granularity;
+    const std::size_t bytes = 2 * substitute::Hardware{}.multicast_granularity;
     const gpu::Handle theirs = program.create_memory(bytes, /*fabric=*/false);
     std::byte* data = gpu::byte_pointer(program.reserve_and_map(bytes, bytes, theirs));
 
@@ -194,7 +195,7 @@ TEST(Sharing, TheProgramsVirtualMemoryIsMappedThroughAHandleOfOurOwn) {
 
 TEST(Sharing, GpusWithoutPeerAccessShareHostMemory) {
   Cluster(process_per_gpu(3), {.peer_access = false}).run([](Member& member) {
-    const auto mapper = member.make_mapper();
+    const auto mapper = gpu::open_links(member.gpu, member.team, {}).mapper;
     const backend::Window window = mapper->allocate(member.team, kBytes, true);
     for (const std::byte* copy : window.peers) EXPECT_TRUE(is_all(copy, kBytes, std::byte{0}));
     member.expect_shared(window, kBytes);

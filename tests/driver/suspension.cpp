@@ -13,12 +13,12 @@
 namespace symmem::test {
 namespace {
 
-constexpr std::size_t kGranule = 2 * kMiB;
+constexpr std::size_t kLargeGranule = 2 * kMiB;
 constexpr std::size_t kScratchBytes = 3 * kMiB;
 constexpr Range kTransient{kKiB, kMiB};
 
 substitute::Hardware large_granules(substitute::Hardware hardware) {
-  hardware.granularity = hardware.multicast_granularity = kGranule;
+  hardware.granularity = hardware.multicast_granularity = kLargeGranule;
   return hardware;
 }
 
@@ -109,7 +109,7 @@ TEST(Suspension, FreesTheMemoryAndAResumeWithoutItCanBeRepeated) {
   Cluster(process_per_gpu(2), large_granules({.memory_bytes = kAll})).run([](Member& member) {
     const Sleeper rank(member);
     const auto take = [&] {
-      return member.gpu.allocate(kAll - 2 * kGranule, MemoryKind::shareable, {});
+      return member.gpu.allocate(kAll - 2 * kLargeGranule, MemoryKind::shareable, {});
     };
     EXPECT_TRUE(is_error(error_of(take), ErrorCode::out_of_memory));
     rank.group->suspend();

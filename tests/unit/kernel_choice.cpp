@@ -40,8 +40,9 @@ std::vector<Target> every_target() {
     }
   };
   add(Backend::host, Topology::host, kMaxHostRanks);
-  add(Backend::gpu, Topology::shared_gpu, kMaxGpuRanks);
-  add(Backend::gpu, Topology::separate_gpus, kMaxGpuRanks);
+  for (const Topology topology : {Topology::shared_gpu, Topology::nvswitch, Topology::nvlink,
+                                  Topology::pcie, Topology::host_memory})
+    add(Backend::gpu, topology, kMaxGpuRanks);
   for (const int ranks : {2, 7, kMaxNetworkRanks}) {
     targets.push_back({Backend::islands, ranks, {32 * kKiB, 32 * kKiB, 0, 0}});
   }

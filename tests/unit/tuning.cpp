@@ -36,9 +36,37 @@ TEST(Tuning, VersionOneStillOpens) {
   EXPECT_EQ(tuned("Example GPU", Topology::shared_gpu, 8),
             (Thresholds{40960, kUnlimited, 1048576, 0}));
 
-  Thresholds partly = plan::thresholds_for(Topology::separate_gpus, 8, {});
-  partly.one_shot = 1536;
-  EXPECT_EQ(tuned("Example GPU", Topology::separate_gpus, 8), partly);
+  for (const Topology topology : {Topology::nvswitch, Topology::nvlink, Topology::pcie}) {
+    Thresholds partly = plan::thresholds_for(topology, 8, {});
+    partly.one_shot = 1536;
+    EXPECT_EQ(tuned("Example GPU", topology, 8), partly) << to_string(topology);
+  }
+  EXPECT_EQ(tuned("Example GPU", Topology::host_memory, 8),
+            plan::thresholds_for(Topology::host_memory, 8, {}));
+}
+
+TEST(Tuning, ANewTopologysEntryRaisesTheVersionAndLeavesTheOldEntries) {
+  TuningTable table = TuningTable::read(kSampleTable);
+  std::string before = table.text();
+  table.set({Topology::nvlink, 8, "Example GPU"}, {1, 2, 3, 4});
+  before.replace(before.find("symmem-tuning 1"), 15, "symmem-tuning 2");
+  EXPECT_TRUE(table.text().starts_with(before)) << table.text();
+
+  Settings settings;
+  settings.hardware = "Example GPU";
+  settings.tuning = parse_tuning(table.text(), "t");
+  EXPECT_EQ(plan::thresholds_for(Topology::nvlink, 8, settings), (Thresholds{1, 2, 3, 4}));
+  EXPECT_EQ(plan::thresholds_for(Topology::pcie, 8, settings).one_shot, 1536U);
+}
+
+TEST(Tuning, RaisingTheVersionKeepsTheRestOfItsLine) {
+  std::string text = "\xEF\xBB\xBF# symmem-tuning 1\r\n\r\n Symmem_Tuning  1 # Since 1 May.\r\n";
+  const std::string raised =
+      "\xEF\xBB\xBF# symmem-tuning 1\r\n\r\nsymmem-tuning 2 # Since 1 May.\r\n";
+  for (const int version : {2, 1}) {
+    raise_version(text, version);
+    EXPECT_EQ(text, raised);
+  }
 }
 
 TEST(Tuning, OtherGroupsKeepTheBuiltInThresholds) {
@@ -90,7 +118,7 @@ TEST(Tuning, DamageIsNamedByFileLineAndCause) {
   } cases[] = {
       {"", 1, "empty"},
       {"{\"version\": 1}", 1, "is not how a tuning table starts"},
-      {"# Note.\nsymmem-tuning 2\nnew syntax", 2, "version 2, from a newer symmem"},
+      {"# Note.\nsymmem-tuning 3\nnew syntax", 2, "version 3, from a newer symmem"},
       {"symmem-tuning one", 1, "\"one\" is not a whole number"},
       {"\xFF\xFEs\0y\0"s, 1, "UTF-16"},
       {"symmem-tuning 1\r[host, 2, A]\r", 1, "carriage return"},

@@ -114,7 +114,7 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
-  std::snprintf(text, length, "0000:%02X:00.0", 0x3B + gpu_of(device));
+  std::snprintf(text, length, "0000:%02X:00.0", kFirstBus + gpu_of(device));
   return CUDA_SUCCESS;
 }
 

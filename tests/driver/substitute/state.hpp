@@ -83,6 +83,9 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, 
 CUresult cudaGetFuncBySymbol(CUfunction* function, const void* symbol);
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
+/// The PCI bus of GPU 0. The others follow.
+inline constexpr unsigned kFirstBus = 0x3B;
+
 struct Physical;
 
 struct Binding {
@@ -215,6 +218,10 @@ std::pair<const CUdeviceptr, Region>* find_region(CUdeviceptr address);
 
 /// Null without NVML.
 void* lookup_in_nvml(std::string_view name);
+
+/// The kernels that try links, launched here for `ranks` ranks.
+std::function<bool()> send_probes(const void* parameter, int ranks);
+std::function<bool()> check_probes(const void* parameter, int ranks);
 
 /// What `multimem.ld_reduce.add.f32` gives.
 float switch_sum(const float* address);

@@ -9,7 +9,9 @@
 #include <span>
 #include <utility>
 
+#include "backend/gpu/local.hpp"
 #include "backend/gpu/nvidia/kernels.hpp"
+#include "backend/gpu/nvidia/probe.hpp"
 #include "driver/substitute/state.hpp"
 
 namespace symmem::substitute {
@@ -83,7 +85,18 @@ bool wait_value(const gpu::WaitValue& wait, std::chrono::steady_clock::time_poin
   return false;
 }
 
-std::function<bool()> emulate(const void* symbol, const void* parameter) {
+std::function<bool()> emulate(const void* symbol, const void* parameter, int blocks) {
+  if (symbol == gpu::send_probes_kernel()) return send_probes(parameter, blocks);
+  if (symbol == gpu::check_probes_kernel()) return check_probes(parameter, blocks);
+  if (symbol == gpu::copy_rows_kernel()) {
+    return [job = *static_cast<const backend::RowCopy*>(parameter)] {
+      for (std::size_t index = 0; index < job.part.bytes; ++index) {
+        const std::size_t offset = job.part.offset + index;
+        job.to[index] = job.from[offset / job.width * job.pitch + offset % job.width];
+      }
+      return true;
+    };
+  }
   if (symbol == gpu::write_value_kernel()) {
     return [write = *static_cast<const gpu::WriteValue*>(parameter)] { return write_value(write); };
   }
@@ -146,7 +159,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
   rule(parameters != nullptr && extra == nullptr, "it takes parameters in one way");
   state().last_launch = {function->symbol, static_cast<int>(blocks), static_cast<int>(threads),
                          static_cast<int>(shared_bytes)};
-  return enqueue(stream, emulate(function->symbol, parameters[0]));
+  return enqueue(stream, emulate(function->symbol, parameters[0], static_cast<int>(blocks)));
 }
 
 Launch last_launch() {

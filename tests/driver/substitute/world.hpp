@@ -2,7 +2,7 @@
 //
 // It holds callers to the rules that cuda.h states, and a breach fails the test. Memory is real and
 // so are its aliases, so tests read and write GPU addresses directly. Of the kernels, only the
-// device layer's do anything.
+// device layer's, the probes of links and `copy_rows` do anything.
 #pragma once
 
 #include <cuda.h>
@@ -17,6 +17,19 @@
 
 namespace symmem::substitute {
 
+/// Where the GPUs' NVLinks lead.
+enum class Wiring {
+  switches,
+  hidden_switches,  // As a virtual machine sees its host's: without a type or an address.
+  mesh,             // From each of GPUs 0 to 3 to the other three.
+  bridges,          // Between GPUs 0 and 1, 2 and 3, and so on.
+  down,             // The GPUs have links, and none is up.
+  none,
+};
+
+/// Stands for a GPU's number in `Hardware::drops_stores`.
+inline constexpr int kHost = -1;
+
 struct Hardware {
   std::size_t granularity = 64 << 10;
   std::size_t multicast_granularity = 64 << 10;
@@ -30,6 +43,9 @@ struct Hardware {
   bool rdma = true;
   bool switch_drops_an_addend = false;
   bool nvml = true;
+  Wiring wiring = Wiring::switches;
+  /// Whether one GPU's kernels silently lose a store at this offset in a probe of another's memory.
+  bool (*drops_stores)(int from, int to, std::size_t offset) = nullptr;
 };
 
 struct ProcessPlan {
