@@ -165,14 +165,13 @@ def test_the_call_before_a_fault_has_succeeded(device):
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
-def test_a_work_has_a_result_a_number_and_a_duration(device, asynchronous):
+def test_a_work_has_a_result_and_a_duration(device, asynchronous):
     tensor = torch.ones(8, device=device)
     with recorded_group(device) as group:
         start = time.monotonic()
         time.sleep(0.3 if dist.get_rank() == 1 else 0)
         work = all_reduce(tensor, group, asynchronous)
         assert result_of(work) == SUCCESS
-        assert work._get_sequence_number() == 2
         assert 0 < work._get_duration() <= 1000 * (time.monotonic() - start)
         durations = [None] * 3
         dist.all_gather_object(durations, work._get_duration())
@@ -194,11 +193,24 @@ def test_messages_have_results(device):
         if dist.get_rank() == 1:
             work = dist.isend(tensor, 0, group)
         if dist.get_rank() < 2:
-            assert (result_of(work), work._get_sequence_number()) == (SUCCESS, 1)
+            assert result_of(work) == SUCCESS
         for work in ring(tensor, group):
             assert result_of(work) == SUCCESS
             assert work._get_duration() > 0
             work.wait()
+
+
+@pytest.mark.skipif(
+    not hasattr(dist.Work, "_get_sequence_number"), reason="this PyTorch shows no work's number"
+)
+def test_collectives_and_messages_are_numbered_apart(device):
+    tensor = torch.ones(8, device=device)
+    with recorded_group(device) as group:
+        works = [all_reduce(tensor, group, asynchronous) for asynchronous in (False, True)]
+        works[-1].wait()
+        works.append(ring(tensor, group)[0])
+        works[-1].wait()
+        assert [work._get_sequence_number() for work in works] == [2, 3, 1]
 
 
 def test_a_call_that_is_not_recorded_makes_no_work(device):
