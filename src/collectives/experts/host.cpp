@@ -169,8 +169,7 @@ class HostTransport final : public Transport {
   }
 
   /// Resolves the route, or else checks that it is the peers' too.
-  void settle_route(const backend::Call& call, const RoutePlan& route,
-                    const Routing& routing) const {
+  void settle_route(const backend::Call& call, const RoutePlan& route, const Routing& routing) {
     std::array<Slots, kMaxHostRanks> slots;
     for (int peer = 0; peer < geometry_.ranks; ++peer) {
       const Board::Notice notice = *boards_[peer].notice;
@@ -179,14 +178,15 @@ class HostTransport final : public Transport {
       }
       slots[peer] = {boards_[peer].slots, notice.choices};
     }
-    if (route.resolves) routing.resolve(slots, call.signature.tag, lockstep_.call_number());
+    if (!route.resolves) return;
+    routing.resolve(slots, call.signature.tag, lockstep_.call_number(), tallies_);
   }
 
   /// The first step. If no operand of `in_place` is reached, all ranks have staged their inputs.
   template <class Stage>
   [[nodiscard]] host::Access open(const backend::Call& call, const RoutePlan& route,
                                   const Routing& routing, const host::Offer& in_place,
-                                  const Stage& stage) const {
+                                  const Stage& stage) {
     const host::Access access = lockstep_.open(staged_ ? host::Offer{.staged = true} : in_place);
     settle_route(call, route, routing);
     if (access.inputs == nullptr && access.outputs == nullptr && !access.staged) {
@@ -289,7 +289,8 @@ class HostTransport final : public Transport {
   Map map_;
   int rank_ = lockstep_.rank();
   std::vector<Board> boards_;
-  bool staged_ = false;  // The send of this transfer has put its input on the boards.
+  Tallies tallies_{geometry_};  // No allocation may fail while peers store to this rank's rows.
+  bool staged_ = false;         // The send of this transfer has put its input on the boards.
 };
 
 class HostForm final : public Form {

@@ -178,7 +178,8 @@ class Crossing {
       batch.receive(theirs, slots[peer].size_bytes(), peer);
     }
     workspace_.exchange(batch);
-    routing_.resolve(slots, call_.signature.tag, engine_.call_number());
+    Tallies tallies(geometry_);
+    routing_.resolve(slots, call_.signature.tag, engine_.call_number(), tallies);
   }
 
   Tokens own_tokens(const host::Loops& loops, const std::byte* input, const Dispatch& plan) {

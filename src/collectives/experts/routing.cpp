@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include <symmem/arithmetic.hpp>
 
@@ -30,21 +29,22 @@ Mistake find_slots(const Geometry& geometry, Map map, int rank, const RoutePlan&
   return {};
 }
 
+Tallies::Tallies(const Geometry& geometry)
+    : next_row(static_cast<std::size_t>(geometry.ranks) * (geometry.flat ? 1 : geometry.bins())),
+      last_token(geometry.ranks),
+      next_seat(geometry.ranks),
+      first_seat_there(geometry.ranks) {}
+
 /// Goes through all choices twice: to count the rows of each bin of each rank, and to hand them
 /// out. A gate's choices are as good as random, so neither walk branches on where one goes.
 class Routing::Resolver {
  public:
-  Resolver(const Routing& routing, std::span<const Slots> slots)
-      : routing_(routing),
-        geometry_(routing.geometry),
-        slots_(slots),
-        next_row_(static_cast<std::size_t>(geometry_.ranks) * (geometry_.flat ? 1 : bins_)),
-        last_token_(geometry_.ranks),
-        next_seat_(geometry_.ranks),
-        first_seat_there_(geometry_.ranks) {}
+  Resolver(const Routing& routing, std::span<const Slots> slots, Tallies& tallies)
+      : routing_(routing), geometry_(routing.geometry), slots_(slots), tallies_(tallies) {}
 
   /// Returns the most seats of any rank.
   int run() {
+    std::ranges::fill(tallies_.next_row, 0);
     int most_seats = 0;
     for (int source = 0; source < geometry_.ranks; ++source) {
       most_seats = larger(most_seats, count(source));
@@ -66,7 +66,7 @@ class Routing::Resolver {
   /// Skips the choices of no expert.
   template <class Visit>
   void for_each_choice(int source, const Visit& visit) {
-    std::ranges::fill(last_token_, -1);
+    std::ranges::fill(tallies_.last_token, -1);
     const Slots slots = slots_[source];
     const int local_experts = geometry_.local_experts;
     const int by_expert = geometry_.flat ? 0 : 1;
@@ -75,7 +75,7 @@ class Routing::Resolver {
         const int slot = slots[index];
         if (slot < 0) continue;
         const int rank = slot / local_experts;
-        const int first = std::exchange(last_token_[rank], token) != token ? 1 : 0;
+        const int first = std::exchange(tallies_.last_token[rank], token) != token ? 1 : 0;
         visit(Choice{index, rank, slot % local_experts, first | by_expert});
       }
     }
@@ -83,25 +83,25 @@ class Routing::Resolver {
 
   /// In the flat layout a rank's rows are in the order of this walk, so it has one counter.
   std::int32_t& next_row(const Choice& choice) {
-    return next_row_[geometry_.flat ? choice.rank : choice.rank * bins_ + choice.expert];
+    return tallies_.next_row[geometry_.flat ? choice.rank : choice.rank * bins_ + choice.expert];
   }
 
   /// Returns the seats of `source`.
   int count(int source) {
     const int rank = routing_.rank;
-    std::ranges::fill(next_seat_, 0);
+    std::ranges::fill(tallies_.next_seat, 0);
     for_each_choice(source, [&](const Choice& choice) {
-      next_seat_[choice.rank] += choice.new_rows;
+      tallies_.next_seat[choice.rank] += choice.new_rows;
       if (!geometry_.flat) ++next_row(choice);
     });
-    if (geometry_.flat) routing_.counts[source] = next_seat_[rank];
+    if (geometry_.flat) routing_.counts[source] = tallies_.next_seat[rank];
 
-    next_seat_[source] = 0;
+    tallies_.next_seat[source] = 0;
     int seats = 0;
     for (int peer = 0; peer < geometry_.ranks; ++peer) {
-      if (peer == rank) first_seat_there_[source] = seats;
+      if (peer == rank) tallies_.first_seat_there[source] = seats;
       if (source == rank) routing_.first_seat_[peer] = seats;
-      seats += next_seat_[peer];
+      seats += tallies_.next_seat[peer];
     }
     if (source == rank) routing_.first_seat_[geometry_.ranks] = seats;
     return seats;
@@ -119,7 +119,7 @@ class Routing::Resolver {
 
   void find_offsets() {
     if (!geometry_.flat) {
-      const auto bins_of = [&](std::size_t rank) { return &next_row_[rank * bins_]; };
+      const auto bins_of = [&](std::size_t rank) { return &tallies_.next_row[rank * bins_]; };
       std::copy_n(bins_of(routing_.rank), bins_, routing_.counts);
       for (int rank = 0; rank < geometry_.ranks; ++rank) scan(bins_of(rank), bins_of(rank));
     }
@@ -130,15 +130,16 @@ class Routing::Resolver {
     const bool own = source == routing_.rank;
     if (own) {
       std::fill_n(routing_.departures_, slots_[source].size(), Departure{-1, -1, -1});
-      std::copy_n(routing_.first_seat_, geometry_.ranks, next_seat_.begin());
+      std::copy_n(routing_.first_seat_, geometry_.ranks, tallies_.next_seat.begin());
     }
     std::int32_t arrivals = routing_.first_arrival_[source];
-    std::int32_t seat_there = first_seat_there_[source];
+    std::int32_t seat_there = tallies_.first_seat_there[source];
     for_each_choice(source, [&](const Choice& choice) {
       const auto take = [&](std::int32_t& next) { return (next += choice.new_rows) - 1; };
       const std::int32_t row = take(next_row(choice));
       if (own)
-        routing_.departures_[choice.index] = {choice.rank, row, take(next_seat_[choice.rank])};
+        routing_.departures_[choice.index] = {choice.rank, row,
+                                              take(tallies_.next_seat[choice.rank])};
       // The storage has room for every choice. One that goes elsewhere is overwritten by the next.
       const std::int32_t seat_or_none = (seat_there + 1) * choice.new_rows - 1;
       routing_.arrivals_[arrivals] = {choice.index, choice.expert, row, seat_or_none};
@@ -153,10 +154,7 @@ class Routing::Resolver {
   const Geometry& geometry_;
   const int bins_ = geometry_.bins();
   std::span<const Slots> slots_;
-  std::vector<std::int32_t> next_row_;
-  std::vector<int> last_token_;                 // That went to each rank.
-  std::vector<std::int32_t> next_seat_;         // For each rank's rows, at one source.
-  std::vector<std::int32_t> first_seat_there_;  // For this rank's rows, at each source.
+  Tallies& tallies_;
 };
 
 std::size_t Routing::fixed_bytes(const Geometry& geometry, int tokens) {
@@ -182,9 +180,9 @@ Routing::Routing(const Geometry& shape, int own_rank, const RoutePlan& route)
       departures_(reinterpret_cast<Departure*>(first_seat_ + geometry.ranks + 1)),
       arrivals_(reinterpret_cast<Arrival*>(route.storage + fixed_bytes(geometry, tokens))) {}
 
-void Routing::resolve(std::span<const Slots> slots, std::uint32_t router,
-                      std::uint64_t call) const {
-  *header_ = {call, router, rank, tokens, Resolver(*this, slots).run()};
+void Routing::resolve(std::span<const Slots> slots, std::uint32_t router, std::uint64_t call,
+                      Tallies& tallies) const {
+  *header_ = {call, router, rank, tokens, Resolver(*this, slots, tallies).run()};
 }
 
 Mistake Routing::check(std::uint32_t router) const {

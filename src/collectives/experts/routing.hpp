@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include <symmem/device/detail/cause.hpp>
 
@@ -45,6 +46,16 @@ struct Departure {
   std::int32_t seat;  // Meaningless if the row is this rank's.
 };
 
+/// The working memory of `Routing::resolve`, which therefore cannot fail.
+struct Tallies {
+  explicit Tallies(const Geometry& geometry);
+
+  std::vector<std::int32_t> next_row;
+  std::vector<int> last_token;                 // That went to each rank.
+  std::vector<std::int32_t> next_seat;         // For each rank's rows, at one source.
+  std::vector<std::int32_t> first_seat_there;  // For this rank's rows, at each source.
+};
+
 /// A view of a route's storage, in the host's memory.
 class Routing {
  public:
@@ -63,7 +74,8 @@ class Routing {
   Routing(const Geometry& shape, int own_rank, const RoutePlan& route);
 
   /// Fills the storage. `slots` has each rank's.
-  void resolve(std::span<const Slots> slots, std::uint32_t router, std::uint64_t call) const;
+  void resolve(std::span<const Slots> slots, std::uint32_t router, std::uint64_t call,
+               Tallies& tallies) const;
 
   /// Whether the storage holds a route of this router's. It reads only `fixed_bytes`.
   [[nodiscard]] Mistake check(std::uint32_t router) const;
