@@ -257,8 +257,8 @@ class Session {
 
   /// What one thread tells the rest of its thread block.
   struct Board {
+    detail::OpenCall call;
     std::uint64_t epoch;
-    std::uint64_t began;  // By the GPU's timer.
     unsigned block;
     Remainder remainder;
     bool takes_over;            // The leader must look at the other logical blocks. It stays set.
@@ -277,7 +277,7 @@ class Session {
 
   /// For one thread of the leader, after its last logical block.
   __device__ __forceinline__ static void count(const GroupHandle& group) {
-    detail::count_call(group, board().began, board().epoch);
+    detail::count_call(group, board().call, board().epoch);
   }
 
   // A small call is bound by the instructions that one warp fetches, so all that is rare lies in
@@ -357,7 +357,7 @@ class Session {
     const std::uint64_t finished = blocks.load_finished();
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
     const std::uint32_t ended_scope = group.internal.state->ended_scope;
-    board().began = detail::ptx::global_nanoseconds();  // While those loads are on their way.
+    board().call = detail::begin_call(group);  // While those loads are on their way.
     const bool admitted = blocks.enter(ticket);
     board().epoch = blocks.epoch;
     board().takes_over = false;

@@ -14,7 +14,7 @@
 
 namespace symmem::gpu {
 
-class Meter;
+class Meter;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it is final.
 
 /// Tells a kernel how to record its call.
 void label_call(const Meter& meter, const backend::Call& call, GroupHandle& group);

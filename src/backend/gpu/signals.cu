@@ -18,8 +18,8 @@ struct Signal {
 /// Runs `step` unless a rank has given up, and counts the call if it succeeds.
 template <class Step>
 __device__ void run_counted(const GroupHandle& group, Step step) {
-  const std::uint64_t began = detail::ptx::global_nanoseconds();
-  if (device::nobody_gave_up(group) && step() && threadIdx.x == 0) detail::count_call(group, began);
+  const detail::OpenCall call = detail::begin_call(group);
+  if (device::nobody_gave_up(group) && step() && threadIdx.x == 0) detail::count_call(group, call);
 }
 
 __global__ void channel_barrier(const __grid_constant__ Signal p) {

@@ -52,15 +52,32 @@ inline __device__ __noinline__ void trace_call(const GroupHandle& group, std::ui
   send_event(group, began, ptx::global_nanoseconds(), number, -1);
 }
 
+/// All that counting a call takes. A kernel makes it while it waits for its first loads, so that
+/// its last instructions miss no cache.
+struct alignas(16) OpenCall {
+  std::uint64_t began;  // By the GPU's timer.
+  Tally* tally;
+  std::uint64_t bytes;
+  std::uint32_t traces;
+};
+
+__device__ __forceinline__ OpenCall begin_call(const GroupHandle& group) {
+  const GroupHandle::Internal& call = group.internal;
+  return {ptx::global_nanoseconds(), &call.state->recording.totals.rows[call.row], call.bytes,
+          call.traces ? 1U : 0U};
+}
+
 /// For one thread of the kernel that ends a call. `number` is that of a collective.
-__device__ __forceinline__ void count_call(const GroupHandle& group, std::uint64_t began,
-                                           std::uint64_t number = 0) {
-  Tally& tally = group.internal.state->recording.totals.rows[group.internal.row];
+__device__ __forceinline__ void count_call(const GroupHandle& group, OpenCall call,
+                                           const std::uint64_t& number = 0) {
+  // `threadIdx.y` is 0. ptxas would share additions at a uniform address among the warp, which
+  // doubles the instructions.
+  Tally& tally = call.tally[threadIdx.y];
   ptx::add_relaxed(&tally.calls, 1);
-  ptx::add_relaxed(&tally.bytes, group.internal.bytes);
-  ptx::add_relaxed(&tally.nanoseconds, ptx::global_nanoseconds() - began);
-  if (group.internal.traces) [[unlikely]] {
-    trace_call(group, began, number);
+  ptx::add_relaxed(&tally.bytes, call.bytes);
+  ptx::add_relaxed(&tally.nanoseconds, ptx::global_nanoseconds() - call.began);
+  if (call.traces != 0) [[unlikely]] {
+    trace_call(group, call.began, number);
   }
 }
 

@@ -24,6 +24,9 @@ constexpr auto kNap = 20ms;              // A rank that dies rings no doorbell.
 constexpr auto kShortNap = 200us;        // Nor does a network that needs to be driven.
 constexpr auto kWriterPatience = 500ms;  // A writer that takes longer over a piece has stopped.
 
+// Steps of a medium call end this far apart, and would notice the cost of timing their waits.
+constexpr int kUntimedSpins = 3;
+
 static_assert(kNap <= RunningClock::kLongestNap);
 
 }  // namespace
@@ -40,6 +43,16 @@ Waiter::Waiter(bootstrap::Health& health, status::Recorder& recorder, PeerPointe
       jitter_seed_(jitter_seed) {}
 
 bool Waiter::keep_waiting(const Poll& missing, os::Doorbell& doorbell, const Site& site) {
+  // If all ranks get here, the last through this fence finds every flag. So someone rings.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const RankSet absent = missing();
+  if (absent.none()) return false;
+
+  const bool spins = !crowded_ && !holds_up(absent);
+  for (int round = 0; spins && round < kUntimedSpins; ++round) {
+    if (spin(missing)) return true;
+  }
+
   // In a wait for everyone, a rank that arrives and is not the last gets here too, and says when.
   const bool everyone_waits = &doorbell == &common_doorbell_;
   const auto arrival = [&](int rank, std::int64_t began, std::int64_t now) {
@@ -48,17 +61,12 @@ bool Waiter::keep_waiting(const Poll& missing, os::Doorbell& doorbell, const Sit
   status::TimedWait wait(recorder_, site.call.signature, site.number, std::cref(arrival));
   if (everyone_waits) posts_[rank_]->say_arrived(wait.began());
   const auto timed = [&] {
-    const RankSet absent = missing();
-    wait.update(absent);
-    return absent;
+    const RankSet still_absent = missing();
+    wait.update(still_absent);
+    return still_absent;
   };
 
-  // If all ranks get here, the last through this fence finds every flag. So someone rings.
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  const RankSet absent = timed();
-  if (absent.none()) return false;
-
-  if (!stay_awake(std::cref(timed), !crowded_ && !holds_up(absent))) {
+  if (timed().any() && !stay_awake(std::cref(timed), spins)) {
     sleep(missing, doorbell, site, wait);
     posts_[rank_]->say_running();
   }

@@ -44,7 +44,9 @@ __global__ void close_call(const __grid_constant__ Step p) {
   SessionBarrier barrier(p.group, 0);
   if (!Block::all(barrier.release_staging())) return;
   if (threadIdx.x == 0) {
-    detail::count_call(p.group, began(p.group), detail::running_collective(p.group));
+    detail::OpenCall call = detail::begin_call(p.group);
+    call.began = began(p.group);
+    detail::count_call(p.group, call, detail::running_collective(p.group));
   }
   Session::close_elsewhere(p.group);
 }

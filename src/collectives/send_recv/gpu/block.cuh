@@ -36,15 +36,15 @@ __device__ inline unsigned& is_recalling() {
   return flag;
 }
 
-/// When the block entered, by the GPU's timer.
-__device__ inline std::uint64_t& entered_at() {
-  __shared__ std::uint64_t time;
-  return time;
+/// The first lane's thread fills it in, as the block enters.
+__device__ inline detail::OpenCall& open_call() {
+  __shared__ detail::OpenCall call;
+  return call;
 }
 
 /// For all threads of a block that has done its work. The leader's last one counts the call.
 __device__ __forceinline__ void count_transfer(const GroupHandle& group) {
-  if (Scheduler::leads() && threadIdx.x == blockDim.x - 1) detail::count_call(group, entered_at());
+  if (Scheduler::leads() && threadIdx.x == blockDim.x - 1) detail::count_call(group, open_call());
 }
 
 /// Lanes go to different warps while there are enough, so that their polls run side by side.
@@ -72,11 +72,12 @@ inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_
   bool admitted = true;
   bool overlaps = false;
   if (threadIdx.x == 0) is_recalling() = 0;
-  if (threadIdx.x == blockDim.x - 1) entered_at() = detail::ptx::global_nanoseconds();
   if (has_lane) {
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
     const std::uint64_t finished = scheduler.load_finished();
-    admitted = scheduler.enter(scheduler.draw()) && aborted_rank == 0;
+    const std::uint64_t ticket = scheduler.draw();
+    if (threadIdx.x == 0) open_call() = detail::begin_call(group);  // While those are on their way.
+    admitted = scheduler.enter(ticket) && aborted_rank == 0;
     overlaps = scheduler.overlaps(finished);
   }
   if (device::Block::all(admitted && !overlaps)) [[likely]] {
