@@ -8,15 +8,14 @@ if(TARGET symmem_nccl)
 endif()
 
 # The names for `-l` become linker scripts. A copy would take room, and could be loaded twice.
-# They end in .a, which the linker tries too, since loaders and auditors take a .so for a library.
 install(CODE [[
   file(GLOB_RECURSE files $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/symmem/lib/*)
   foreach(link IN LISTS files)
     if(IS_SYMLINK ${link})
       file(READ_SYMLINK ${link} library)
       file(REMOVE ${link})
-      if(link MATCHES "(.*)\\.so$")
-        file(WRITE ${CMAKE_MATCH_1}.a "INPUT(${library})\n")
+      if(link MATCHES "\\.so$")
+        file(WRITE ${link} "INPUT(${library})\n")
       endif()
     endif()
   endforeach()
