@@ -153,7 +153,7 @@ def test_a_c_program_links_the_nccl_library(installed, nccl, tmp_path):
     assert "config.blocking is 7" in installed.run(tmp_path / "consumer")
 
 
-def test_nvcc_links_the_nccl_library_by_its_name(installed, nccl, tmp_path):
+def test_nvcc_links_the_nccl_library_by_its_names(installed, nccl, tmp_path):
     """With a kernel in the program, nvcc's device linker also reads what `-l` names."""
     if not shutil.which("nvcc"):
         pytest.skip("it needs the CUDA toolkit")
@@ -161,7 +161,7 @@ def test_nvcc_links_the_nccl_library_by_its_name(installed, nccl, tmp_path):
     (tmp_path / "kernel.cu").write_text("__global__ void kernel() {}")
     sources = TESTS / "nccl" / "consumer" / "consumer.c", tmp_path / "kernel.cu"
     (tmp_path / "nccl").symlink_to(home)  # nvcc splits a linker's options at spaces.
-    flags = "-Lnccl/lib", "-lnccl", "-Xlinker", f"-rpath={tmp_path}/nccl/lib"
+    flags = "-Lnccl/lib", "-lnccl", "-lsymmem_nccl", f"-Xlinker=-rpath={tmp_path}/nccl/lib"
     run("nvcc", "-arch=sm_90", "-c", *sources, "-Inccl/include", cwd=tmp_path)
     run("nvcc", "-arch=sm_90", "consumer.o", "kernel.o", *flags, "-o", program, cwd=tmp_path)
     assert "config.blocking is 7" in installed.run(program)
