@@ -98,7 +98,7 @@ void Communicator::launch(std::span<const cudaStream_t> streams, Work work) {
   Group& group = resources_->group;
   if (const std::optional<Error> fault = group.status()) throw Error(*fault);
   require_open();
-  if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended; call ncclCommResume");
+  require_active();
   try {
     timeline_.append(group, streams, [this, work = std::move(work)](StreamView stream) {
       work(*resources_, stream);
@@ -112,13 +112,17 @@ void Communicator::launch(std::span<const cudaStream_t> streams, Work work) {
 void Communicator::set_up(const std::function<void(Group&)>& call) {
   const std::scoped_lock lock(call_mutex_);
   require_open();
+  require_active();
   call(resources_->group);
+}
+
+void Communicator::require_active() const {
+  if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended; call ncclCommResume");
 }
 
 // A failed call holds its stream until the program aborts, so a wait for the GPU cannot come first.
 void Communicator::suspend() {
   set_up([&](Group& group) {
-    if (suspended_) fail(ncclInvalidUsage, "the communicator is suspended already");
     while (has_unfinished_calls() && !has_failed()) {
       drive_networks();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -129,11 +133,11 @@ void Communicator::suspend() {
 }
 
 void Communicator::resume() {
-  set_up([&](Group& group) {
-    if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
-    group.resume();
-    suspended_ = false;
-  });
+  const std::scoped_lock lock(call_mutex_);
+  require_open();
+  if (!suspended_) fail(ncclInvalidUsage, "the communicator is not suspended");
+  resources_->group.resume();
+  suspended_ = false;
 }
 
 MemoryUsage Communicator::memory_usage() const {

@@ -131,6 +131,8 @@ class Communicator {
  private:
   enum class State { joining, failed_to_join, ready };
 
+  void require_active() const;
+
   Identity identity_;
   std::atomic<State> state_ = State::joining;  // Publishes the next two.
   std::optional<Resources> resources_;

@@ -56,6 +56,22 @@ RANK_TEST(CudaSuspension, EachKindOfCallIsCaughtOnItsOwn) {
   EXPECT_TRUE(bench.check_canaries());
 }
 
+RANK_TEST(CudaSuspension, AResumeStraightAfterAReplayThrowsEvenIfOnlyAbortDrains) {
+  if (!rank.on_gpu()) GTEST_SKIP() << "it needs --device=cuda";
+  Group group = doomed_group(rank, {.drain = Drain::on_abort});
+  const Graph graph(rank, rank.stream(), [&] { group.barrier({.stream = rank.stream()}); });
+  group.suspend();
+  rank.meet();
+  const bool replays = rank.index() == victim_of(rank, 2);
+  if (replays) graph.replay();
+  EXPECT_TRUE(is_error(error_of([&] { group.resume(); }),
+                       replays ? ErrorCode::invalid_argument : ErrorCode::aborted,
+                       {"ran while the group was suspended"}));
+  group.abort();
+  rank.stream().synchronize();
+  rank.meet();
+}
+
 RANK_TEST(CudaSuspension, APostedReceiveWithNoSendEndsAtTheDeadline) {
   if (!rank.on_gpu()) GTEST_SKIP() << "it needs --device=cuda";
   NEEDS_RANKS(2);

@@ -33,7 +33,7 @@ RANK_TEST(Suspension, WaitsForQueuedCallsAndRefusesLaterOnes) {
     EXPECT_EQ(statistic_of(comm, ncclStatGpuMemSuspended), 1);
     EXPECT_EQ(statistic_of(comm, ncclStatGpuMemTotal), total);
     gives(sum(), ncclInvalidUsage, "is suspended");
-    gives(ncclCommSuspend(comm, NCCL_SUSPEND_MEM), ncclInvalidUsage, "suspended already");
+    gives(ncclCommSuspend(comm, NCCL_SUSPEND_MEM), ncclInvalidUsage, "is suspended");
     client.finish();
     array.expect(client.data.reduced(kType, ReduceOp::sum), kCount);
     array.check();

@@ -1,8 +1,12 @@
 // Gives a process group's GPU memory back, and takes it again. CPU tensors are served throughout,
 // as they are by gloo beside NCCL.
 #include <array>
+#include <memory>
 #include <optional>
 #include <span>
+#include <vector>
+
+#include <symmem/adapter.hpp>
 
 #include "c10d/backend.hpp"
 #include "c10d/registry.hpp"
@@ -14,7 +18,7 @@ void Backend::suspend() {
   TORCH_CHECK(!suspended_, "symmem: the process group is suspended already");
   for_the_program([&] {
     for (const Shared& communicator : communicators()) {
-      if (communicator->device().is_cuda()) communicator->flush(patience());
+      if (communicator->device().is_cuda()) communicator->drain(patience());
     }
     set_suspended(true);
   });
@@ -52,6 +56,12 @@ void Backend::set_suspended(bool suspended) {
 
 // All ranks take their groups in one order, and go on after an error, since peers wait in the next.
 std::optional<Error> Backend::change_gpu_groups(bool suspended) {
+  // Each call waits for the whole GPU, where another group's failed replay may hold a stream. That
+  // group's own call then throws its fault.
+  std::vector<std::shared_ptr<void>> waivers;
+  for (const Shared& communicator : communicators()) {
+    for (Group& group : communicator->gpu_groups()) waivers.push_back(waive_hold(group));
+  }
   std::optional<Error> first;
   for (const Shared& communicator : communicators()) {
     for (Group& group : communicator->gpu_groups()) {

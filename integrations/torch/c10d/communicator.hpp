@@ -35,6 +35,9 @@ class Communicator : public Registered {
   /// otherwise never reach the program.
   virtual void flush(Timeout timeout) = 0;
 
+  /// The same, and waits for open receives too if they would hold up a wait for the GPU.
+  virtual void drain(Timeout timeout) { flush(timeout); }
+
   virtual void abort(std::string_view reason) { groups_.abort(reason); }
   [[nodiscard]] std::optional<Error> status() const { return groups_.status(); }
   [[nodiscard]] bool has_left(int rank) const { return groups_.collectives.has_left(rank); }

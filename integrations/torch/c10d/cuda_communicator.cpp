@@ -117,6 +117,18 @@ class CudaCommunicator final : public Communicator {
     if (are_done(receives_)) groups_.collectives.device().synchronize();
   }
 
+  void drain(Timeout timeout) override {
+    postings_->await_all();
+    const auto receives_are_done = [&] {
+      const std::scoped_lock lock(calling_);
+      return are_done(receives_);
+    };
+    for (; !receives_are_done(); std::this_thread::sleep_for(kGpuPause)) {
+      if (const auto fault = status()) hold_->tell(*fault);
+    }
+    flush(timeout);
+  }
+
   // This throws nothing, so the program is told of no fault. A failed call that it relies on must
   // therefore stay held.
   void settle() override {

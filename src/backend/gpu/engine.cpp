@@ -146,6 +146,7 @@ void Engine::quiesce(std::chrono::nanoseconds timeout) {
     progress::make();
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
+  const backend::Hold::Listener listener(*hold());  // The caller throws any fault next.
   context.synchronize();
 }
 

@@ -93,7 +93,10 @@ void Meter::collect(std::span<detail::Tally> rows) {
 void Meter::set_suspended(bool suspended) noexcept {
   const std::scoped_lock lock(download_mutex_);
   try {
-    if (suspended && !suspended_) download();
+    if (suspended && !suspended_) {
+      download();
+      context_.borrow_stream(context_.private_stream())->synchronize();  // Its copy may be late.
+    }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the suspend meets the same error.
   }
   suspended_ = suspended;

@@ -88,6 +88,15 @@ Geometry checked_geometry(const RouterOptions& options, int ranks) {
           .token_bytes = token};
 }
 
+/// They are released after the work that is queued by then.
+std::shared_ptr<std::int32_t> allocate_tables(backend::Device& device, std::size_t bytes) {
+  auto memory = device.allocate(bytes, MemoryKind::device, {});
+  auto* words = reinterpret_cast<std::int32_t*>(memory->data);
+  return {words, [&device, memory = std::move(memory)](std::int32_t*) mutable {
+            device.retire(std::move(memory));
+          }};
+}
+
 std::shared_ptr<RouteState> new_route(const Router& router, AnyConstSpan expert_ids,
                                       std::optional<Span<std::byte>> storage) {
   return named("route", [&] {
@@ -114,7 +123,7 @@ void Router::set_up(runtime::Group& owner) {
   const std::string call = describe(options);
   const auto phase = [&](const auto& step) { owner.agree(call, [&] { named("Router", step); }); };
 
-  std::size_t map_offset = 0;
+  std::size_t transport_bytes = 0;
   phase([&] {
     form_ = owner.engine().form<Form>();
     if (form_ == nullptr) {
@@ -123,22 +132,21 @@ void Router::set_up(runtime::Group& owner) {
     }
     owner.device().require_no_capture("set-up");
     geometry = checked_geometry(options, owner.size());
-    map_offset = round_up(form_->transport_bytes(geometry), kStorageAlignment);
+    transport_bytes = round_up(form_->transport_bytes(geometry), kStorageAlignment);
   });
-  scratch = owner.allocate_scratch(map_offset + map_bytes(geometry), /*transient=*/{0, map_offset},
+  scratch = owner.allocate_scratch(transport_bytes, /*transient=*/{0, transport_bytes},
                                    /*suspendable=*/true);
   phase([&] {
-    std::byte* own = scratch->copies()[scratch->place_of(owner.rank(), "Router")];
     backend::Device& device = owner.device();
-    tables_ = reinterpret_cast<std::int32_t*>(own + map_offset);
+    tables_ = allocate_tables(device, map_bytes(geometry));
     placement = even_placement(geometry);
     const std::vector<std::int32_t> words = map_tables(geometry, placement);
-    device.upload(tables_, words.data(), std::span(words).size_bytes());
+    device.upload(tables_.get(), words.data(), std::span(words).size_bytes());
     const bool on_host = device.kind() == DeviceKind::cpu;
     staging_ = device.allocate(map_bytes(geometry),
                                on_host ? MemoryKind::device : MemoryKind::pinned_host, {});
     staging_read_ = device.create_event({});
-    transport = form_->open(geometry, *scratch, map_at(geometry, tables_));
+    transport = form_->open(geometry, *scratch, map_at(geometry, tables_.get()));
     pool = std::make_shared<RoutePool>(device, route_bytes(options.max_tokens));
   });
 }
@@ -146,7 +154,7 @@ void Router::set_up(runtime::Group& owner) {
 void Router::write_tables(std::span<const std::int32_t> words, StreamView stream) {
   staging_read_->synchronize();
   std::memcpy(staging_->data, words.data(), words.size_bytes());
-  scratch->device().copy(tables_, staging_->data, words.size_bytes(), stream);
+  scratch->device().copy(tables_.get(), staging_->data, words.size_bytes(), stream);
   staging_read_->record(stream);
 }
 
@@ -214,7 +222,9 @@ Route Router::resolved_route(std::size_t tokens, Span<std::byte> storage) {
 
 const RouterOptions& Router::options() const noexcept { return router_->options; }
 const std::vector<std::vector<int>>& Router::map() const noexcept { return router_->placement; }
-std::size_t Router::scratch_bytes() const noexcept { return router_->scratch->handle().size; }
+std::size_t Router::scratch_bytes() const noexcept {
+  return router_->scratch->handle().size + map_bytes(router_->geometry);
+}
 
 std::size_t Router::max_rows() const noexcept {
   const experts::Geometry& geometry = router_->geometry;

@@ -60,7 +60,7 @@ class Router {
   RouterOptions options;
   Geometry geometry{};
   Placement placement;
-  std::shared_ptr<runtime::Buffer> scratch;  // The transport's, and then the map's tables.
+  std::shared_ptr<runtime::Buffer> scratch;  // The transport's.
   std::unique_ptr<Transport> transport;
   std::shared_ptr<RoutePool> pool;
   std::optional<Transfer> sent;  // It awaits its receive.
@@ -69,7 +69,8 @@ class Router {
   void set_up(runtime::Group& owner);
 
   Form* form_ = nullptr;
-  std::int32_t* tables_ = nullptr;
+  // Not in the scratch: a kernel follows the map before it can find that its group is suspended.
+  std::shared_ptr<std::int32_t> tables_;
   // A GPU's copy from pageable memory could block the launches that its stream is waiting for.
   std::shared_ptr<backend::Allocation> staging_;
   std::shared_ptr<backend::Event> staging_read_;

@@ -111,6 +111,14 @@ void Reaper::flush(std::chrono::milliseconds patience) noexcept {
   }
 }
 
+void Reaper::await_releases(std::chrono::milliseconds patience) noexcept {
+  if (mark_.inherited()) return;
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, patience, [&] {
+    return stopped_ || (releases_.empty() && activity_ != Activity::working);
+  });
+}
+
 void Reaper::trim() noexcept {
   if (mark_.inherited()) return;
   std::unique_lock lock(mutex_);

@@ -73,6 +73,9 @@ class Reaper {
   /// that, it waits at most `patience`.
   void flush(std::chrono::milliseconds patience = {}) noexcept;
 
+  /// Waits only for the releases that do not stall, which wait for no queued work.
+  void await_releases(std::chrono::milliseconds patience) noexcept;
+
   /// Flushes if stalling releases have piled up. Call it when allocating memory whose release
   /// stalls.
   void trim() noexcept;

@@ -3,6 +3,7 @@
 #include "backend/gpu/nvidia/scratch.hpp"
 
 #include <chrono>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -51,7 +52,7 @@ class VirtualScratch final : public backend::Scratch {
   [[nodiscard]] std::size_t bytes() const noexcept override { return stride_; }
   [[nodiscard]] std::size_t suspendable_bytes() const noexcept override { return stride_; }
 
-  void save() override {
+  void save() override try {
     const Range skipped = transient();
     const std::size_t after = skipped.offset + skipped.bytes;
     for (const Range range : {Range{0, skipped.offset}, Range{after, request().bytes - after}}) {
@@ -59,6 +60,8 @@ class VirtualScratch final : public backend::Scratch {
           saved_.emplace_back(range.offset, std::vector<std::byte>(range.bytes)).second;
       gpu_.upload(copy.data(), own() + range.offset, copy.size());  // It copies either way.
     }
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, "suspend: the host has no room for what the GPU must keep");
   }
 
   void release() noexcept override {
@@ -130,7 +133,7 @@ class VirtualScratch final : public backend::Scratch {
   void unmap() noexcept {
     multicast_.reset();
     memory_.release();
-    gpu_.process().reaper().flush(std::chrono::seconds(10));
+    gpu_.process().reaper().await_releases(std::chrono::seconds(10));
   }
 
   /// Kernels reach a peer's scratch only once a call has begun. The copy engine does not ask.
