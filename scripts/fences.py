@@ -74,7 +74,12 @@ def count_fences(sass: str) -> dict[str, int]:
 
 
 def documented_fences() -> dict[str, int]:
-    section = (ROOT / "docs/internals/gpu.md").read_text().partition("\n## Fences\n")[2].partition("\n## ")[0]
+    section = (
+        (ROOT / "docs/internals/gpu.md")
+        .read_text()
+        .partition("\n## Fences\n")[2]
+        .partition("\n## ")[0]
+    )
     rows = re.findall(r"^\| (`.*?) \| (\d+) \|", section, re.MULTILINE)
     return {name: int(count) for names, count in rows for name in re.findall(r"`(\w+)`", names)}
 
@@ -83,8 +88,12 @@ def main() -> int:
     found, documented = count_fences(compile_to_sass()), documented_fences()
     wrong = sorted(name for name in found | documented if found.get(name) != documented.get(name))
     for name in wrong:
-        print(f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in docs/internals/gpu.md")
-    print(f"The system fences of {len(found)} kernels: {len(wrong)} differ from docs/internals/gpu.md")
+        print(
+            f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in docs/internals/gpu.md"
+        )
+    print(
+        f"The system fences of {len(found)} kernels: {len(wrong)} differ from docs/internals/gpu.md"
+    )
     return 1 if wrong or not found else 0
 
 
