@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include <symmem/tuning.hpp>
 #include "conformance/experts.hpp"
 #include "workload/cuda.hpp"
 #include "workload/words.hpp"
@@ -140,6 +141,9 @@ RANK_TEST(Suspension, RefusesCallsByNameAndStaysHealthy) {
 
 RANK_TEST(Suspension, GivesBackWhatItsUsageSays) {
   Group group = rank.make_group();
+  if (topology_of(group) == Topology::host_memory) {
+    GTEST_SKIP() << "without peer access, the scratch takes none of the GPU's memory";
+  }
   const MemoryUsage alone = group.memory_usage();
   const Buffer buffer = group.allocate(3 * kMiB);
   const Router router = make_router(
