@@ -13,11 +13,12 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PAGE = "docs/internals/gpu.md"
 
 # The first has bulk_vectors.cu's kernel for other alignments. Send and receive are no collectives.
 LEFT_OUT = ("reduction/gpu/bulk_any.cu", "send_recv/gpu/*")
 
-# Subroutines that run only after a fault or a recall, or once in 2^31 calls.
+# Subroutines that run only after a fault or a recall, or when flags are about to repeat.
 RARE = re.compile(r"::(detail::(hold|report)|Session::(clear|flush|schedule_next))\b")
 
 
@@ -74,12 +75,7 @@ def count_fences(sass: str) -> dict[str, int]:
 
 
 def documented_fences() -> dict[str, int]:
-    section = (
-        (ROOT / "docs/internals/gpu.md")
-        .read_text()
-        .partition("\n## Fences\n")[2]
-        .partition("\n## ")[0]
-    )
+    section = (ROOT / PAGE).read_text().partition("\n## Fences\n")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| (`.*?) \| (\d+) \|", section, re.MULTILINE)
     return {name: int(count) for names, count in rows for name in re.findall(r"`(\w+)`", names)}
 
@@ -88,12 +84,8 @@ def main() -> int:
     found, documented = count_fences(compile_to_sass()), documented_fences()
     wrong = sorted(name for name in found | documented if found.get(name) != documented.get(name))
     for name in wrong:
-        print(
-            f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in docs/internals/gpu.md"
-        )
-    print(
-        f"The system fences of {len(found)} kernels: {len(wrong)} differ from docs/internals/gpu.md"
-    )
+        print(f"{name}: {found.get(name)} in the SASS, but {documented.get(name)} in {PAGE}")
+    print(f"The system fences of {len(found)} kernels: {len(wrong)} differ from {PAGE}")
     return 1 if wrong or not found else 0
 
 

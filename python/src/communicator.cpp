@@ -108,7 +108,7 @@ class Communicator {
     open_->self = open_;
   }
 
-  nb::object all_reduce(nb::handle tensor) const {
+  [[nodiscard]] nb::object all_reduce(nb::handle tensor) const {
     return collective("all_reduce", [&](Open& open, Invocation& call) {
       const Packed input(tensor, "input", open.device);
       const Packed output = input.empty_like();
@@ -117,8 +117,8 @@ class Communicator {
     });
   }
 
-  nb::tuple rms_norm(nb::handle tensor, nb::handle residual, nb::handle weight, nb::handle epsilon,
-                     nb::handle scale) const {
+  [[nodiscard]] nb::tuple rms_norm(nb::handle tensor, nb::handle residual, nb::handle weight,
+                                   nb::handle epsilon, nb::handle scale) const {
     return collective("all_reduce_rms_norm", [&](Open& open, Invocation& call) {
       const NormInputs inputs(tensor, residual, weight, scale, open.device);
       const Packed residual_out = inputs.input.empty_like();
@@ -132,9 +132,10 @@ class Communicator {
 
   /// Returns the new residual, the values and the scales, all contiguous. So column-major scales
   /// come transposed, with their padding. The op's fake has the same shapes.
-  nb::tuple quantized_norm(nb::handle tensor, nb::handle residual, nb::handle weight,
-                           nb::handle epsilon, nb::handle scale, nb::handle quantization,
-                           nb::handle scale_layout, nb::handle column_alignment) const {
+  [[nodiscard]] nb::tuple quantized_norm(nb::handle tensor, nb::handle residual, nb::handle weight,
+                                         nb::handle epsilon, nb::handle scale,
+                                         nb::handle quantization, nb::handle scale_layout,
+                                         nb::handle column_alignment) const {
     return collective("all_reduce_rms_norm_quantized", [&](Open& open, Invocation& call) {
       const NormInputs inputs(tensor, residual, weight, scale, open.device);
       RmsNormOptions options = norm_options(epsilon);
@@ -170,8 +171,8 @@ class Communicator {
 
  private:
   struct Open {
-    Open(const Membership& membership, nb::object torch_device)
-        : group(membership),
+    Open(Membership membership, nb::object torch_device)
+        : group(std::move(membership)),
           sequencer(Sequencer(*group.share())),
           device(std::move(torch_device)) {}
 
@@ -209,8 +210,8 @@ class Communicator {
   }
 
   template <class Body>
-  std::invoke_result_t<Body, Open&, Invocation&> collective(std::string_view name,
-                                                            const Body& body) const {
+  [[nodiscard]] std::invoke_result_t<Body, Open&, Invocation&> collective(std::string_view name,
+                                                                          const Body& body) const {
     return for_pytorch([&] {
       const std::shared_ptr<Open> open = share();
       return Invocation::collective(open->group, name,

@@ -75,7 +75,10 @@ class Sequencer::State {
   }
 
   void in_order(StreamView stream, Launcher launcher, const std::function<void()>& launch) {
-    if (!on_gpu_) return launch();
+    if (!on_gpu_) {
+      launch();
+      return;
+    }
     runtime::Group::of(group_).require_own_process();
     const std::scoped_lock lock(calling_);
     const CaptureId capture = note_stream(stream);

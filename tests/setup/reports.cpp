@@ -21,6 +21,7 @@ std::vector<std::string> processes_of(Group& group) {
   utsname machine = {};
   ::uname(&machine);
   std::vector<std::string> processes;
+  processes.reserve(ids.size());
   for (const int id : ids) processes.push_back(concat("process ", id, " on ", machine.nodename));
   return processes;
 }

@@ -63,6 +63,7 @@ bool MessageWork::await(std::chrono::milliseconds timeout) {
   const auto messenger = messenger_.lock();
   const bool from_any = peers_.contains(Message::kAnyPeer);
   std::vector<std::string> awaited;
+  awaited.reserve(peers_.size());
   for (const int peer : peers_) {
     awaited.push_back(messenger ? messenger->groups().name_of(peer) : c10::str("rank ", peer));
   }

@@ -92,7 +92,10 @@ class QueuedWork : public ObservedWork {
   void report_to(const ResultFuture& future) final {
     using c10d::WorkResult;
     fork_guard_.require_here();
-    if (captured_) return publish(future, WorkResult::UNKNOWN);  // It runs only in replays.
+    if (captured_) {  // It runs only in replays.
+      publish(future, WorkResult::UNKNOWN);
+      return;
+    }
     const auto poll = [done = done_, weak = hold_, group = group_, postings = postings_,
                        posting = posting_]() -> std::optional<WorkResult> {
       const auto hold = weak.lock();

@@ -61,7 +61,7 @@ void Engine::end_collective(const Call& call) {
   busy_ = false;
 }
 
-void Engine::end_agreement(const Call& call) {
+void Engine::end_agreement(const Call& call) const {
   resources_.link.waits().end_agreement(call.signature,
                                         call.signature == plan::kSetUp ? 0 : call_number());
 }

@@ -67,7 +67,7 @@ class Engine final : public backend::Engine {
 
   void begin_collective(const backend::Call& call);
   void end_collective(const backend::Call& call);
-  void end_agreement(const backend::Call& call);
+  void end_agreement(const backend::Call& call) const;
   void require_no_capture(const backend::Call& call) const;
 
   backend::Engine& inner_;

@@ -14,7 +14,7 @@ namespace symmem::gpu {
 namespace {
 
 /// Where a rank's part of a rendezvous lies.
-struct Range {
+struct MappedPart {
   SharedAllocation allocation;
   std::size_t offset;
 };
@@ -73,13 +73,13 @@ class Mapper final : public backend::GraphMapper {
       auto owner = gpu_.process().allocations().find(mapping->mine.address);
       mapping->is_borrowed = owner == nullptr;
       mapping->resources.keep(std::move(owner));
-      return Range{mapping->mine, device_pointer(data) - mapping->mine.address};
+      return MappedPart{mapping->mine, device_pointer(data) - mapping->mine.address};
     });
     mapping = find_or_map(team, ranges, std::move(mapping));
 
     std::vector<std::size_t> offsets;
     std::size_t common_size = mapping->mine.size;
-    for (const Range& range : ranges) {
+    for (const MappedPart& range : ranges) {
       offsets.push_back(range.offset);
       common_size = smaller(common_size, range.allocation.size);
     }
@@ -103,11 +103,11 @@ class Mapper final : public backend::GraphMapper {
  private:
   /// Each rank drops its buffers on its own, so a mapping is reused only if every rank still has
   /// it.
-  std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<Range>& ranges,
+  std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<MappedPart>& ranges,
                                        std::shared_ptr<Mapping> fresh) {
     std::vector<backend::AllocationId> ids(ranges.size());
     std::ranges::transform(ranges, ids.begin(),
-                           [](const Range& range) { return range.allocation.id; });
+                           [](const MappedPart& range) { return range.allocation.id; });
     std::shared_ptr<Mapping> known = mappings_.find(ids);
     const auto have = team.gather_values("look for a mapping", [&] { return known ? 1 : 0; });
     const bool reuse = std::ranges::count(have, 0) == 0;
