@@ -38,8 +38,11 @@ __device__ void put_signal(Scope scope, const GroupHandle& group, int peer, int 
   jitter(group);
   scope.sync();
   if (scope.index != 0 || !detail::check_range(group, peer, channel)) return;
-  if (group.internal.over_pcie) return detail::store_signal(group, peer, channel);
-  add_to_flag(&group.internal.peers[peer]->signals[channel][group.rank], 1, order);
+  if (group.internal.over_pcie) {
+    detail::store_signal(group, peer, channel);
+  } else {
+    add_to_flag(&group.internal.peers[peer]->signals[channel][group.rank], 1, order);
+  }
 }
 
 /// Takes one of `peer`'s signals, for the whole scope.
