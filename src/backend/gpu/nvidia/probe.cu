@@ -30,10 +30,11 @@ __global__ void check_probes(const __grid_constant__ ProbeJob job) {
   const Probe& probe = job.probes[job.rank][sender];
   const DensePacket packet =
       arch::load(reinterpret_cast<const DensePacket*>(&probe.packets[index]));
-  const int packets = __syncthreads_count(
-      is_intact(bit_cast<ProbeVector>(packet), probe_vector(sender, job.rank, index)));
-  const int vectors = __syncthreads_count(
-      is_intact(probe.block[index], probe_vector(sender, job.rank, kProbeThreads + index)));
+  const auto count = [](bool intact) { return __syncthreads_count(intact ? 1 : 0); };
+  const int packets =
+      count(is_intact(bit_cast<ProbeVector>(packet), probe_vector(sender, job.rank, index)));
+  const int vectors =
+      count(is_intact(probe.block[index], probe_vector(sender, job.rank, kProbeThreads + index)));
   if (index == 0) job.arrivals[sender] = {packets, vectors};
 }
 
