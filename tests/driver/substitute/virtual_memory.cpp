@@ -37,11 +37,14 @@ Region& whole_mapping(CUdeviceptr address, std::size_t size) {
   return found->second;
 }
 
-/// Before a handle loses a reference or a mapping. With the last of them, its memory is freed.
+/// Before a handle loses a reference or a mapping. With the last of them, its memory is freed,
+/// unless an import of it is mapped on its own GPU.
 void check_unbound_if_last(CUmemGenericAllocationHandle handle, const Physical& physical) {
   const HandleState& known = state().handles.at(handle);
   const auto mappings = std::ranges::count_if(state().regions, [&](const auto& entry) {
-    return entry.second.kind == Kind::mapping && entry.second.handle == handle;
+    const Region& region = entry.second;
+    return region.kind == Kind::mapping && region.physical.get() == &physical &&
+           (region.handle == handle || region.context->gpu == physical.gpu);
   });
   rule(known.imported || known.references + mappings > 1 || physical.times_bound == 0,
        "memory must be unbound first");
