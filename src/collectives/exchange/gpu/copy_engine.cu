@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <symmem/device/session_barrier.cuh>
+#include <symmem/device/split_call.cuh>
 
 #include "collectives/exchange/gpu/protocols.hpp"
 
@@ -22,15 +23,11 @@ struct Step {
   GroupHandle group;
 };
 
-__device__ std::uint64_t& began(const GroupHandle& group) {
-  return group.internal.state->recording.call_began;
-}
-
 __global__ void open_call(const __grid_constant__ Step p) {
   const Session session(p.group);
   if (!session) return;
   session.announce();
-  if (threadIdx.x == 0) began(p.group) = detail::ptx::global_nanoseconds();
+  begin_split_call(p.group);
   static_cast<void>(session.check_signature());
 }
 
@@ -43,12 +40,7 @@ __global__ void close_call(const __grid_constant__ Step p) {
   if (!nobody_gave_up(p.group)) return;
   SessionBarrier barrier(p.group, 0);
   if (!Block::all(barrier.release_staging())) return;
-  if (threadIdx.x == 0) {
-    detail::OpenCall call = detail::begin_call(p.group);
-    call.began = began(p.group);
-    detail::count_call(p.group, call, detail::running_collective(p.group));
-  }
-  Session::close_elsewhere(p.group);
+  end_split_call(p.group);
 }
 
 }  // namespace

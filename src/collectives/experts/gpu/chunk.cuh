@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/access.cuh>
 #include <symmem/device/burst.cuh>
 
 #include "collectives/experts/gpu/layout.hpp"
@@ -93,7 +94,7 @@ struct Chunk {
   __device__ __forceinline__ void store_whole(std::byte* data, unsigned bytes) const {
     Vector* own = global(as<Vector>(data) + lane());
     for_each(bytes, [&](int index, unsigned) {
-      detail::ptx::store_streaming(own + index * Warp::kSize, vectors[index]);
+      device::store_streaming(own + index * Warp::kSize, vectors[index]);
     });
   }
 

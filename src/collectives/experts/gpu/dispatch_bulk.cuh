@@ -12,6 +12,7 @@
 // both store its choices, with the same values.
 #pragma once
 
+#include <symmem/device/access.cuh>
 #include "collectives/experts/gpu/dispatch_operands.cuh"
 
 namespace symmem::experts::on_gpu::dispatching {
@@ -166,10 +167,9 @@ class Bulk {
       for (int step = 0; step < kAbreast; ++step) {
         const Entry entry = entry_at(step);
         const unsigned index = routing.index_of(entry);
-        choices[step] =
-            detail::ptx::load_if(exists(entry), as<std::uint64_t>(all_choices() + index));
-        weights[step] = detail::ptx::load_if(exists(entry) && p_.weighted,
-                                             as<std::uint32_t>(all_weights + index));
+        choices[step] = device::load_if(exists(entry), as<std::uint64_t>(all_choices() + index));
+        weights[step] =
+            device::load_if(exists(entry) && p_.weighted, as<std::uint32_t>(all_weights + index));
       }
 #pragma unroll
       for (int step = 0; step < kAbreast; ++step) {

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/access.cuh>
 #include "collectives/experts/gpu/route.cuh"
 
 namespace symmem::experts::on_gpu {
@@ -247,8 +248,7 @@ class Resolver {
   [[nodiscard]] __device__ Id load_id(bool exists, unsigned index) const {
     const bool wide = from_.plan.wide_ids;
     const auto* words = as<std::uint32_t>(from_.plan.ids) + (index << (wide ? 1 : 0));
-    return {detail::ptx::load_if(exists, words), detail::ptx::load_if(exists && wide, words + 1),
-            exists};
+    return {device::load_if(exists, words), device::load_if(exists && wide, words + 1), exists};
   }
 
   /// Or `kNone`, or `kUnknown`.
