@@ -11,12 +11,12 @@ import torch
 import torch.distributed as dist
 
 import _symmem_entry_points
+from communicators import EPSILON, assert_rounded, norm_case
 from engines import EXPERTS, HIDDEN, TOP_K, Layer, notices
 from samples import assert_same, sample
 from symmem.engines._exchange import exchange_for
 from symmem.engines._plugin import take_over
 from symmetric import captured, summands
-from test_communicator import EPSILON, assert_rounded, norm_case
 
 on_two_ranks = pytest.mark.ranks(size=2, backend="gloo")
 

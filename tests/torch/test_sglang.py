@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 
 import symmem.torch
+from communicators import EPSILON, assert_rounded, norm_case
 from engines import (
     EXPERTS,
     HIDDEN,
@@ -21,7 +22,6 @@ from engines import (
     shares,
 )
 from samples import assert_all_same, assert_same, placed, poisoned, reduced, samples
-from test_communicator import EPSILON, assert_rounded, norm_case
 
 pytestmark = pytest.mark.ranks(size=2, backend="gloo", engine="sglang")
 
