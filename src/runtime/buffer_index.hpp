@@ -16,6 +16,8 @@ struct Origin;
 /// Where a range of this rank's memory lies within a symmetric buffer.
 struct Location {
   Operand operand;  // `operand.buffer` is 0 if it lies in none.
+  /// The caller's memory can outlive a buffer made of it, which another thread may drop at any
+  /// time. Hold this until the call is queued.
   std::shared_ptr<const Buffer> pin = {};
 };
 

@@ -2,9 +2,8 @@
 //
 //     symmetric rows  Tokens' ranks read the rows in place, and a barrier frees them.
 //     other rows      Experts' ranks store them to the tokens' scratch, and a barrier follows.
-//     Where
-//                     that cannot hold top-k rows a token, each round takes a slice of the columns,
-//                     and another barrier frees the scratch.
+//                     Where that cannot hold top-k rows a token, each round takes a slice of the
+//                     columns, and another barrier frees the scratch.
 //
 // A send is the first round's stores, and its receive the rest, with headers for the first barrier.
 #pragma once
