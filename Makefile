@@ -1,6 +1,6 @@
 # A thin front for CMakePresets.json. Each target installs what it lacks. See docs/install.md.
 
-export PATH := $(PATH):/usr/local/cuda/bin
+export PATH := $(PATH):/usr/local/cuda/bin:/opt/rocm/bin
 JOBS ?= $(shell nproc)
 GPU := $(shell nvidia-smi -L 2> /dev/null | grep -m1 '^GPU')
 
@@ -17,7 +17,7 @@ CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
 TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
-.PHONY: build demo wheel test test-python test-torch test-wheel sanitize fuzz configure lint format clean
+.PHONY: build demo hip wheel test test-python test-torch test-wheel sanitize fuzz configure lint format clean
 
 build: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
@@ -28,6 +28,12 @@ demo:
 	cmake --preset $(PRESET)
 	cmake --build --preset $(PRESET) -j $(JOBS) --target symmem_cli
 	build/$(PRESET)/bin/symmem bench all-reduce
+
+# For AMD GPUs, with the machine's ROCm or else a toolchain in build/rocm.
+ROCM := $(if $(shell command -v hipconfig),,build/rocm/ready)
+hip: export HIPCXX ?= $(if $(ROCM),$(CURDIR)/build/rocm/bin/clang++)
+hip: $(ROCM)
+	$(MAKE) build PRESET=hip
 
 # `PRESET=host` leaves CUDA out, and `CUDAARCHS=90` on the command line all but that architecture.
 wheel: CUDAARCHS = 80-real;90;100-real;120-real
@@ -99,6 +105,11 @@ $(VENV)/torch: scripts/requirements-torch.txt $(VENV)/ready
 # Outside the environment, so that only the tests that ask for an engine find it.
 build/vllm/ready build/sglang/ready: build/%/ready: scripts/requirements-%.txt $(VENV)/ready
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --no-deps --target $(@D) -r $<
+	touch $@
+
+build/rocm/ready: scripts/install-rocm
+	rm -rf $(@D)
+	$< $(@D)
 	touch $@
 
 build/manylinux/ready: scripts/install-manylinux

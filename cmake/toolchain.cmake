@@ -64,6 +64,8 @@ if(SYMMEM_CUDA)
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-fmad=false;-Xcompiler=-Wall,-Wextra>")
+elseif(SYMMEM_HIP)
+  include(${CMAKE_CURRENT_LIST_DIR}/hip.cmake)
 endif()
 
 find_package(Threads REQUIRED)

@@ -9,6 +9,6 @@ if(TARGET symmem::mpi)
   target_link_libraries(several_machines PRIVATE symmem::mpi)
 endif()
 
-if(SYMMEM_CUDA)
+if(SYMMEM_GPU)
   add_subdirectory(kernels)
 endif()

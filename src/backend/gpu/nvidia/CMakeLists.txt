@@ -6,4 +6,4 @@ target_sources(symmem_objects PRIVATE
 target_sources(symmem_objects PRIVATE captured_operands.cpp graph_keeper.cpp shared_ranges.cpp)
 target_sources(symmem_objects PRIVATE capture_id.cpp host_memory.cpp links.cpp scratch.cpp tripwire.cpp)
 target_sources(symmem_objects PRIVATE link_proof.cpp nvml.cpp probe.cu topology.cpp)
-target_link_libraries(symmem_objects PUBLIC CUDA::cudart_static)
+target_link_libraries(symmem_objects PUBLIC $<IF:$<BOOL:${SYMMEM_HIP}>,symmem_hip,CUDA::cudart_static>)
