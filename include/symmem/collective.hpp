@@ -163,8 +163,8 @@ class Collective : public AnyCollective {
                 "the arguments must begin with `GroupHandle group`");
 
  public:
-  /// Collective set-up, in a file that is compiled as CUDA. Ranks must give the same `name`, which
-  /// stands for the kernel in reports, the log and profilers.
+  /// Collective set-up, in a file that is compiled as CUDA or HIP. Ranks must give the same `name`,
+  /// which stands for the kernel in reports, the log and profilers.
   Collective(const Group& group, std::string_view name, void (*kernel)(Arguments),
              const CollectiveOptions& options = {})
       : AnyCollective(group, name, [=] { return find(kernel); }, sizeof(Arguments), options) {}
@@ -204,6 +204,11 @@ void* Collective<Arguments>::find(void (*kernel)(Arguments)) {
     throw Error(ErrorCode::system, std::string("cudaGetKernel: ") + cudaGetErrorString(status));
   }
   return handle;
+}
+#elif defined(__HIP__)
+template <class Arguments>
+void* Collective<Arguments>::find(void (*kernel)(Arguments)) {
+  return reinterpret_cast<void*>(kernel);  // A process has one HIP runtime.
 }
 #endif
 

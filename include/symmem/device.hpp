@@ -17,12 +17,13 @@ namespace backend {
 class Device;
 }
 
+/// `cuda` is a GPU of the vendor that the library was built for, as in PyTorch.
 enum class DeviceKind { cpu, cuda };
 
 struct DeviceProperties {
   std::string vendor;
   std::string name;
-  std::string architecture;  ///< `sm_90`, or the host loops in use, such as `avx2`.
+  std::string architecture;  ///< `sm_90`, `gfx942`, or the host loops in use, such as `avx2`.
   std::string uuid;          ///< As `nvidia-smi` prints it; the boot id for the host.
   std::string pci_address;   ///< `0000:3b:00.0`; empty for the host.
   std::size_t memory_bytes = 0;
@@ -68,6 +69,7 @@ class SYMMEM_API Device {
   static Device cuda(int ordinal);
 
   /// `cpu`, `cuda:1`, or `cuda`, which is the launcher's local rank modulo the number of GPUs.
+  /// In a build for AMD GPUs, `hip` means the same as `cuda`.
   static Device parse(std::string_view text);
   static Device from_pci_address(std::string_view address);
 

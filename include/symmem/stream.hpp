@@ -9,9 +9,18 @@
 
 #include <symmem/attributes.hpp>
 
-struct CUstream_st;  // NOLINT(readability-identifier-naming): what cudaStream_t points to.
+// NOLINTBEGIN(readability-identifier-naming): what cudaStream_t and hipStream_t point to.
+struct CUstream_st;
+struct ihipStream_t;
+// NOLINTEND(readability-identifier-naming)
 
 namespace symmem {
+
+#if defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)
+using NativeStream = ihipStream_t*;  ///< `hipStream_t`.
+#else
+using NativeStream = CUstream_st*;  ///< `cudaStream_t`.
+#endif
 
 namespace backend {
 class Event;
@@ -21,17 +30,17 @@ class Stream;
 /// Any `std::chrono` duration converts to it.
 using Timeout = std::chrono::duration<double>;
 
-/// Names a stream: a `Stream`, a `cudaStream_t`, or the default stream.
+/// Names a stream: a `Stream`, a `NativeStream`, or the default stream.
 class StreamView {
  public:
   StreamView() = default;
-  StreamView(CUstream_st* stream) noexcept : native_(stream) {}
+  StreamView(NativeStream stream) noexcept : native_(stream) {}
 
-  /// The `cudaStream_t`; null for the default stream and on the host.
-  [[nodiscard]] CUstream_st* native() const noexcept { return native_; }
+  /// Null for the default stream and on the host.
+  [[nodiscard]] NativeStream native() const noexcept { return native_; }
 
  private:
-  CUstream_st* native_ = nullptr;
+  NativeStream native_ = nullptr;
 };
 
 /// A point in a stream. Made by `Device::create_event`.
@@ -68,7 +77,7 @@ struct WaitValueOptions {
 class SYMMEM_API Stream {
  public:
   operator StreamView() const noexcept { return native(); }
-  [[nodiscard]] CUstream_st* native() const noexcept;
+  [[nodiscard]] NativeStream native() const noexcept;
 
   /// Whether all queued work is done. Like `synchronize`, throws if a `wait_value` timed out.
   [[nodiscard]] bool query() const;

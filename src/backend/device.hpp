@@ -92,6 +92,10 @@ class Device {
   virtual Support supports(Feature feature) = 0;
   virtual Support can_access(Device& peer) = 0;
   virtual Clique clique() { return {}; }
+
+  /// Whether groups check known answers as they form, unless `SYMMEM_SELF_TEST` says otherwise.
+  [[nodiscard]] virtual bool needs_self_test() const noexcept { return false; }
+
   virtual void select() = 0;
   virtual void synchronize() = 0;
 
@@ -153,6 +157,9 @@ Device& host_device();
 // A build without CUDA has no devices, and `cuda_device` throws `unsupported` to say so.
 int cuda_device_count();
 Device& cuda_device(int ordinal);
+
+/// Whether those are AMD's.
+bool has_hip();
 
 /// Both are GPUs.
 Topology link_between(Device& first, Device& second);

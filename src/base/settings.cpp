@@ -91,6 +91,7 @@ Settings Settings::read() {
   override_from("SYMMEM_VMM", parse_switch, settings.virtual_memory);
   override_from("SYMMEM_PEER_ACCESS", parse_peer_access, settings.peer_access);
   override_from("SYMMEM_DEPENDENT_LAUNCH", parse_switch, settings.dependent_launch);
+  override_from("SYMMEM_SELF_TEST", parse_switch, settings.self_test);
   override_from("SYMMEM_ISLAND", parse_number, settings.island);
   override_from("SYMMEM_ONE_SHOT_LIMIT", parse_size, settings.one_shot_limit);
   override_from("SYMMEM_PACKET_LIMIT", parse_size, settings.packet_limit);

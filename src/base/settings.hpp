@@ -39,6 +39,7 @@ struct Settings {
   bool virtual_memory = true;                       // SYMMEM_VMM
   PeerAccess peer_access = PeerAccess::on;          // SYMMEM_PEER_ACCESS
   bool dependent_launch = true;                     // SYMMEM_DEPENDENT_LAUNCH
+  std::optional<bool> self_test;                    // SYMMEM_SELF_TEST
   std::uint32_t island = 0;                         // SYMMEM_ISLAND
   std::optional<std::size_t> one_shot_limit;        // SYMMEM_ONE_SHOT_LIMIT
   std::optional<std::size_t> packet_limit;          // SYMMEM_PACKET_LIMIT

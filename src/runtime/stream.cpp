@@ -45,7 +45,7 @@ std::chrono::duration<double> Event::elapsed_since(const Event& start) const {
   return event_->elapsed_since(*start.event_);
 }
 
-CUstream_st* Stream::native() const noexcept { return stream_->view().native(); }
+NativeStream Stream::native() const noexcept { return stream_->view().native(); }
 bool Stream::query() const { return stream_->query(); }
 void Stream::synchronize() const { progress::synchronize(*stream_); }
 void Stream::wait(const Event& event) { stream_->wait(*event.event_); }

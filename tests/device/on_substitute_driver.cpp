@@ -1,6 +1,6 @@
 // Runs the GPU cases, and the whole library under them, where there is no GPU. Ranks are threads.
 
-#include "backend/gpu/nvidia/process.hpp"
+#include "backend/gpu/driver/process.hpp"
 #include "device/raw_driver.hpp"
 #include "driver/substitute/world.hpp"
 #include "harness/worker.hpp"

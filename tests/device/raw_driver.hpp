@@ -1,7 +1,7 @@
 // The driver as a user's program calls it: the installed one, or the substitute.
 #pragma once
 
-#include "backend/gpu/nvidia/driver.hpp"
+#include "backend/gpu/driver/driver.hpp"
 #include "device/data.hpp"
 
 namespace symmem::test {

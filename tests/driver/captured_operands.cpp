@@ -8,7 +8,7 @@
 
 #include <symmem/device/detail/workspace.hpp>
 
-#include "backend/gpu/nvidia/driver_resources.hpp"
+#include "backend/gpu/driver/driver_resources.hpp"
 #include "driver/cluster.hpp"
 #include "driver/graph.hpp"
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <thread>
 
-#include "backend/gpu/nvidia/mapper.hpp"
+#include "backend/gpu/driver/mapper.hpp"
 #include "bootstrap/join.hpp"
 #include "os/machine.hpp"
 #include "runtime/group.hpp"

@@ -7,7 +7,7 @@
 
 #include <symmem/group.hpp>
 
-#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/driver/gpu.hpp"
 #include "backend/window.hpp"
 #include "driver/substitute/world.hpp"
 #include "harness/errors.hpp"

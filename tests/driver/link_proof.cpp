@@ -4,8 +4,8 @@
 
 #include <symmem/tuning.hpp>
 
-#include "backend/gpu/nvidia/links.hpp"
-#include "backend/gpu/nvidia/probe.hpp"
+#include "backend/gpu/driver/links.hpp"
+#include "backend/gpu/driver/probe.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test::link_proof {

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest-spi.h>
 
-#include "backend/gpu/nvidia/driver_resources.hpp"
-#include "backend/gpu/nvidia/sharing_mode.hpp"
+#include "backend/gpu/driver/driver_resources.hpp"
+#include "backend/gpu/driver/sharing_mode.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {

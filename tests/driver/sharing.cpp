@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "backend/gpu/nvidia/borrowed_handles.hpp"
-#include "backend/gpu/nvidia/driver_resources.hpp"
-#include "backend/gpu/nvidia/links.hpp"
+#include "backend/gpu/driver/borrowed_handles.hpp"
+#include "backend/gpu/driver/driver_resources.hpp"
+#include "backend/gpu/driver/links.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {

@@ -1,6 +1,6 @@
 // What a group takes to join its GPUs.
 
-#include "backend/gpu/nvidia/links.hpp"
+#include "backend/gpu/driver/links.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test::topologies {

@@ -11,7 +11,7 @@
 
 #include <symmem/symmem.hpp>
 
-#include "backend/gpu/nvidia/process.hpp"
+#include "backend/gpu/driver/process.hpp"
 #include "driver/substitute/world.hpp"
 
 namespace symmem::test {

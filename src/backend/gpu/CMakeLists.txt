@@ -1,5 +1,8 @@
 target_sources(symmem_objects PRIVATE
-  engine.cpp event_ring.cpp fast_forward.cu local.cu meter.cpp monitor.cpp nvtx_range.cpp
-  read_timer.cu signals.cu sm_budget.cpp user_kernel.cpp watchdog.cpp)
+  engine.cpp event_ring.cpp fast_forward.cu local.cu meter.cpp monitor.cpp read_timer.cu signals.cu
+  sm_budget.cpp user_kernel.cpp watchdog.cpp)
 
-add_subdirectory(nvidia)
+add_subdirectory(driver)
+if(SYMMEM_CUDA)
+  add_subdirectory(nvidia)
+endif()

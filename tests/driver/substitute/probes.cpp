@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "backend/gpu/nvidia/probe.hpp"
+#include "backend/gpu/driver/probe.hpp"
 #include "driver/substitute/state.hpp"
 
 namespace symmem::substitute {

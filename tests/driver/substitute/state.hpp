@@ -10,7 +10,7 @@
 #include <set>
 #include <thread>
 
-#include "backend/gpu/nvidia/driver.hpp"
+#include "backend/gpu/driver/driver.hpp"
 #include "driver/substitute/world.hpp"
 #include "os/descriptor.hpp"
 

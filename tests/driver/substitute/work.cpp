@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
+#include "backend/gpu/driver/kernels.hpp"
+#include "backend/gpu/driver/probe.hpp"
 #include "backend/gpu/local.hpp"
-#include "backend/gpu/nvidia/kernels.hpp"
-#include "backend/gpu/nvidia/probe.hpp"
 #include "driver/substitute/state.hpp"
 
 namespace symmem::substitute {

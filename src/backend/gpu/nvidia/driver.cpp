@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/driver.hpp"
+#include "backend/gpu/driver/driver.hpp"
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>

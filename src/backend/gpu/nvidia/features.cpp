@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <string>
 
-#include "backend/gpu/nvidia/driver_resources.hpp"
-#include "backend/gpu/nvidia/gpu.hpp"
-#include "backend/gpu/nvidia/shareable_handle.hpp"
+#include "backend/gpu/driver/driver_resources.hpp"
+#include "backend/gpu/driver/gpu.hpp"
+#include "backend/gpu/driver/shareable_handle.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/driver/gpu.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {

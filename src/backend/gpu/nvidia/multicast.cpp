@@ -1,11 +1,11 @@
 // Binding and mapping wait, with no timeout, until every device has been added. So each step is a
 // phase of its own, and no rank starts one until all have finished the previous one.
 
-#include "backend/gpu/nvidia/multicast.hpp"
+#include "backend/gpu/driver/multicast.hpp"
 
 #include <functional>
 
-#include "backend/gpu/nvidia/kernels.hpp"
+#include "backend/gpu/driver/kernels.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <sstream>
 
-#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/driver/gpu.hpp"
 
 namespace symmem::gpu {
 namespace {
@@ -79,7 +79,7 @@ PciAddress parse_pci_address(const std::string& text) {
   return address;
 }
 
-void follow_link(const NvmlDevice& device, unsigned link, NvLinks& links) {
+void follow_link(const NvmlDevice& device, unsigned link, PeerLinks& links) {
   int type = kNvmlUnknownType;
   PciInfo far_end;
   device.answers("nvmlDeviceGetNvLinkRemoteDeviceType", link, &type);
@@ -93,11 +93,11 @@ void follow_link(const NvmlDevice& device, unsigned link, NvLinks& links) {
   }
 }
 
-NvLinks find_nvlinks(Gpu& gpu) {
-  NvLinks links{.own = parse_pci_address(gpu.properties().pci_address)};
+PeerLinks find_peer_links(Gpu& gpu) {
+  PeerLinks links{.own = parse_pci_address(gpu.properties().pci_address)};
   const NvmlDevice device(gpu);
   bool answered = false;
-  for (unsigned link = 0; link < NvLinks::kMaxLinks; ++link) {
+  for (unsigned link = 0; link < PeerLinks::kMaxLinks; ++link) {
     int state = 0;
     if (!device.answers("nvmlDeviceGetNvLinkState", link, &state)) continue;
     answered = true;
@@ -117,10 +117,10 @@ backend::Clique Gpu::clique() {
   return {info.cluster, info.clique};
 }
 
-const NvLinks& Gpu::nvlinks() {
-  const std::scoped_lock lock(nvlinks_mutex_);
-  if (!nvlinks_) nvlinks_ = find_nvlinks(*this);
-  return *nvlinks_;
+const PeerLinks& Gpu::peer_links() {
+  const std::scoped_lock lock(peer_links_mutex_);
+  if (!peer_links_) peer_links_ = find_peer_links(*this);
+  return *peer_links_;
 }
 
 }  // namespace symmem::gpu

@@ -1,9 +1,9 @@
-#include "backend/gpu/nvidia/pointer.hpp"
+#include "backend/gpu/driver/pointer.hpp"
 
 #include <array>
 #include <cstdint>
 
-#include "backend/gpu/nvidia/gpu.hpp"
+#include "backend/gpu/driver/gpu.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {

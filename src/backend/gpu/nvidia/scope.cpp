@@ -1,4 +1,4 @@
-#include "backend/gpu/nvidia/scope.hpp"
+#include "backend/gpu/driver/scope.hpp"
 
 #include "base/fail.hpp"
 

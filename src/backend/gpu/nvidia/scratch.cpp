@@ -1,6 +1,6 @@
 // A group's own memory on a GPU. The addresses are reserved once. The memory behind them is
 // created, exchanged and mapped in the same way at set-up and at each resume.
-#include "backend/gpu/nvidia/scratch.hpp"
+#include "backend/gpu/driver/scratch.hpp"
 
 #include <chrono>
 #include <new>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <symmem/arithmetic.hpp>
-#include "backend/gpu/nvidia/mapping.hpp"
+#include "backend/gpu/driver/mapping.hpp"
 #include "backend/gpu/nvidia/tripwire.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"

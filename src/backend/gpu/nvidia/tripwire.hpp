@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "backend/gpu/nvidia/driver_resources.hpp"
+#include "backend/gpu/driver/driver_resources.hpp"
 
 namespace symmem::gpu {
 

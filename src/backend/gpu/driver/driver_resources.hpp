@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "backend/gpu/driver/gpu.hpp"
+#include "backend/gpu/driver/shareable_handle.hpp"
+
+namespace symmem::gpu {
+
+/// What every size and address must be a multiple of, in virtual memory management (VMM).
+std::size_t memory_granularity(Gpu& gpu);
+
+/// The only owner of driver memory, handles and mappings. Each member function acquires one, and
+/// needs a `Gpu::enter` scope. The destructor hands them to the reaper in reverse order. So it
+/// never waits, and a set-up that throws halfway leaks nothing.
+class DriverResources {
+ public:
+  explicit DriverResources(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
+  DriverResources(const DriverResources&) = delete;
+  DriverResources& operator=(const DriverResources&) = delete;
+  ~DriverResources() { release(); }
+
+  void release() noexcept;
+
+  /// Keeps `owner` alive until these resources have been handed to the reaper.
+  void keep(std::shared_ptr<void> owner) { kept_.push_back(std::move(owner)); }
+
+  CUdeviceptr allocate_device(std::size_t bytes);
+  CUdeviceptr allocate_managed(std::size_t bytes);
+  void* allocate_pinned(std::size_t bytes);
+
+  /// `owner` lives until the driver has let go of the addresses, which it would mistake for later
+  /// memory there.
+  void register_host(void* data, std::size_t bytes, std::shared_ptr<void> owner = {});
+
+  /// Device memory for legacy IPC, which shares none of its pages with other allocations.
+  CUdeviceptr allocate_for_ipc(std::size_t bytes);
+  CUdeviceptr open_ipc(const CUipcMemHandle& handle, std::size_t bytes);
+
+  /// Memory that can be exported as a file descriptor and, if `fabric`, as a fabric handle.
+  Handle create_memory(std::size_t bytes, bool fabric);
+  Handle import_handle(const ShareableHandle& shareable);
+  CUdeviceptr reserve(std::size_t bytes, std::size_t alignment);
+
+  /// Maps all of `handle`, for this GPU to read and write.
+  void map(CUdeviceptr address, std::size_t bytes, Handle handle);
+  CUdeviceptr reserve_and_map(std::size_t bytes, std::size_t alignment, Handle handle);
+
+  Handle create_multicast(const CUmulticastObjectProp& properties);
+  void bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes);
+
+ private:
+  template <class Call, class... Arguments>
+  void acquire(const Call& call, Arguments... arguments);
+
+  template <class Call, class... Arguments>
+  void undo_with(const Call& call, Arguments... arguments);
+
+  /// For a release that stalls the GPU.
+  template <class Call, class Address>
+  void undo_when_idle(std::size_t bytes, const Call& call, Address address);
+
+  Gpu& gpu_;
+  const Driver& driver_;
+  std::vector<Release> releases_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace symmem::gpu
