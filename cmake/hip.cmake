@@ -8,6 +8,9 @@ enable_language(HIP)
 # Contraction to FMA would change the bits of a reduction.
 add_compile_options("$<$<COMPILE_LANGUAGE:HIP>:-Wall;-Wextra;-ffp-contract=off>")
 
+# By default clang stops inlining into a long kernel, whose variables then lie in scratch memory.
+add_compile_options("$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -amdgpu-inline-max-bb=0>")
+
 find_path(SYMMEM_HIP_INCLUDE_DIR hip/hip_runtime_api.h
   HINTS ${CMAKE_HIP_COMPILER_ROCM_ROOT}/include REQUIRED)
 find_library(SYMMEM_HIP_LIBRARY amdhip64 HINTS ${CMAKE_HIP_COMPILER_ROCM_ROOT}/lib REQUIRED)

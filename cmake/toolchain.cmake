@@ -68,4 +68,8 @@ elseif(SYMMEM_HIP)
   include(${CMAKE_CURRENT_LIST_DIR}/hip.cmake)
 endif()
 
+if(SYMMEM_PORTABLE)
+  add_compile_definitions(SYMMEM_PORTABLE)
+endif()
+
 find_package(Threads REQUIRED)

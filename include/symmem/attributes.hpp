@@ -2,7 +2,7 @@
 
 #define SYMMEM_API __attribute__((visibility("default")))
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define SYMMEM_HOST_DEVICE __host__ __device__
 #else
 #define SYMMEM_HOST_DEVICE

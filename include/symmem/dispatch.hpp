@@ -23,7 +23,7 @@ SYMMEM_HOST_DEVICE decltype(auto) dispatch(DataType type, Visitor&& visitor) {
     SYMMEM_FOR_EACH_DATA_TYPE(SYMMEM_CASE)
 #undef SYMMEM_CASE
   }
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   __builtin_unreachable();
 #else
   throw Error(ErrorCode::invalid_argument,

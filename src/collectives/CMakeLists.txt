@@ -2,6 +2,9 @@ target_sources(symmem_objects PRIVATE list.cpp)
 if(SYMMEM_GPU)
   target_sources(symmem_objects PRIVATE gpu_list.cpp)
 endif()
+if(SYMMEM_HIP)
+  target_sources(symmem_objects PRIVATE no_multicast.cpp)
+endif()
 
 # Every folder is a collective. list.hpp names them for the code.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <type_traits>
 
 #include <symmem/device/divisor.hpp>
@@ -9,11 +10,15 @@
 
 namespace symmem::detail {
 
-// These intrinsics are never contracted to FMA.
-__device__ inline float plus(float a, float b) { return __fadd_rn(a, b); }
-__device__ inline double plus(double a, double b) { return __dadd_rn(a, b); }
-__device__ inline float times(float a, float b) { return __fmul_rn(a, b); }
-__device__ inline double times(double a, double b) { return __dmul_rn(a, b); }
+template <std::floating_point T>
+__device__ T plus(T a, T b) {
+  return isa::add(a, b);
+}
+
+template <std::floating_point T>
+__device__ T times(T a, T b) {
+  return isa::multiply(a, b);
+}
 
 /// Integers wrap, so their arithmetic is unsigned.
 template <std::integral T>
@@ -33,7 +38,7 @@ __device__ T times(T a, T b) {
 template <class T>
 __device__ T extreme(bool least, T a, T b) {
   if constexpr (std::is_same_v<T, float>) {
-    return least ? ptx::min_or_nan(a, b) : ptx::max_or_nan(a, b);
+    return least ? isa::min_or_nan(a, b) : isa::max_or_nan(a, b);
   } else {
     if constexpr (std::is_same_v<T, double>) {
       if (isnan(a) || isnan(b)) return plus(a, b);
@@ -51,7 +56,7 @@ __device__ __noinline__ device::Array<T, kCount> divide_exactly(device::Array<T,
     if constexpr (std::is_same_v<T, float>) {
       lane = divisor.divide(lane);
     } else {
-      lane = __ddiv_rn(lane, divisor.ranks());
+      lane = isa::divide(lane, divisor.ranks());
     }
   }
   return lanes;

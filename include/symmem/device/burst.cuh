@@ -48,7 +48,7 @@ class Burst {
     Word* column = own(as<Word>(data));
 #pragma unroll
     for (int row = 0; row < kRows; ++row)
-      detail::ptx::store_if(reaches(bytes, row), column + row * Warp::kSize, words_[row]);
+      detail::isa::store_if(reaches(bytes, row), column + row * Warp::kSize, words_[row]);
   }
 
   /// For whole words that go to any address. It stores only the aligned words that hold the end of
@@ -58,7 +58,7 @@ class Burst {
     Word* column = own(as<Word>(data - shift));
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      detail::ptx::store_if(reaches(bytes, row) && (row > 0 || Warp::lane() != 0),
+      detail::isa::store_if(reaches(bytes, row) && (row > 0 || Warp::lane() != 0),
                             column + row * Warp::kSize, shifted(row, shift));
     }
   }
@@ -71,17 +71,17 @@ class Burst {
     const Extent extent(data, bytes);
     const std::byte* aligned = data - extent.begin;
     const unsigned at = extent.edge();
-    const Word edge = detail::ptx::load_if(extent.has_edge(), as<std::uint8_t>(aligned + at));
+    const Word edge = detail::isa::load_if(extent.has_edge(), as<std::uint8_t>(aligned + at));
     load_words(aligned, extent.tail(), /*skips_head=*/true);
 
     const Word placed = edge << 8 * (at % sizeof(Word));
-    const Word head = __reduce_or_sync(~0U, Warp::lane() < sizeof(Word) ? placed : 0);
-    const Word tail = __reduce_or_sync(~0U, Warp::lane() < sizeof(Word) ? 0 : placed);
+    const Word head = Warp::reduce_or(Warp::lane() < sizeof(Word) ? placed : 0);
+    const Word tail = Warp::reduce_or(Warp::lane() < sizeof(Word) ? 0 : placed);
     Word word = Warp::lane() == 0 ? head : extent.is_tail(0) ? tail : words_[0];
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const Word below = row + 1 == kRows || extent.is_tail(row + 1) ? tail : words_[row + 1];
-      const Word next = __shfl_sync(~0U, Warp::lane() == 0 ? below : word, Warp::lane() + 1);
+      const Word next = Warp::shuffle(Warp::lane() == 0 ? below : word, Warp::lane() + 1);
       words_[row] = __funnelshift_r(word, next, 8 * extent.begin);
       word = below;
     }
@@ -100,14 +100,14 @@ class Burst {
     for (int row = kRows; row >= 0; --row) {
       head = shifted(row, extent.begin);
       const bool whole = row < kRows && reaches(extent.tail(), row);
-      detail::ptx::store_if(whole && (row > 0 || Warp::lane() != 0), column + row * Warp::kSize,
+      detail::isa::store_if(whole && (row > 0 || Warp::lane() != 0), column + row * Warp::kSize,
                             head);
       if (!whole) tail = head;
     }
-    head = __shfl_sync(~0U, head, 0);
-    tail = __shfl_sync(~0U, tail, extent.end / sizeof(Word));
+    head = Warp::shuffle(head, 0);
+    tail = Warp::shuffle(tail, extent.end / sizeof(Word));
     const unsigned at = extent.edge();
-    detail::ptx::store_if(extent.has_edge(), as<std::uint8_t>(data - extent.begin + at),
+    detail::isa::store_if(extent.has_edge(), as<std::uint8_t>(data - extent.begin + at),
                           (Warp::lane() < sizeof(Word) ? head : tail) >> 8 * (at % sizeof(Word)));
   }
 
@@ -192,7 +192,7 @@ class Burst {
     const Word word = row < kRows ? words_[row] : 0;
     const Word above = row > 0 ? words_[row - 1] : 0;
     const Word previous =
-        __shfl_sync(~0U, Warp::lane() == Warp::kSize - 1 ? above : word, Warp::lane() - 1);
+        Warp::shuffle(Warp::lane() == Warp::kSize - 1 ? above : word, Warp::lane() - 1);
     return __funnelshift_l(previous, word, 8 * shift);
   }
 
@@ -202,7 +202,7 @@ class Burst {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const bool wanted = reaches(bytes, row) && (!skips_head || row > 0 || Warp::lane() != 0);
-      words_[row] = detail::ptx::load_if(wanted, column + row * Warp::kSize);
+      words_[row] = detail::isa::load_if(wanted, column + row * Warp::kSize);
     }
   }
 

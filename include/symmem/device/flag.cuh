@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 
 namespace symmem::device {
 
@@ -16,30 +16,30 @@ concept Flag = std::same_as<T, std::uint32_t> || std::same_as<T, std::uint64_t>;
 
 template <Flag T>
 __device__ T load_flag(const T* flag, std::memory_order order) {
-  return order == std::memory_order_relaxed ? detail::ptx::load_relaxed(flag)
-                                            : detail::ptx::load_acquire(flag);
+  return order == std::memory_order_relaxed ? detail::isa::load_relaxed(flag)
+                                            : detail::isa::load_acquire(flag);
 }
 
 template <Flag T>
 __device__ void store_flag(T* flag, std::type_identity_t<T> value, std::memory_order order) {
   if (order == std::memory_order_relaxed) {
-    detail::ptx::store_relaxed(flag, value);
+    detail::isa::store_relaxed(flag, value);
   } else {
-    detail::ptx::store_release(flag, value);
+    detail::isa::store_release(flag, value);
   }
 }
 
 template <Flag T>
 __device__ void add_to_flag(T* flag, std::type_identity_t<T> value, std::memory_order order) {
   if (order == std::memory_order_relaxed) {
-    detail::ptx::add_relaxed(flag, value);
+    detail::isa::add_relaxed(flag, value);
   } else {
-    detail::ptx::add_release(flag, value);
+    detail::isa::add_release(flag, value);
   }
 }
 
 /// An acquire and release fence, at system scope.
-__device__ inline void fence() { detail::ptx::fence_acq_rel(); }
+__device__ inline void fence() { detail::isa::fence_acq_rel(); }
 
 /// Whether a growing counter has got to `wanted`, even if it has wrapped on the way.
 template <Flag T>

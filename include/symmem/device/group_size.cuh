@@ -10,11 +10,11 @@
 namespace symmem::device {
 
 /// A number of ranks. With `kMost` of 1, 2, 4 or 8 it is more than half of that, and the ranks are
-/// one batch whose indices are constants. With `kMaxGpuRanks` it is any, in batches of 8.
+/// one batch whose indices are constants. With `kMaxGpuRanks` it is any, in several batches.
 template <int kMost>
 struct GroupSize {
   static constexpr bool kUnrolled = kMost <= 8;
-  static constexpr int kBatch = kUnrolled ? kMost : 8;
+  static constexpr int kBatch = kUnrolled ? kMost : arch::kRanksInFlight;
   static_assert(kMost % kBatch == 0);
 
   int count;
@@ -64,10 +64,12 @@ struct OneBatch {
 #pragma nv_exec_check_disable  // `select` need only run where it is called.
 #endif
 template <class Select>
-SYMMEM_HOST_DEVICE decltype(auto) dispatch_group_size(int ranks, Select select) {
-  if (ranks == 2) return select(std::integral_constant<int, 2>{});
-  if (ranks > 2 && ranks <= 4) return select(std::integral_constant<int, 4>{});
-  if (ranks > 4 && ranks <= 8) return select(std::integral_constant<int, 8>{});
+SYMMEM_HOST_DEVICE decltype(auto) dispatch_group_size([[maybe_unused]] int ranks, Select select) {
+  if constexpr (arch::kSpecializes) {
+    if (ranks == 2) return select(std::integral_constant<int, 2>{});
+    if (ranks > 2 && ranks <= 4) return select(std::integral_constant<int, 4>{});
+    if (ranks > 4 && ranks <= 8) return select(std::integral_constant<int, 8>{});
+  }
   return select(std::integral_constant<int, kMaxGpuRanks>{});
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <symmem/device/arch/isa.cuh>
 #include <symmem/handle.hpp>
 
 namespace symmem::detail {
@@ -10,7 +11,7 @@ inline __device__ __noinline__ void delay_at_random(std::uint32_t seed) {
   const auto time = static_cast<std::uint32_t>(clock64() >> 6);
   std::uint32_t hash = (seed + time) * 0x9E3779B1U + blockIdx.x * 64 + threadIdx.x / 32;
   hash = (hash ^ (hash >> 15)) * 0x85EBCA6BU;
-  if (hash >> 28 == 0) __nanosleep((hash >> 8) % 20000);
+  if (hash >> 28 == 0) isa::sleep((hash >> 8) % 20000);
 }
 
 }  // namespace symmem::detail

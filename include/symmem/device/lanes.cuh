@@ -1,18 +1,19 @@
 // Elements as arithmetic sees them: floats narrower than 32 bits widened to fp32.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_fp8.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include <symmem/data_type.hpp>
+#include <symmem/device/arch/arithmetic.cuh>
 #include <symmem/device/vector.cuh>
 
 namespace symmem::device {
+
+/// `a / b` and `1 / sqrt(value)`, to within two units in the last place.
+using detail::isa::quick_divide;
+using detail::isa::quick_inverse_root;
 
 /// How an element type widens, and rounds back: to nearest even, with fp8 saturating.
 template <class T, DataType = kDataTypeOf<T>>
@@ -24,56 +25,23 @@ struct Format {
   __device__ static Stored narrow(Wide value) { return value; }
 };
 
-template <class T>
-struct Format<T, DataType::float16> {
-  using Stored = std::uint16_t;
+template <class Bits, class Conversions>
+struct NarrowFormat : Conversions {
+  using Stored = Bits;
   using Wide = float;
-
-  __device__ static float widen(Stored bits) { return __half2float(__ushort_as_half(bits)); }
-  __device__ static Stored narrow(float value) { return __half_as_ushort(__float2half_rn(value)); }
-  __device__ static __half2_raw narrow(float low, float high) {
-    return __floats2half2_rn(low, high);
-  }
 };
 
 template <class T>
-struct Format<T, DataType::bfloat16> {
-  using Stored = std::uint16_t;
-  using Wide = float;
-
-  __device__ static float widen(Stored bits) { return __uint_as_float(unsigned{bits} << 16); }
-  __device__ static Stored narrow(float value) {
-    return __bfloat16_as_ushort(__float2bfloat16_rn(value));
-  }
-  __device__ static __nv_bfloat162_raw narrow(float low, float high) {
-    return __floats2bfloat162_rn(low, high);
-  }
-};
-
-template <__nv_fp8_interpretation_t kKind>
-struct Float8Format {
-  using Stored = std::uint8_t;
-  using Wide = float;
-
-  __device__ static float widen(Stored bits) {
-    return __half2float(__nv_cvt_fp8_to_halfraw(bits, kKind));
-  }
-  __device__ static float2 widen_pair(std::uint16_t bits) {
-    return __half22float2(__nv_cvt_fp8x2_to_halfraw2(bits, kKind));
-  }
-  __device__ static Stored narrow(float value) {
-    return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, kKind);
-  }
-  __device__ static std::uint16_t narrow(float low, float high) {
-    return __nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, kKind);
-  }
-};
+struct Format<T, DataType::float16> : NarrowFormat<std::uint16_t, detail::isa::F16> {};
 
 template <class T>
-struct Format<T, DataType::float8_e4m3> : Float8Format<__NV_E4M3> {};
+struct Format<T, DataType::bfloat16> : NarrowFormat<std::uint16_t, detail::isa::BF16> {};
 
 template <class T>
-struct Format<T, DataType::float8_e5m2> : Float8Format<__NV_E5M2> {};
+struct Format<T, DataType::float8_e4m3> : NarrowFormat<std::uint8_t, detail::isa::E4M3> {};
+
+template <class T>
+struct Format<T, DataType::float8_e5m2> : NarrowFormat<std::uint8_t, detail::isa::E5M2> {};
 
 // NOLINTBEGIN(bugprone-sizeof-expression): the two may be one type, for a single lane.
 template <class T, class Bits>
@@ -93,7 +61,8 @@ __device__ auto unpack(Bits bits) {
       lanes[2 * pair] = __uint_as_float(pairs[pair] << 16);
       lanes[2 * pair + 1] = __uint_as_float(pairs[pair] & 0xFFFF'0000U);
     }
-  } else if constexpr (sizeof(T) == 1 && sizeof(lanes[0]) > 1 && kCount % 2 == 0) {
+  } else if constexpr (arch::kHasPairedFloats && sizeof(T) == 1 && sizeof(lanes[0]) > 1 &&
+                       kCount % 2 == 0) {
     const auto pairs = bit_cast<Array<std::uint16_t, kCount / 2>>(bits);
 #pragma unroll
     for (int pair = 0; pair < kCount / 2; ++pair) {
@@ -112,7 +81,7 @@ __device__ auto unpack(Bits bits) {
 /// The lanes as elements of type `T`, each rounded once.
 template <class T, class Bits, class Wide, int kCount>
 __device__ Bits pack(const Array<Wide, kCount>& lanes) {
-  if constexpr (sizeof(Wide) > sizeof(T) && kCount % 2 == 0) {  // One instruction rounds two.
+  if constexpr (arch::kHasPairedFloats && sizeof(Wide) > sizeof(T) && kCount % 2 == 0) {
     Array<decltype(Format<T>::narrow(0.0F, 0.0F)), kCount / 2> pairs;
 #pragma unroll
     for (int pair = 0; pair < kCount / 2; ++pair) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 #include <symmem/device/wait.cuh>
 
 namespace symmem::device {
@@ -19,12 +19,12 @@ struct alignas(16) Packet {
 };
 
 __device__ inline void store_packet(Packet* slot, Packet packet) {
-  detail::ptx::store_relaxed(slot, packet.data, packet.flag ^ packet.data);
+  detail::isa::store_relaxed(slot, packet.data, packet.flag ^ packet.data);
 }
 
 __device__ inline Packet load_packet(const Packet* slot) {
   Packet packet{};
-  detail::ptx::load_relaxed(slot, packet.data, packet.flag);
+  detail::isa::load_relaxed(slot, packet.data, packet.flag);
   return {packet.data, packet.flag ^ packet.data};
 }
 

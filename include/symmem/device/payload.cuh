@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 #include <symmem/device/packet_layout.hpp>
 #include <symmem/device/vector.cuh>
 
@@ -59,7 +59,7 @@ struct ItemPlaces {
   [[nodiscard]] __device__ __forceinline__ Batch load() const {
     Batch batch{};
     for_each<Access>([&](int piece, int word, int bit, const Access* address, bool exists) {
-      batch[piece][word] |= ptx::load_if(exists, address) << bit;
+      batch[piece][word] |= isa::load_if(exists, address) << bit;
     });
     return batch;
   }
@@ -67,7 +67,7 @@ struct ItemPlaces {
   template <class Access>
   __device__ __forceinline__ void store(const Batch& batch) const {
     for_each<Access>([&](int piece, int word, int bit, Access* address, bool exists) {
-      ptx::store_if(exists, address, batch[piece][word] >> bit);
+      isa::store_if(exists, address, batch[piece][word] >> bit);
     });
   }
 
@@ -96,7 +96,15 @@ __device__ __forceinline__ Array<Payload<Word>, kBatch> load_items(const Pieces<
   const detail::ItemPlaces<Word, kBatch> places(operand, first, item, shift);
   if constexpr (sizeof(Word) == 4) {
     if (operand.low_bits % sizeof(Word) != 0) [[unlikely]] {
-      return places.load_narrow(places, operand.low_bits % 2 == 0);
+      if constexpr (arch::kHasWideCalls || kBatch == 1) {
+        return places.load_narrow(places, operand.low_bits % 2 == 0);
+      } else {
+        Array<Payload<Word>, kBatch> batch;
+#pragma unroll
+        for (int index = 0; index < kBatch; ++index)
+          batch[index] = load_items<Word, 1>(operand, first + index, item, shift)[0];
+        return batch;
+      }
     }
   }
   return places.template load<Word>();
@@ -109,7 +117,13 @@ __device__ __forceinline__ void store_items(const Pieces<kCount>& operand, int f
   const detail::ItemPlaces<Word, kBatch> places(operand, first, item, shift);
   if constexpr (sizeof(Word) == 4) {
     if (operand.low_bits % sizeof(Word) != 0) [[unlikely]] {
-      places.store_narrow(places, operand.low_bits % 2 == 0, batch);
+      if constexpr (arch::kHasWideCalls || kBatch == 1) {
+        places.store_narrow(places, operand.low_bits % 2 == 0, batch);
+      } else {
+#pragma unroll
+        for (int index = 0; index < kBatch; ++index)
+          store_items<Word, 1>(operand, first + index, item, {batch[index]}, shift);
+      }
       return;
     }
   }

@@ -41,9 +41,8 @@ struct ProductOrExtreme {
 /// in fp32 and rounding, because fp32 has more than twice their precision.
 template <Element T>
 __device__ Vector add(Vector a, Vector b) {
-  if constexpr (kDataTypeOf<T> == DataType::float16 || kDataTypeOf<T> == DataType::bfloat16) {
-    constexpr auto kAdd =
-        kDataTypeOf<T> == DataType::float16 ? detail::ptx::add_f16x2 : detail::ptx::add_bf16x2;
+  if constexpr (arch::kHasPairedFloats && sizeof(T) == 2) {
+    constexpr auto kAdd = Format<T>::add_pairs;
     return {kAdd(a.x, b.x), kAdd(a.y, b.y), kAdd(a.z, b.z), kAdd(a.w, b.w)};
   } else {
     Accumulator<T> sum(a);

@@ -1,7 +1,7 @@
 // The threads that make a call together. All of them make it, with the same arguments.
 #pragma once
 
-#include <symmem/device/arch/parameters.hpp>
+#include <symmem/device/arch/isa.cuh>
 
 namespace symmem::device {
 
@@ -23,14 +23,16 @@ struct Block : Threads {
       : Threads{(threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x,
                 blockDim.x * blockDim.y * blockDim.z} {}
 
-  __device__ static void sync() { __syncthreads(); }
+  __device__ static void sync() { detail::isa::sync_block(); }
 
   /// Synchronises, and tells whether `value` holds in every thread.
-  __device__ static bool all(bool value) { return __syncthreads_and(value ? 1 : 0) != 0; }
+  __device__ static bool all(bool value) { return detail::isa::sync_block_and(value); }
 };
 
-/// A full warp.
-struct Warp : Threads {
+/// A full warp, of 32 lanes on any GPU. It inherits `ballot`, `match`, `shuffle_xor`, `shuffle_up`,
+/// `shuffle_down`, and `reduce_add`, `_or`, `_min` and `_max` of unsigned words, which act as
+/// CUDA's do with a full mask.
+struct Warp : Threads, detail::isa::Warp {
   static constexpr unsigned kSize = arch::kWarpSize;
 
   __device__ Warp() : Threads{Block().index % kSize, kSize} {}
@@ -38,12 +40,22 @@ struct Warp : Threads {
   /// The same index, in a block of one dimension.
   __device__ static unsigned lane() { return threadIdx.x % kSize; }
 
-  __device__ static void sync() { __syncwarp(); }
+  __device__ static void sync() { detail::isa::sync_warp(); }
   __device__ static bool all(bool value) {
-    __syncwarp();  // A vote alone orders no memory.
-    return __all_sync(~0U, value ? 1 : 0) != 0;
+    sync();  // A vote alone orders no memory.
+    return detail::isa::Warp::all(value);
+  }
+
+  /// The `value` of lane `source` modulo `width`, among each `width` neighbours.
+  template <class T>
+  __device__ static T shuffle(T value, int source, unsigned width = kSize) {
+    return detail::isa::Warp::shuffle(value, source, width);
   }
 };
+
+/// Where a wave runs in lockstep, what its lanes do before this comes before what any does after
+/// it. So it goes between a branch that sends and one that waits.
+using detail::isa::reconverge;
 
 /// Every thread of the kernel. It cannot synchronise.
 struct Grid : Threads {

@@ -25,10 +25,10 @@ namespace symmem::device {
 using detail::Cause;
 
 /// Under dependent launch, waits for the kernel ahead and its writes. Otherwise it does nothing.
-__device__ inline void await_stream() { detail::ptx::grid_dependency_wait(); }
+__device__ inline void await_stream() { detail::isa::grid_dependency_wait(); }
 
 /// Starts to fetch a line into L2. Unlike a load, it may come before `await_stream`.
-__device__ inline void prefetch(const void* address) { detail::ptx::prefetch_to_l2(address); }
+__device__ inline void prefetch(const void* address) { detail::isa::prefetch_to_l2(address); }
 
 /// The grid's threads, numbered so that even a few warps of work use every block's SM.
 __device__ inline Warps interleaved_grid(unsigned block) {
@@ -61,7 +61,7 @@ class Session {
     await_stream();
     first_loads();
     if (draws) open(group, ticket);
-    __syncthreads();
+    Block::sync();
     epoch_ = board().epoch;
     if (detail::calls_until_clearing(epoch_, group.internal.packet_mask) == 0 && blockIdx.x == 0)
         [[unlikely]] {
@@ -101,7 +101,7 @@ class Session {
   /// block has called this. The leader must have every rank's header by then, or that kernel could
   /// take SMs that a peer needs.
   __device__ void release_stream() const {
-    if (group_.internal.releases_early) detail::ptx::launch_dependents();
+    if (group_.internal.releases_early) detail::isa::launch_dependents();
   }
 
   /// Whether this logical block may now wait for others of its own grid. A leader may not while it
@@ -148,7 +148,7 @@ class Session {
       return complete || !agreed ? kNobody : peer();
     };
     const bool arrived = wait<Awaited::header>(probe);
-    if (kWords != 0) detail::ptx::acquire(&slots->flag);
+    if (kWords != 0) detail::isa::acquire(&slots->flag);
     if (!all_started) board().takes_over = true;
     if (!agreed) [[unlikely]] {
       report_mismatch(group_, packets[0].data, packets[1].data);
@@ -223,7 +223,7 @@ class Session {
                                         bool has_more = false) {
     ok = Block::all(ok);
     if (ok && !board().takes_over) [[likely]] {
-      detail::ptx::launch_dependents();
+      detail::isa::launch_dependents();
       if (threadIdx.x == 0) scheduler().finish();
       if (peer() == 0 && Scheduler::leads()) count(group_);  // Another warp, so both run at once.
       return false;
@@ -348,7 +348,7 @@ class Session {
       if (slot < detail::kGridSlots) store_packet(grid_slots + slot, {});
     }
     fence();
-    __syncthreads();
+    Block::sync();
   }
 
   /// Fills in the board. An epoch of 0 tells the block that it has nothing to run.

@@ -16,14 +16,16 @@ namespace symmem::detail {
 /// that it never goes back. One that has its turn waits for nothing.
 inline __device__ __noinline__ void store_signal(const GroupHandle& group, int peer, int channel) {
   std::uint64_t* sent = &group.internal.state->signals_sent[channel][peer];
-  std::uint64_t twice = 0;
   const auto takes_turn = [&] {
-    twice = atomicOr(reinterpret_cast<unsigned long long*>(sent), 1);
+    const std::uint64_t twice = atomicOr(reinterpret_cast<unsigned long long*>(sent), 1);
+    if (twice % 2 == 0) {
+      isa::store_release(&group.internal.peers[peer]->signals[channel][group.rank], twice / 2 + 1);
+      isa::store_release(sent, twice + 2);  // The next thread acquires it with its own fence.
+    }
+    isa::reconverge();  // A turn must end within the loop, which lanes in lockstep leave together.
     return twice % 2 == 0;
   };
-  if (!spin_until(takes_turn, [&](std::uint64_t) { return joins_failure(group); })) return;
-  ptx::store_release(&group.internal.peers[peer]->signals[channel][group.rank], twice / 2 + 1);
-  ptx::store_release(sent, twice + 2);  // The next thread acquires it with its own release's fence.
+  spin_until(takes_turn, [&](std::uint64_t) { return joins_failure(group); });
 }
 
 }  // namespace symmem::detail

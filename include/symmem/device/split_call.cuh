@@ -9,7 +9,7 @@ namespace symmem::device {
 /// For all threads of the first kernel: the call's statistics run from here.
 __device__ inline void begin_split_call(const GroupHandle& group) {
   if (threadIdx.x == 0) {
-    group.internal.state->recording.call_began = detail::ptx::global_nanoseconds();
+    group.internal.state->recording.call_began = detail::isa::global_nanoseconds();
   }
 }
 

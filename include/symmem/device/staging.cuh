@@ -23,7 +23,7 @@
 namespace symmem::device {
 
 /// The 16-byte loads that a thread of a bulk kernel keeps in flight.
-inline constexpr int kBulkLoads = 16;
+inline constexpr int kBulkLoads = arch::kBulkLoads;
 
 /// A rank's `kStagingBytes`, which are free once this block has every rank's header.
 __device__ inline std::byte* staging(const GroupHandle& group, int rank) {

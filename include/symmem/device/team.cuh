@@ -56,7 +56,7 @@ __device__ __forceinline__ void for_each_chunk(DrawingGrid grid, std::size_t byt
     unsigned ticket = 0;
     if (lane == 0) ticket = atomicInc(grid.tickets, chunks - 1);
     work(std::size_t{chunk} * chunk_bytes, lane);
-    chunk = grid.count / Warp::kSize + __shfl_sync(~0U, ticket, 0);
+    chunk = grid.count / Warp::kSize + Warp::shuffle(ticket, 0);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 
 namespace symmem::device {
 
@@ -57,8 +57,12 @@ __device__ inline unsigned low_bits(const void* address) {
 /// Lets the compiler use global loads and stores for an address that it cannot trace.
 template <class T>
 __device__ T* global(T* address) {
-  return static_cast<T*>(__cvta_global_to_generic(detail::ptx::global_address(address)));
+  return detail::isa::global(address);
 }
+
+/// A kernel's only parameter, in place. On NVIDIA's GPUs `__grid_constant__` sees to that. On AMD's
+/// each thread would otherwise make a copy, as soon as the kernel waits.
+using detail::isa::grid_constant;
 
 /// A table of one address.
 template <class Pointer>

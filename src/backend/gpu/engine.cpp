@@ -84,7 +84,7 @@ GroupHandle Engine::make_handle(const bootstrap::Team& team, const Settings& set
       .internal = {.state = state_,
                    .flags = reinterpret_cast<detail::GroupFlags*>(peers[team.rank()]),
                    .peers = {window_.base, window_.stride, state_->peers},
-                   .packet_mask = over_pcie ? arch::kHalvedPackets : arch::kWholePackets,
+                   .packet_mask = arch::packet_mask(over_pcie),
                    .over_pcie = over_pcie,
                    .status = monitor_.status(),
                    .jitter = settings.jitter,

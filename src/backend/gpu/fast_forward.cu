@@ -24,7 +24,8 @@ __device__ void advance_counters(const GroupHandle& group, int peer, std::uint64
 
 /// Skips all collectives but those that clear packet slots, which it runs. It also skips whole
 /// rounds of the flags but the last, since those would only clear them again.
-__global__ void fast_forward(const __grid_constant__ FastForward p) {
+__global__ void fast_forward(const __grid_constant__ FastForward parameter) {
+  const auto& p = device::grid_constant(parameter);
   if (Session::peer() < p.group.size) advance_counters(p.group, Session::peer(), p.steps);
 
   const std::uint32_t mask = p.group.internal.packet_mask;

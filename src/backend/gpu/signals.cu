@@ -22,26 +22,30 @@ __device__ void run_counted(const GroupHandle& group, Step step) {
   if (device::nobody_gave_up(group) && step() && threadIdx.x == 0) detail::count_call(group, call);
 }
 
-__global__ void channel_barrier(const __grid_constant__ Signal p) {
+__global__ void channel_barrier(const __grid_constant__ Signal parameter) {
+  const auto& p = device::grid_constant(parameter);
   device::Barrier barrier(device::Block(), p.group, p.channel);
   run_counted(p.group, [&] { return barrier.arrive_and_wait(std::memory_order_acq_rel); });
 }
 
-__global__ void put_signal(const __grid_constant__ Signal p) {
+__global__ void put_signal(const __grid_constant__ Signal parameter) {
+  const auto& p = device::grid_constant(parameter);
   run_counted(p.group, [&] {
     device::put_signal(device::Thread(), p.group, p.peer, p.channel, std::memory_order_release);
     return true;
   });
 }
 
-__global__ void wait_signal(const __grid_constant__ Signal p) {
+__global__ void wait_signal(const __grid_constant__ Signal parameter) {
+  const auto& p = device::grid_constant(parameter);
   run_counted(p.group, [&] {
     return device::wait_signal(device::Thread(), p.group, p.peer, p.channel,
                                std::memory_order_acquire);
   });
 }
 
-__global__ void catch_up(const __grid_constant__ Signal p) {
+__global__ void catch_up(const __grid_constant__ Signal parameter) {
+  const auto& p = device::grid_constant(parameter);
   run_counted(p.group, [] { return true; });
 }
 

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include <symmem/device/arch/isa.cuh>
 #include <symmem/device/arch/parameters.hpp>
-#include <symmem/device/arch/ptx.cuh>
 #include <symmem/device/vector.cuh>
 
 namespace symmem::arch {
@@ -52,13 +52,13 @@ struct alignas(kPacketBytes) DensePacket {
 
 __device__ inline void store_if(bool wanted, DensePacket* slot, DensePacket packet) {
   const auto halves = device::bit_cast<ulonglong2>(packet);
-  detail::ptx::store_relaxed_if(wanted, slot, halves.x, halves.y);
+  detail::isa::store_relaxed_if(wanted, slot, halves.x, halves.y);
 }
 
 __device__ inline DensePacket load(const DensePacket* slot) {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
-  detail::ptx::load_relaxed(slot, low, high);
+  detail::isa::load_relaxed(slot, low, high);
   return device::bit_cast<DensePacket>(ulonglong2{low, high});
 }
 

@@ -20,8 +20,8 @@ struct Attendance {
   [[nodiscard]] __device__ bool lacks(int rank) const {
     if (counters == nullptr) return false;
     const std::uint64_t* counter = counters + rank * stride;
-    const std::uint64_t first = ptx::load_relaxed(counter);
-    return !device::has_reached(stride == 1 ? first : first ^ ptx::load_relaxed(counter + 1),
+    const std::uint64_t first = isa::load_relaxed(counter);
+    return !device::has_reached(stride == 1 ? first : first ^ isa::load_relaxed(counter + 1),
                                 wanted);
   }
 };
@@ -33,7 +33,7 @@ struct Evidence {
 
 /// The number in its group of the collective that is running, or else of the next.
 __device__ inline std::uint64_t running_collective(const GroupHandle& group) {
-  return ptx::load_relaxed(&group.internal.state->collectives.finished) / kCallWeight + 1;
+  return isa::load_relaxed(&group.internal.state->collectives.finished) / kCallWeight + 1;
 }
 
 __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer, Evidence evidence,
@@ -45,7 +45,7 @@ __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer
   record.operation[1] = group.internal.operation[1];
   // The kernel behind a running call may have drawn its epoch already.
   const Launches& calls = group.internal.state->collectives;
-  record.call = cause == Cause::overlap ? (ptx::load_relaxed(&calls.started) - 1) / kCallWeight + 1
+  record.call = cause == Cause::overlap ? (isa::load_relaxed(&calls.started) - 1) / kCallWeight + 1
                                         : running_collective(group);
   record.timeout_ns = group.timeout_ns;
   record.evidence[0] = evidence.first;
@@ -54,7 +54,7 @@ __device__ inline void tell_host(const GroupHandle& group, Cause cause, int peer
   for (int rank = 0; rank < group.size; ++rank) {
     record.absent[rank] = rank != group.rank && attendance.lacks(rank);
   }
-  ptx::store_release(&group.internal.status->recorded, 1U);  // Pairs with the host's poll.
+  isa::store_release(&group.internal.status->recorded, 1U);  // Pairs with the host's poll.
 }
 
 /// Fails the group, and returns once the program has been told. Only this rank's first call is
@@ -71,18 +71,18 @@ inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause
     // From here on this rank may reuse its memory, so peers that are late must not trust it.
 #pragma unroll 1
     for (int rank = 0; rank < group.size; ++rank) {
-      ptx::store_relaxed(&group.internal.peers[rank]->aborted_rank, group.rank + 1);
+      isa::store_relaxed(&group.internal.peers[rank]->aborted_rank, group.rank + 1);
     }
-    ptx::store_release(failed, kTold);
+    isa::store_release(failed, kTold);
   }
-  spin_until([&] { return ptx::load_acquire(failed) == kTold; },
+  spin_until([&] { return isa::load_acquire(failed) == kTold; },
              [](std::uint64_t waited_ns) { return waited_ns > kPatienceNs; });
   hold(group.internal.status->host, 1);  // A group fails once.
 }
 
 /// Whether a kernel of this rank has failed the group. If so, the caller has failed with it.
 __device__ inline bool joins_failure(const GroupHandle& group) {
-  if (ptx::load_relaxed(&group.internal.state->failed) == 0) return false;
+  if (isa::load_relaxed(&group.internal.state->failed) == 0) return false;
   report(group, Cause::group_failed, group.rank);
   return true;
 }
@@ -96,14 +96,14 @@ struct Diagnosis {
 __device__ inline Diagnosis diagnose(const GroupHandle& group, int peer, bool late,
                                      Attendance attendance) {
   const GroupStatus& status = *group.internal.status;
-  if (ptx::load_relaxed(&group.internal.state->failed) != 0 ||
-      ptx::load_relaxed(&status.failed) != 0) {
+  if (isa::load_relaxed(&group.internal.state->failed) != 0 ||
+      isa::load_relaxed(&status.failed) != 0) {
     return {Cause::group_failed, peer};
   }
 #pragma unroll 1
   for (int rank = 0; rank < group.size; ++rank) {
     // Pairs with the host's release: later polls see all that the rank ever stored.
-    if ((rank == peer || attendance.lacks(rank)) && ptx::load_acquire(&status.gone[rank]) != 0) {
+    if ((rank == peer || attendance.lacks(rank)) && isa::load_acquire(&status.gone[rank]) != 0) {
       return {Cause::peer_lost, rank};
     }
   }

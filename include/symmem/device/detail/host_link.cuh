@@ -20,10 +20,10 @@ class Deadline {
   [[nodiscard]] __device__ bool has_passed(const HostLink& host, std::uint64_t waited_ns,
                                            std::uint64_t timeout_ns) {
     constexpr std::uint64_t kHalfTurnMs = 1U << 31;
-    if (waited_ns == 0) began_ms_ = ptx::load_relaxed(&host.clock_ms);
+    if (waited_ns == 0) began_ms_ = isa::load_relaxed(&host.clock_ms);
     if (waited_ns < timeout_ns) return false;
     const std::uint64_t timeout_ms = timeout_ns / 1'000'000;
-    return ptx::load_relaxed(&host.clock_ms) - began_ms_ >= timeout_ms % kHalfTurnMs ||
+    return isa::load_relaxed(&host.clock_ms) - began_ms_ >= timeout_ms % kHalfTurnMs ||
            waited_ns - timeout_ns >= kLongestStopNs;
   }
 
@@ -36,24 +36,24 @@ class Deadline {
 inline __device__ __noinline__ void hold(HostLink& host, std::uint32_t number) {
   constexpr unsigned kNapNs = 100'000;  // Thousands of threads may be polling across PCIe.
   const auto action = [&] {
-    return static_cast<FaultAction>(ptx::load_relaxed(&host.fault_action));
+    return static_cast<FaultAction>(isa::load_relaxed(&host.fault_action));
   };
   const auto is_released = [&] {
     return action() == FaultAction::drain ||
-           device::has_reached(ptx::load_relaxed(&host.released), number);
+           device::has_reached(isa::load_relaxed(&host.released), number);
   };
   if (is_released()) return;
-  ptx::store_release(&host.holding, number);
+  isa::store_release(&host.holding, number);
 
   const auto nap_and_look = [&] {
-    __nanosleep(kNapNs);
+    isa::sleep(kNapNs);
     return is_released();
   };
   const auto host_is_gone = [&](std::uint64_t held_ns) {
     return action() == FaultAction::trap || held_ns > kLongestStopNs;
   };
   // With nobody left to tell, only a trap keeps the work behind this kernel from running.
-  if (!spin_until(nap_and_look, host_is_gone)) __trap();
+  if (!spin_until(nap_and_look, host_is_gone)) isa::trap();
 }
 
 }  // namespace symmem::detail

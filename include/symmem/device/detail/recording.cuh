@@ -31,9 +31,9 @@ inline __device__ __noinline__ void send_event(const GroupHandle& group, std::ui
   EventSlot& to = recording.slots[slot.sequence % kEventSlots];
 #pragma unroll
   for (int word = 0; word < EventSlot::kWords; word += 2) {
-    ptx::store_relaxed(to.words + word, slot.words[word], slot.words[word + 1]);
+    isa::store_relaxed(to.words + word, slot.words[word], slot.words[word + 1]);
   }
-  ptx::store_relaxed(&to, slot.sequence, slot.sum());
+  isa::store_relaxed(&to, slot.sequence, slot.sum());
 }
 
 /// Sends the host an event for each rank that has been waited for since the last call, and then the
@@ -43,13 +43,13 @@ inline __device__ __noinline__ void trace_call(const GroupHandle& group, std::ui
 #pragma unroll 1
   for (int rank = 0; rank < group.size; ++rank) {
     Recording& recording = group.internal.state->recording;
-    const std::uint64_t total = ptx::load_relaxed(&recording.totals.waited_ns[rank]);
-    if (total == ptx::load_relaxed(&recording.traced_ns[rank])) continue;
+    const std::uint64_t total = isa::load_relaxed(&recording.totals.waited_ns[rank]);
+    if (total == isa::load_relaxed(&recording.traced_ns[rank])) continue;
     const std::uint64_t traced = atomicMax(atomic_word(recording.traced_ns[rank]), total);
-    const std::uint64_t until = ptx::load_relaxed(&recording.waited_until[rank]);
+    const std::uint64_t until = isa::load_relaxed(&recording.waited_until[rank]);
     if (total > traced) send_event(group, until - (total - traced), until, number, rank);
   }
-  send_event(group, began, ptx::global_nanoseconds(), number, -1);
+  send_event(group, began, isa::global_nanoseconds(), number, -1);
 }
 
 /// All that counting a call takes. A kernel makes it while it waits for its first loads, so that
@@ -63,7 +63,7 @@ struct alignas(16) OpenCall {
 
 __device__ __forceinline__ OpenCall begin_call(const GroupHandle& group) {
   const GroupHandle::Internal& call = group.internal;
-  return {ptx::global_nanoseconds(), &call.state->recording.totals.rows[call.row], call.bytes,
+  return {isa::global_nanoseconds(), &call.state->recording.totals.rows[call.row], call.bytes,
           call.traces ? 1U : 0U};
 }
 
@@ -73,9 +73,9 @@ __device__ __forceinline__ void count_call(const GroupHandle& group, OpenCall ca
   // `threadIdx.y` is 0. ptxas would share additions at a uniform address among the warp, which
   // doubles the instructions.
   Tally& tally = call.tally[threadIdx.y];
-  ptx::add_relaxed(&tally.calls, 1);
-  ptx::add_relaxed(&tally.bytes, call.bytes);
-  ptx::add_relaxed(&tally.nanoseconds, ptx::global_nanoseconds() - call.began);
+  isa::add_relaxed(&tally.calls, 1);
+  isa::add_relaxed(&tally.bytes, call.bytes);
+  isa::add_relaxed(&tally.nanoseconds, isa::global_nanoseconds() - call.began);
   if (call.traces != 0) [[unlikely]] {
     trace_call(group, call.began, number);
   }
@@ -87,13 +87,13 @@ inline __device__ __noinline__ void count_wait(const GroupHandle& group, int ran
   constexpr int kCopyShift = 18;  // The host's copy is written as the total passes 2^18 ns.
   if (rank == group.rank) return;
   Recording& recording = group.internal.state->recording;
-  const std::uint64_t now = ptx::global_nanoseconds();
-  const std::uint64_t before = ptx::load_relaxed(&recording.totals.waited_ns[rank]);
+  const std::uint64_t now = isa::global_nanoseconds();
+  const std::uint64_t before = isa::load_relaxed(&recording.totals.waited_ns[rank]);
   since = larger<std::uint64_t>(since, atomicMax(atomic_word(recording.waited_until[rank]), now));
   if (since >= now) return;
-  ptx::add_relaxed(&recording.totals.waited_ns[rank], now - since);
+  isa::add_relaxed(&recording.totals.waited_ns[rank], now - since);
   if (const std::uint64_t after = before + (now - since); (before ^ after) >> kCopyShift != 0) {
-    ptx::store_relaxed(&group.internal.status->waits.waited_ns[rank], after);
+    isa::store_relaxed(&group.internal.status->waits.waited_ns[rank], after);
   }
 }
 
@@ -107,11 +107,11 @@ __device__ __forceinline__ void note_wait(const GroupHandle& group, int rank, bo
 __device__ inline void show_wait(const GroupHandle& group, std::uint64_t waited_ns,
                                  std::uint64_t now) {
   WaitStatus& status = group.internal.status->waits;
-  ptx::store_relaxed(status.operation, group.internal.operation[0], group.internal.operation[1]);
-  ptx::store_relaxed(&status.number, running_collective(group));
-  ptx::store_relaxed(&status.row, std::uint64_t{group.internal.row});
-  ptx::store_relaxed(&status.length_ns, waited_ns);
-  ptx::store_relaxed(&status.shown_at, now);
+  isa::store_relaxed(status.operation, group.internal.operation[0], group.internal.operation[1]);
+  isa::store_relaxed(&status.number, running_collective(group));
+  isa::store_relaxed(&status.row, std::uint64_t{group.internal.row});
+  isa::store_relaxed(&status.length_ns, waited_ns);
+  isa::store_relaxed(&status.shown_at, now);
 }
 
 struct Blame {
@@ -130,7 +130,7 @@ __device__ inline Blame find_blame(const GroupHandle& group, Blame awaited, Atte
   }
 #pragma unroll 1
   for (int rank = 0; rank < group.size; ++rank) {
-    awaited.since = larger(awaited.since, ptx::load_relaxed(waited_until + rank));
+    awaited.since = larger(awaited.since, isa::load_relaxed(waited_until + rank));
   }
   return awaited;
 }
@@ -141,9 +141,9 @@ __device__ __forceinline__ void note_long_wait(const GroupHandle& group, int awa
                                                std::uint64_t waited_ns, Attendance attendance) {
   constexpr std::uint64_t kPeriodNs = 100'000;  // Of all that wait for one rank, few get past this.
   std::uint64_t* shown_at = &group.internal.state->recording.shown_at[awaited];
-  const std::uint64_t now = ptx::global_nanoseconds();
-  if (now - ptx::load_relaxed(shown_at) < kPeriodNs) return;
-  ptx::store_relaxed(shown_at, now);
+  const std::uint64_t now = isa::global_nanoseconds();
+  if (now - isa::load_relaxed(shown_at) < kPeriodNs) return;
+  isa::store_relaxed(shown_at, now);
   show_wait(group, waited_ns, now);
   const auto [rank, since] = find_blame(group, {awaited, now - waited_ns}, attendance);
   count_wait(group, rank, since);

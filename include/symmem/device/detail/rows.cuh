@@ -54,17 +54,12 @@ struct Split {
   }
 };
 
-/// Keeps the compiler from repeating the sum that gave `address` under each row's predicate.
-__device__ __forceinline__ std::byte* summed_once(std::byte* address) {
-  return __isGlobal(address) != 0 ? device::global(address) : address;
-}
-
 /// This lane's vectors of the rows that begin less than `left` bytes after `from`.
 template <int kRows>
 __device__ __forceinline__ Rows<kRows> load_rows(device::Address from, int left) {
   Rows<kRows> rows{};
   const auto load = [&](auto access) {
-    const std::byte* first = summed_once(from.pointer);
+    const std::byte* first = isa::summed_once(from.pointer);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       if (row * kRowBytes < left)
@@ -72,7 +67,7 @@ __device__ __forceinline__ Rows<kRows> load_rows(device::Address from, int left)
     }
   };
   if (from.streams) {
-    load([](const device::Vector* vector) { return __ldcs(vector); });
+    load([](const device::Vector* vector) { return isa::load_streaming(vector); });
   } else {
     load([](const device::Vector* vector) { return *vector; });
   }
@@ -82,7 +77,7 @@ __device__ __forceinline__ Rows<kRows> load_rows(device::Address from, int left)
 template <int kRows>
 __device__ __forceinline__ void store_rows(device::Address to, const Rows<kRows>& rows, int left) {
   const auto store = [&](auto access) {
-    std::byte* first = summed_once(to.pointer);
+    std::byte* first = isa::summed_once(to.pointer);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       if (row * kRowBytes < left)
@@ -90,7 +85,7 @@ __device__ __forceinline__ void store_rows(device::Address to, const Rows<kRows>
     }
   };
   if (to.streams) {
-    store(ptx::store_streaming);
+    store(isa::store_streaming);
   } else {
     store([](device::Vector* vector, device::Vector row) { *vector = row; });
   }
@@ -125,8 +120,8 @@ __device__ __forceinline__ void shift_rows_by(Rows<kRows>& rows, device::Vector 
     for (int word = 0; word < 5; ++word) {
       const int index = (kWords + word) % 4;
       words[word] = kWords + word < 4 ? own[index]
-                                      : __shfl_sync(~0U, lane == 0 ? below[index] : own[index],
-                                                    static_cast<int>(lane + 1));
+                                      : device::Warp::shuffle(lane == 0 ? below[index] : own[index],
+                                                              static_cast<int>(lane + 1));
     }
     const auto word = [&](int index) {
       return __funnelshift_r(words[index], words[index + 1], 8 * shift);

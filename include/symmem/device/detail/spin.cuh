@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 
 namespace symmem::detail {
 
@@ -18,6 +18,7 @@ template <class Done, class GiveUp, class Note = std::nullptr_t>
 __device__ __forceinline__ bool spin_until(Done done, GiveUp give_up, Note note = nullptr) {
   constexpr bool kNotes = !std::is_null_pointer_v<Note>;
   std::uint64_t start = 0;
+  isa::reconverge();  // Other lanes of the wave may have yet to send what the peer waits for.
 #pragma unroll 1
   for (unsigned polls = 1; !done(); ++polls) {
     if (polls % (kNotes ? kPollsPerNote : kPollsPerCheck) == 0) [[unlikely]] {
@@ -25,7 +26,7 @@ __device__ __forceinline__ bool spin_until(Done done, GiveUp give_up, Note note 
         note(polls == kPollsPerNote);
         if (polls % kPollsPerCheck != 0) continue;
       }
-      const std::uint64_t now = ptx::global_nanoseconds();
+      const std::uint64_t now = isa::global_nanoseconds();
       if (start == 0 || now < start) start = now;  // The driver may set the timer back.
       if (give_up(now - start)) return false;
     }

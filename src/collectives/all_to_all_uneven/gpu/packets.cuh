@@ -92,7 +92,7 @@ struct ByRank {
 #pragma unroll
     for (int index = 0; index < kPerLane; ++index)
       own += counts(rank_at(index)) ? values[index] : 0;
-    return __reduce_add_sync(~0U, own);
+    return Warp::reduce_add(own);
   }
 };
 

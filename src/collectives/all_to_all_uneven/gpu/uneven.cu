@@ -132,7 +132,8 @@ __device__ __forceinline__ bool run_block(const Parameters<kMost>& p, const Sess
 /// As `run_collective`, but the first load of the counts overlaps opening the session.
 template <int kMost>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    exchange_uneven(const __grid_constant__ Parameters<kMost> p) {
+    exchange_uneven(const __grid_constant__ Parameters<kMost> parameter) {
+  const auto& p = grid_constant(parameter);
   SendCounts<kMost> sent;
   Session session(p.group, [&] { sent = load_send_counts(p); });
   if (!session) return;

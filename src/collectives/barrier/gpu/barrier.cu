@@ -12,7 +12,8 @@ struct BarrierParameters {
 };
 
 /// The headers are the barrier. Earlier kernels may have written to peers, so fences go round them.
-__global__ void collective_barrier(const __grid_constant__ BarrierParameters p) {
+__global__ void collective_barrier(const __grid_constant__ BarrierParameters parameter) {
+  const auto& p = device::grid_constant(parameter);
   device::Session session(p.group);
   if (!session) return;
   device::fence();

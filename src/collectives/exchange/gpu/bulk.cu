@@ -47,7 +47,8 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
 }
 
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    exchange_bulk(const __grid_constant__ Parameters p) {
+    exchange_bulk(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   run_collective(p.group, [&](const Session& session) { return run_block(p, session); });
 }
 

@@ -23,7 +23,8 @@ struct Step {
   GroupHandle group;
 };
 
-__global__ void open_call(const __grid_constant__ Step p) {
+__global__ void open_call(const __grid_constant__ Step parameter) {
+  const auto& p = grid_constant(parameter);
   const Session session(p.group);
   if (!session) return;
   session.announce();
@@ -31,12 +32,14 @@ __global__ void open_call(const __grid_constant__ Step p) {
   static_cast<void>(session.check_signature());
 }
 
-__global__ void publish_chunk(const __grid_constant__ Step p) {
+__global__ void publish_chunk(const __grid_constant__ Step parameter) {
+  const auto& p = grid_constant(parameter);
   if (!nobody_gave_up(p.group)) return;
   static_cast<void>(SessionBarrier(p.group, 0).arrive_and_wait(std::memory_order_acq_rel));
 }
 
-__global__ void close_call(const __grid_constant__ Step p) {
+__global__ void close_call(const __grid_constant__ Step parameter) {
+  const auto& p = grid_constant(parameter);
   if (!nobody_gave_up(p.group)) return;
   SessionBarrier barrier(p.group, 0);
   if (!Block::all(barrier.release_staging())) return;

@@ -22,7 +22,8 @@ constexpr int kThreads = packet_threads<Word, kMost>(/*batches=*/2);
 
 template <int kMost, int kInputs>
 __global__ void __launch_bounds__(kThreads<kMost>, 1)
-    exchange_ll(const __grid_constant__ Parameters<kMost, kInputs> p) {
+    exchange_ll(const __grid_constant__ Parameters<kMost, kInputs> parameter) {
+  const auto& p = device::grid_constant(parameter);
   const Route<kMost, kInputs> route{p.input, p.output};
   run_packets(
       p.group, p.items, [&](unsigned item) { return route.fetch(item); },

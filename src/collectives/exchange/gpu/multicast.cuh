@@ -8,7 +8,8 @@ namespace symmem::exchange {
 /// Each rank stores its piece once, and the switch copies it to all.
 template <class Switch>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    gather_multicast(const __grid_constant__ device::Multicast<Switch> p) {
+    gather_multicast(const __grid_constant__ device::Multicast<Switch> parameter) {
+  const auto& p = device::grid_constant(parameter);
   device::run_collective(p.group, [&](const device::Session& session) {
     return device::run_multicast<void, device::Receivers::all>(p, session);
   });

@@ -22,7 +22,7 @@ __device__ inline unsigned warps() { return blockDim.x / Warp::kSize; }
 /// The `value` of another lane. The whole warp calls it.
 template <class T>
 __device__ T from_lane(T value, int source) {
-  return __shfl_sync(~0U, value, source);
+  return Warp::shuffle(value, source);
 }
 
 template <class T>
@@ -31,15 +31,13 @@ __device__ T* from_lane(T* address, int source) {
 }
 
 /// The lanes in which `condition` holds. The whole warp calls it.
-__device__ inline unsigned lanes_where(bool condition) {
-  return __ballot_sync(~0U, condition ? 1 : 0);
-}
+__device__ inline unsigned lanes_where(bool condition) { return Warp::ballot(condition); }
 
 /// The sum of `value` over the lanes up to this one. The whole warp calls it.
 __device__ inline unsigned running_sum(unsigned value) {
 #pragma unroll
   for (unsigned distance = 1; distance < Warp::kSize; distance *= 2) {
-    const unsigned below = __shfl_up_sync(~0U, value, distance);
+    const unsigned below = Warp::shuffle_up(value, distance);
     if (lane() >= distance) value += below;
   }
   return value;
@@ -87,7 +85,7 @@ struct Chunk {
     const Vector* own = global(as<Vector>(data) + lane());
     Chunk chunk{};
     for_each(bytes, [&](int index, unsigned) {
-      chunk.vectors[index] = __ldcs(own + index * Warp::kSize);
+      chunk.vectors[index] = load_streaming(own + index * Warp::kSize);
     });
     return chunk;
   }
@@ -104,7 +102,13 @@ struct Chunk {
     return is_whole(data, bytes) ? load_whole(data, bytes) : load_bytes(data, bytes);
   }
   __device__ __forceinline__ void store(std::byte* data, unsigned bytes) const {
-    is_whole(data, bytes) ? store_whole(data, bytes) : store_bytes(*this, data, bytes);
+    if (is_whole(data, bytes)) {
+      store_whole(data, bytes);
+    } else if constexpr (arch::kHasWideCalls) {
+      store_bytes_aside(*this, data, bytes);
+    } else {
+      store_bytes(data, bytes);
+    }
   }
 
  private:
@@ -130,10 +134,13 @@ struct Chunk {
     });
     return chunk;
   }
-  __device__ __noinline__ static void store_bytes(Chunk chunk, std::byte* data, unsigned bytes) {
-    for_each(bytes, [&](int index, unsigned at) {
-      store_ragged(data + at, bytes - at, chunk.vectors[index]);
-    });
+  __device__ __forceinline__ void store_bytes(std::byte* data, unsigned bytes) const {
+    for_each(bytes,
+             [&](int index, unsigned at) { store_ragged(data + at, bytes - at, vectors[index]); });
+  }
+  __device__ __noinline__ static void store_bytes_aside(Chunk chunk, std::byte* data,
+                                                        unsigned bytes) {
+    chunk.store_bytes(data, bytes);
   }
 };
 

@@ -39,7 +39,8 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
 /// As `run_collective`, but the first loads overlap opening the session.
 template <class T, Instance kInstance>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    combine_rows(const __grid_constant__ Parameters p) {
+    combine_rows(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   Resolved route;
   Packets::First first{};
   const auto load_first = [&](unsigned block) {
@@ -67,7 +68,7 @@ std::size_t slice_bytes(const Routing& routing, std::size_t row_bytes, std::size
 Protocol<Combine> load_combine(const GpuRouter& router) {
   using namespace combining;
   const gpu::ByFloat<Instances> kernels([&]<class T>(T /*element*/) {
-    return Instances(router, &combine_rows<T, Instance::packets>, &combine_rows<T, Instance::bulk>,
+    return Instances(router, &combine_rows<T, kForPackets>, &combine_rows<T, kForBulk>,
                      &combine_rows<T, Instance::either>);
   });
   return [=](const backend::Collective& call, const RoutePlan& route, const Combine& plan,

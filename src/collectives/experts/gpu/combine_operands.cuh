@@ -86,7 +86,7 @@ class Sum {
     Batch<kTerms> batch;
 #pragma unroll
     for (int index = 0; index < kTerms; ++index) {
-      const unsigned least = __reduce_min_sync(~0U, key_);
+      const unsigned least = Warp::reduce_min(key_);
       batch.lanes[index] = least == kTaken ? -1 : static_cast<int>(least % Warp::kSize);
       batch.weights[index] = from_lane(weight_, batch.lanes[index]);
       if (key_ == least) key_ = kTaken;
@@ -103,10 +103,10 @@ class Sum {
       Lanes terms = unpack<T>(chunks[index]);
       if (weighted_) {
 #pragma unroll
-        for (float& term : terms.values) term = __fmul_rn(term, batch.weights[index]);
+        for (float& term : terms.values) term *= batch.weights[index];
       }
 #pragma unroll
-      for (int at = 0; at < kCount; ++at) sums_[at] = __fadd_rn(sums_[at], terms[at]);
+      for (int at = 0; at < kCount; ++at) sums_[at] += terms[at];
     }
   }
 

@@ -77,7 +77,8 @@ __device__ __forceinline__ bool run_block(const Parameters& p, const Session& se
 /// As `run_collective`, but the first loads overlap opening the session.
 template <Instance kInstance>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    dispatch_tokens(const __grid_constant__ Parameters p) {
+    dispatch_tokens(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   const bool has_few = kInstance == Instance::either ? p.routing.is_short(p.routing.tokens)
                                                      : kInstance == Instance::packets;
   First first;
@@ -135,8 +136,8 @@ Parameters plan_call(const GpuRouter& router, const backend::Collective& call,
 
 Protocol<Dispatch> load_dispatch(const GpuRouter& router) {
   using namespace dispatching;
-  const Instances kernels(router, &dispatch_tokens<Instance::packets>,
-                          &dispatch_tokens<Instance::bulk>, &dispatch_tokens<Instance::either>);
+  const Instances kernels(router, &dispatch_tokens<kForPackets>, &dispatch_tokens<kForBulk>,
+                          &dispatch_tokens<Instance::either>);
   return [router, kernels, quantize = load_quantizer(router)](const backend::Collective& call,
                                                               const RoutePlan& route,
                                                               const Dispatch& plan, Part part) {

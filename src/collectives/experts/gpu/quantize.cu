@@ -70,7 +70,8 @@ __device__ Magnitude largest_in_token(const Parameters& p) {
 
 template <class T>
 __global__ void __launch_bounds__(arch::kMaxThreads, 2)
-    quantize_tokens(const __grid_constant__ Parameters p) {
+    quantize_tokens(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   if (blockIdx.x == 0 && threadIdx.x == 0) *p.sent = {};
   const bool per_token = p.kind == Quantization::fp8_per_token;
   const Magnitude of_token = per_token ? largest_in_token<T>(p) : 0;

@@ -128,7 +128,7 @@ class Resolver {
         for (int step = 0; step < kAbreast; ++step) {
           buckets[step] =
               experts[step] < 0 ? kNone : static_cast<int>(buckets[step] / from_.local_experts);
-          if ((__match_any_sync(~0U, buckets[step]) & earlier_lanes) != 0) experts[step] = kNone;
+          if ((Warp::match(buckets[step]) & earlier_lanes) != 0) experts[step] = kNone;
         }
       }
 #pragma unroll
@@ -144,7 +144,7 @@ class Resolver {
   [[nodiscard]] __device__ __forceinline__ Choice number(Choice choice, unsigned threads) const {
     const bool exists = choice.rank() >= 0;
     const unsigned bucket = exists ? bucket_of(choice) : ~0U;
-    const unsigned fellows = __match_any_sync(~0U, bucket) & lanes_where(routing_.has_row(choice));
+    const unsigned fellows = Warp::match(bucket) & lanes_where(routing_.has_row(choice));
     // In the flat layout, a token's choices of one rank share a row.
     const unsigned first_lane = lane() - (routing_.geometry.flat ? routing_.choice_at(lane()) : 0);
     choice.row = __popc(fellows & ((1U << first_lane) - 1));
@@ -278,7 +278,7 @@ class Resolver {
 
   [[nodiscard]] __device__ Choice choice_of(int slot) const {
     const int rank = slot < 0 ? slot : static_cast<int>(slot / from_.local_experts);
-    const unsigned same_rank = __match_any_sync(~0U, rank) & routing_.token_lanes(lane());
+    const unsigned same_rank = Warp::match(rank) & routing_.token_lanes(lane());
     return Choice::of(rank, slot - rank * routing_.geometry.local_experts,
                       rank >= 0 && (same_rank & ((1U << lane()) - 1)) == 0);
   }

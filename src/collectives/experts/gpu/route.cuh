@@ -138,6 +138,9 @@ struct Routing {
 /// registers.
 enum class Instance { packets, bulk, either };
 
+inline constexpr Instance kForPackets = arch::kSpecializes ? Instance::packets : Instance::either;
+inline constexpr Instance kForBulk = arch::kSpecializes ? Instance::bulk : Instance::either;
+
 struct Instances {
   template <class Kernel>
   Instances(const GpuRouter& router, Kernel for_packets, Kernel for_bulk, Kernel for_either)
@@ -244,7 +247,7 @@ class Meeting {
 #pragma unroll 1
     for (int rank = static_cast<int>(lane()); rank < session_.group().size; rank += Warp::kSize)
       most = larger(most, ranks().tokens[rank]);
-    return __reduce_max_sync(~0U, most);
+    return Warp::reduce_max(most);
   }
 
   __device__ static Ranks& ranks() {

@@ -250,7 +250,8 @@ __device__ __forceinline__ bool run_block(const Parameters<Reduction, kMost>& p,
 
 template <Alignment kKnown, class Reduction, int kMost>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    reduce_bulk(const __grid_constant__ Parameters<Reduction, kMost> p) {
+    reduce_bulk(const __grid_constant__ Parameters<Reduction, kMost> parameter) {
+  const auto& p = grid_constant(parameter);
   run_collective(p.group, [&](const Session& session) { return run_block<kKnown>(p, session); });
 }
 

@@ -3,7 +3,11 @@
 namespace symmem::reduction {
 
 Protocol load_bulk_vectors(const gpu::Launcher& launcher) {
-  return bulk::Launch<device::Alignment::vectors>::load(launcher);
+  if constexpr (arch::kSpecializes) {
+    return bulk::Launch<device::Alignment::vectors>::load(launcher);
+  } else {
+    return load_bulk_any(launcher);
+  }
 }
 
 }  // namespace symmem::reduction

@@ -9,7 +9,8 @@ namespace symmem::reduction {
 /// all-reduce if every piece is the whole message.
 template <class T, device::Receivers kReceivers, class Switch>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    reduce_multicast(const __grid_constant__ device::Multicast<Switch> p) {
+    reduce_multicast(const __grid_constant__ device::Multicast<Switch> parameter) {
+  const auto& p = device::grid_constant(parameter);
   device::run_collective(p.group, [&](const device::Session& session) {
     return device::run_multicast<T, kReceivers>(p, session);
   });

@@ -50,8 +50,9 @@ template <class Reduction, int kMost>
 constexpr int kThreads = packet_threads<WordFor<Reduction>, kMost>(/*batches=*/2);
 
 template <class Reduction, int kMost>
-__global__ void __launch_bounds__(kThreads<Reduction, kMost>, 1)
-    reduce_sliced_ll(const __grid_constant__ Parameters<Reduction, kMost> p) {
+__global__ void __launch_bounds__((kThreads<Reduction, kMost>), 1)
+    reduce_sliced_ll(const __grid_constant__ Parameters<Reduction, kMost> parameter) {
+  const auto& p = grid_constant(parameter);
   using Word = WordFor<Reduction>;
   using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   const GroupSize<kMost> size{p.group.size};

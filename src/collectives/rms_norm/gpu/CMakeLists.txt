@@ -1,1 +1,4 @@
-target_sources(symmem_objects PRIVATE bulk.cu form.cpp ll.cu multicast.cu)
+target_sources(symmem_objects PRIVATE bulk.cu form.cpp ll.cu)
+if(SYMMEM_CUDA)
+  target_sources(symmem_objects PRIVATE multicast.cu)
+endif()

@@ -37,7 +37,7 @@ __device__ float squares_of(std::uint32_t word) {
 __device__ inline float warp_sum(float value) {
 #pragma unroll
   for (int distance = 1; distance < static_cast<int>(device::Warp::kSize); distance *= 2)
-    value += __shfl_xor_sync(~0U, value, distance);
+    value += device::Warp::shuffle_xor(value, distance);
   return value;
 }
 
@@ -61,7 +61,8 @@ struct NormCall : Norm {
 
   /// What a row is multiplied by, from each lane's sum of runs.
   [[nodiscard]] __device__ float factor(float squares, float inverse_scale) const {
-    return rsqrtf(fmaf(warp_sum(squares), inverse_hidden, epsilon)) * inverse_scale;
+    return device::quick_inverse_root(fmaf(warp_sum(squares), inverse_hidden, epsilon)) *
+           inverse_scale;
   }
 };
 

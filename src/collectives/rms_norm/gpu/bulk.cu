@@ -13,12 +13,16 @@ namespace {
 
 /// In order of preference.
 template <bool kDynamic>
-constexpr std::array kVariants{Variant{1, true}, Variant{2, true}, Variant{4, true},
-                               Variant{8, true}, Variant{0, true}, Variant{0, false}};
-
-/// With dynamic scales, the loop that prefetches two sources would spill.
-template <>
-constexpr std::array kVariants<true>{Variant{1, true}, Variant{0, true}, Variant{0, false}};
+constexpr auto kVariants = [] {
+  if constexpr (!arch::kSpecializes) {
+    return std::array{Variant{0, true}, Variant{0, false}};
+  } else if constexpr (kDynamic) {  // The loop that prefetches two sources would spill.
+    return std::array{Variant{1, true}, Variant{0, true}, Variant{0, false}};
+  } else {
+    return std::array{Variant{1, true}, Variant{2, true}, Variant{4, true},
+                      Variant{8, true}, Variant{0, true}, Variant{0, false}};
+  }
+}();
 
 template <class T, bool kDynamic, std::size_t... kIndex>
 auto load_variants(const gpu::Launcher& launcher, std::index_sequence<kIndex...> /*indices*/) {

@@ -198,7 +198,8 @@ __device__ __forceinline__ bool run_block(const AnyParameters& p, const Session&
 /// `kSources` and `kWhole` are a `Variant`, which nvcc cannot pass whole to a kernel.
 template <class T, int kSources, bool kWhole, bool kDynamic>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    all_reduce_rms_norm(const __grid_constant__ Parameters p) {
+    all_reduce_rms_norm(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   run_collective(p.group, [&](const Session& session) {
     return run_block<T, kSources, kWhole, kDynamic>(p, session);
   });
@@ -206,7 +207,8 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
 
 template <class T, int kSources, bool kWhole, bool kDynamic, class Switch>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    rms_norm_multicast(const __grid_constant__ MulticastParameters<Switch> p) {
+    rms_norm_multicast(const __grid_constant__ MulticastParameters<Switch> parameter) {
+  const auto& p = grid_constant(parameter);
   run_collective(p.group, [&](const Session& session) {
     return run_block<T, kSources, kWhole, kDynamic>(p, session);
   });

@@ -169,7 +169,9 @@ class Item {
 };
 
 template <class T, int kMost, bool kTwoShot, bool kDynamic, int kThreads>
-__global__ void __launch_bounds__(kThreads, 1) rms_norm_ll(const __grid_constant__ Parameters p) {
+__global__ void __launch_bounds__(kThreads, 1)
+    rms_norm_ll(const __grid_constant__ Parameters parameter) {
+  const auto& p = grid_constant(parameter);
   using Mail = Mailbox<Word, kMost, /*kChecked=*/false>;
   constexpr unsigned kPhases = kTwoShot ? 2 : 1;
   const auto rank = static_cast<unsigned>(p.group.rank);

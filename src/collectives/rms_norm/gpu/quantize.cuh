@@ -19,11 +19,11 @@ using quantization::Magnitude;
 template <unsigned kLanes = device::Warp::kSize>
 __device__ Magnitude largest_among(Magnitude mine) {
   if constexpr (kLanes == device::Warp::kSize) {
-    return __reduce_max_sync(~0U, mine);
+    return device::Warp::reduce_max(mine);
   } else {
 #pragma unroll
     for (int distance = 1; distance < static_cast<int>(kLanes); distance *= 2)
-      mine = larger(mine, __shfl_xor_sync(~0U, mine, distance));
+      mine = larger(mine, device::Warp::shuffle_xor(mine, distance));
     return mine;
   }
 }
@@ -56,7 +56,7 @@ class Products {
   /// `Codes` has a byte for each.
   template <class Codes>
   [[nodiscard]] __device__ Codes to_fp8(float row_factor, float divisor) const {
-    const float factor = __fdividef(row_factor, divisor);
+    const float factor = device::quick_divide(row_factor, divisor);
     auto scaled = lanes_;
 #pragma unroll
     for (float& lane : scaled.values) lane *= factor;
@@ -65,7 +65,7 @@ class Products {
 
   /// Four bits for each, from the lowest up.
   [[nodiscard]] __device__ std::uint32_t to_fp4(float row_factor, float divisor) const {
-    const float factor = __fdividef(row_factor, divisor);
+    const float factor = device::quick_divide(row_factor, divisor);
     std::uint32_t codes = 0;
 #pragma unroll
     for (int lane = 0; lane < kCount; ++lane)

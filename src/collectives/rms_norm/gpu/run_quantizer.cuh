@@ -121,9 +121,10 @@ class RunQuantizer {
     std::byte* row = norm_.output + row_ * hidden() / 2;
 #pragma unroll
     for (unsigned line = 0; line < kRunLines; ++line) {
-      const float divisor = __shfl_sync(~0U, scale.divisor, static_cast<int>(line), kGroupLanes);
+      const float divisor =
+          device::Warp::shuffle(scale.divisor, static_cast<int>(line), kGroupLanes);
       std::uint32_t codes = lines_[line].to_fp4(factor, divisor);
-      if constexpr (Line::kCount == 1) codes |= __shfl_down_sync(~0U, codes, 1) << 4;
+      if constexpr (Line::kCount == 1) codes |= device::Warp::shuffle_down(codes, 1) << 4;
       const unsigned at = column(line);
       if (at < hidden() && at % 2 == 0) row[at / 2] = static_cast<std::byte>(codes);
     }

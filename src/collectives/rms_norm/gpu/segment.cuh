@@ -60,6 +60,8 @@ class Segment {
   __device__ __forceinline__ void sum(const Sources& from, Vectors& sums) const {
     if constexpr (kMost != 0) {
       sum_unrolled<kMost>(from, sums);
+    } else if constexpr (!arch::kSpecializes) {
+      sum_in_turn(from, sums);
     } else if (kWhole && from.count == 1) {
       sum_unrolled<1>(from, sums);
     } else if (kWhole && from.count == 2) {
@@ -79,19 +81,20 @@ class Segment {
 #pragma unroll
     for (unsigned step = 0; step < kSegmentVectors; ++step) {
       store(norm_.residual_out + start_, step, values[step]);
-      const auto [x, y, z, w] = values[step];
-      sums[step] = (squares_of<T>(x) + squares_of<T>(y)) + (squares_of<T>(z) + squares_of<T>(w));
+      const Vector words = values[step];
+      sums[step] = (squares_of<T>(words.x) + squares_of<T>(words.y)) +
+                   (squares_of<T>(words.z) + squares_of<T>(words.w));
     }
 
     // Eight lanes hold a line. At each level of its tree, two lanes divide the steps between them.
     const unsigned lane = threadIdx.x % Warp::kSize;
     const auto merge = [&](float even, float odd, int distance) {
       const bool is_odd = (lane & distance) != 0;
-      return (is_odd ? odd : even) + __shfl_xor_sync(~0U, is_odd ? even : odd, distance);
+      return (is_odd ? odd : even) + Warp::shuffle_xor(is_odd ? even : odd, distance);
     };
     static_assert(kSegmentVectors == 4);
     const float half = merge(merge(sums[0], sums[1], 1), merge(sums[2], sums[3], 1), 2);
-    const float line = half + __shfl_xor_sync(~0U, half, 4);
+    const float line = half + Warp::shuffle_xor(half, 4);
     if (lane % 8 < 4) lines[lane % 4 * (kStepBytes / kLineBytes) + lane / 8] = line;
   }
 

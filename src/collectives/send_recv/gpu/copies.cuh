@@ -49,12 +49,13 @@ __device__ __forceinline__ void copy_long_part(std::byte* to, const std::byte* f
   device::Vector vectors[kLongPartLoads];
 #pragma unroll
   for (unsigned n = 0; n < kLongPartLoads; ++n) {
-    vectors[n] = kKind == Copy::stage ? __ldcs(source + n * kWarp) : source[n * kWarp];
+    vectors[n] =
+        kKind == Copy::stage ? detail::isa::load_streaming(source + n * kWarp) : source[n * kWarp];
   }
 #pragma unroll
   for (unsigned n = 0; n < kLongPartLoads; ++n) {
     if constexpr (kKind == Copy::unstage) {
-      detail::ptx::store_streaming(destination + n * kWarp, vectors[n]);
+      detail::isa::store_streaming(destination + n * kWarp, vectors[n]);
     } else {
       destination[n * kWarp] = vectors[n];
     }

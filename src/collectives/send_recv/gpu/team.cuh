@@ -2,14 +2,15 @@
 // and one for the receives, either copies while the other polls or waits for its fence.
 #pragma once
 
-#include <symmem/device/arch/ptx.cuh>
+#include <symmem/device/arch/isa.cuh>
 #include <symmem/device/scope.cuh>
 
 namespace symmem::gpu::messages {
 
 class Team {
  public:
-  __device__ explicit Team(bool halves) : threads_(halves ? blockDim.x / 2 : blockDim.x) {}
+  __device__ explicit Team(bool halves)
+      : threads_(halves && arch::kHasNamedBarriers ? blockDim.x / 2 : blockDim.x) {}
 
   [[nodiscard]] __device__ bool is_whole() const { return threads_ == blockDim.x; }
   [[nodiscard]] __device__ bool is_second() const { return threadIdx.x >= threads_; }
@@ -19,8 +20,9 @@ class Team {
 
   /// Synchronises the team, and tells whether `value` holds in any of its threads.
   [[nodiscard]] __device__ bool any(bool value) const {
-    using detail::ptx::barrier_or;  // Barrier 0 is the whole block's.
-    return is_second() ? barrier_or<2>(value, threads_) : barrier_or<1>(value, threads_);
+    using detail::isa::barrier_or;  // Barrier 0 is the whole block's.
+    return arch::kHasNamedBarriers && is_second() ? barrier_or<2>(value, threads_)
+                                                  : barrier_or<1>(value, threads_);
   }
 
  private:

@@ -27,9 +27,14 @@ namespace {
 constexpr int kFew = 16;  // Large parameters are slow to launch.
 constexpr unsigned kWarp = device::Warp::kSize;
 
+// The bursts of the short kernel's other instances.
+constexpr unsigned kMoreRuns = arch::kSpecializes ? 8 : kLeastRuns;
+constexpr unsigned kMostRuns = arch::kSpecializes ? 16 : kLeastRuns;
+
 template <int kCapacity>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    transfer(const __grid_constant__ Batch<kCapacity> batch) {
+    transfer(const __grid_constant__ Batch<kCapacity> parameter) {
+  const auto& batch = device::grid_constant(parameter);
   const Team team(batch.send_lanes != 0 && batch.send_lanes != batch.lanes);
   device::await_stream();
   Lane lane = lane_of_thread(batch, team);
@@ -45,12 +50,19 @@ struct ShortBatch : Batch<kFew> {
 };
 
 /// `count` is the one that the thread's link had before this kernel.
-__device__ __noinline__ void fall_back(const Batch<kFew>& batch, Scheduler scheduler,
-                                       std::uint64_t count) {
+__device__ __forceinline__ void fall_back(const Batch<kFew>& batch, Scheduler scheduler,
+                                          std::uint64_t count) {
   const Team team(/*halves=*/false);
   Lane lane = lane_of_thread(batch, team);
   if (lane.count() != count) lane.skip();
   serve(batch, team, lane, scheduler);
+}
+
+/// One copy, for all the instances of the short kernel.
+[[maybe_unused]] __device__ __noinline__ void fall_back_aside(const Batch<kFew>& batch,
+                                                              Scheduler scheduler,
+                                                              std::uint64_t count) {
+  fall_back(batch, scheduler, count);
 }
 
 __device__ bool is_last_of(unsigned count, unsigned& arrivals) {
@@ -60,7 +72,8 @@ __device__ bool is_last_of(unsigned count, unsigned& arrivals) {
 /// Warps are dealt to the messages in turn, so the lanes have the threads of `lane_of_thread`.
 template <int kRuns>
 __global__ void __launch_bounds__(arch::kMaxThreads, 1)
-    transfer_short(const __grid_constant__ ShortBatch batch) {
+    transfer_short(const __grid_constant__ ShortBatch parameter) {
+  const auto& batch = device::grid_constant(parameter);
   __shared__ unsigned parts_moved[kFew];
   __shared__ unsigned lanes_under_way;
   const unsigned warp = threadIdx.x / kWarp;
@@ -81,10 +94,10 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   // The next kernel could take SMs that a peer needs, until each peer has begun or is not needed.
   // It starts once every block has let it, so the leader decides.
   const bool releases = batch.group.internal.releases_early;
-  if (releases && !Scheduler::leads()) detail::ptx::launch_dependents();
+  if (releases && !Scheduler::leads()) detail::isa::launch_dependents();
   const auto under_way = [&] {
     if (releases && has_lane && Scheduler::leads() && is_last_of(batch.lanes, lanes_under_way))
-      detail::ptx::launch_dependents();
+      detail::isa::launch_dependents();
   };
   const auto moved = [&] {
     device::Warp::sync();
@@ -95,13 +108,16 @@ __global__ void __launch_bounds__(arch::kMaxThreads, 1)
   device::jitter(batch.group);
   bool ok = true;
   if (message.has_step_in(blockIdx.x)) {
-    ok = message.receives != 0 ? part.try_receive(under_way, moved)
-                               : part.try_send(under_way, moved);
+    if (message.receives == 0) ok = part.try_send(under_way, moved);
+    device::reconverge();  // A wave may hold a warp of each kind.
+    if (message.receives != 0) ok = part.try_receive(under_way, moved);
   }
   const bool watches = threadIdx.x == 0 && Scheduler::leads() && gridDim.x > 1;
   if (device::Block::all(ok && (!watches || scheduler.all_started()))) [[likely]] {
     if (has_lane) scheduler.finish();
     count_transfer(batch.group);
+  } else if constexpr (arch::kSpecializes) {
+    fall_back_aside(batch, scheduler, part.count());
   } else {
     fall_back(batch, scheduler, part.count());
   }
@@ -116,7 +132,8 @@ struct SkipSteps {
 };
 
 /// A thread for each peer. The steps that it skips may be those that clear the rings.
-__global__ void skip_steps(const __grid_constant__ SkipSteps p) {
+__global__ void skip_steps(const __grid_constant__ SkipSteps parameter) {
+  const auto& p = device::grid_constant(parameter);
   MessageState& own = *p.states[p.group.rank];
   clear_packets(device::as<DensePacket>(own.area) + threadIdx.x * p.sender_packets,
                 p.sender_packets);
@@ -166,8 +183,8 @@ Transfers::Transfers(const Launcher& launcher, MessageCounters* counters)
       counters_(counters),
       layout_(Layout::of(launcher.group.size, launcher.largest.blocks)),
       short_{{{launcher.load_dependent(&transfer_short<kLeastRuns>), kLeastRuns * kRunBytes},
-              {launcher.load_dependent(&transfer_short<8>), 8 * kRunBytes},
-              {launcher.load_dependent(&transfer_short<16>), 16 * kRunBytes}}},
+              {launcher.load_dependent(&transfer_short<kMoreRuns>), kMoreRuns * kRunBytes},
+              {launcher.load_dependent(&transfer_short<kMostRuns>), kMostRuns * kRunBytes}}},
       few_(launcher.load_dependent(&transfer<kFew>)),
       many_(launcher.load_dependent(&transfer<kMaxBatch>)),
       skip_(launcher.load(&skip_steps)) {}

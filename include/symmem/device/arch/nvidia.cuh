@@ -1,10 +1,16 @@
-// All of symmem's inline PTX, named by operation and order. Every access has system scope and takes
-// an address in global memory. Not public.
+// NVIDIA's GPUs, from sm_80. Not public.
 #pragma once
 
 #include <cstdint>
 
-namespace symmem::detail::ptx {
+namespace symmem::detail::isa {
+
+template <class Parameter>
+__device__ __forceinline__ const Parameter& grid_constant(const Parameter& parameter) {
+  return parameter;
+}
+
+// Time.
 
 __device__ inline std::uint64_t global_nanoseconds() {
   std::uint64_t now = 0;
@@ -12,12 +18,45 @@ __device__ inline std::uint64_t global_nanoseconds() {
   return now;
 }
 
-/// Unlike the intrinsic, this does not cancel against the conversion back.
-__device__ inline std::uint64_t global_address(const void* generic) {
+__device__ inline void sleep(unsigned nanoseconds) { __nanosleep(nanoseconds); }
+__device__ inline void trap() { __trap(); }
+
+// Waves, which are warps here, and blocks.
+
+struct Wave {
+  __device__ static unsigned lane() {
+    unsigned index = 0;
+    asm("mov.u32 %0, %%laneid;" : "=r"(index));
+    return index;
+  }
+  __device__ static std::uint64_t ballot(bool value) { return __ballot_sync(~0U, value ? 1 : 0); }
+  __device__ static std::uint32_t read(std::uint32_t word, unsigned source) {
+    return __shfl_sync(~0U, word, static_cast<int>(source));
+  }
+};
+
+__device__ inline void reconverge() {}  // Each thread makes progress by itself.
+__device__ inline void sync_warp() { __syncwarp(); }
+__device__ inline void sync_block() { __syncthreads(); }
+__device__ inline bool sync_block_and(bool value) { return __syncthreads_and(value ? 1 : 0) != 0; }
+
+// Addresses, and weak accesses.
+
+/// Unlike the intrinsic, the instruction does not cancel against the conversion back.
+template <class T>
+__device__ T* global(T* generic) {
   std::uint64_t address = 0;
   asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(generic));
-  return address;
+  return static_cast<T*>(__cvta_global_to_generic(address));
 }
+
+/// Keeps the compiler from repeating the sum that gave `address` under each access's predicate.
+template <class T>
+__device__ __forceinline__ T* summed_once(T* address) {
+  return __isGlobal(address) != 0 ? global(address) : address;
+}
+
+__device__ inline uint4 load_streaming(const uint4* address) { return __ldcs(address); }
 
 /// Marks the line as the first to leave the caches. clang lacks the intrinsic.
 __device__ inline void store_streaming(uint4* address, uint4 vector) {
@@ -31,21 +70,10 @@ __device__ inline void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// Order.
+
 __device__ inline void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 __device__ inline void fence_alias() { asm volatile("fence.proxy.alias;" ::: "memory"); }
-
-/// `__syncthreads_or` among `threads` of the block, at one of its other barriers.
-template <int kBarrier>
-__device__ bool barrier_or(bool value, unsigned threads) {
-  unsigned result = 0;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.or.pred p, %2, %3, p;"
-      " selp.u32 %0, 1, 0, p; }"
-      : "=r"(result)
-      : "r"(value ? 1U : 0U), "n"(kBarrier), "r"(threads)
-      : "memory");
-  return result != 0;
-}
 
 __device__ inline void grid_dependency_wait() {
 #if __CUDA_ARCH__ >= 900
@@ -57,36 +85,6 @@ __device__ inline void launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
-}
-
-// Unlike `min` and `max`, these keep a NaN.
-
-__device__ inline float min_or_nan(float a, float b) {
-  float least = 0;
-  asm("min.NaN.f32 %0, %1, %2;" : "=f"(least) : "f"(a), "f"(b));
-  return least;
-}
-
-__device__ inline float max_or_nan(float a, float b) {
-  float greatest = 0;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
-  return greatest;
-}
-
-// Two 16-bit floats in a word, rounded to nearest even. CUDA's pair types would split the word
-// between two registers.
-
-__device__ inline unsigned add_f16x2(unsigned a, unsigned b) {
-  unsigned sum = 0;
-  asm("add.rn.f16x2 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
-  return sum;
-}
-
-__device__ inline unsigned add_bf16x2(unsigned a, unsigned b) {
-  constexpr unsigned kOnes = 0x3F80'3F80;  // sm_80 can only multiply and add.
-  unsigned sum = 0;
-  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(kOnes), "r"(b));
-  return sum;
 }
 
 // An instruction's name must be a literal, so macros write the families.
@@ -126,59 +124,13 @@ __device__ inline void acquire([[maybe_unused]] const std::uint64_t* flag) {
 #endif
 }
 
-// One 128-bit access is atomic. A vector of two 64-bit words would not be.
+// Multicast addresses.
 
-__device__ inline void store_relaxed(void* address, std::uint64_t low, std::uint64_t high) {
-  asm volatile(
-      "{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.sys.global.b128 [%0], both; }" ::"l"(
-          address),
-      "l"(low), "l"(high)
-      : "memory");
-}
-
-/// `volatile` means relaxed at system scope. Told `relaxed`, ptxas 13.0 may split a load of which
-/// only some words are used, and so read a packet's data before its flag.
-__device__ inline void load_relaxed(const void* address, std::uint64_t& low, std::uint64_t& high) {
-  asm volatile("{ .reg .b128 both; ld.volatile.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
-               : "=l"(low), "=l"(high)
-               : "l"(address)
-               : "memory");
-}
-
-// Accesses under a predicate, which the compiler would turn into branches. A load that is not made
-// gives 0. These are weak, but for the last.
-
-#define SYMMEM_PREDICATED(Access, Word, suffix, output, input)                               \
-  __device__ inline Word load_if(bool wanted, const Access* address) {                       \
-    Word value = 0;                                                                          \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." suffix " %0, [%1]; }" \
-                 : output(value)                                                             \
-                 : "l"(address), "r"(static_cast<int>(wanted))                               \
-                 : "memory");                                                                \
-    return value;                                                                            \
-  }                                                                                          \
-  __device__ inline void store_if(bool wanted, Access* address, Word value) {                \
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global." suffix " [%0], %1; }" \
-                 :                                                                           \
-                 : "l"(address), input(value), "r"(static_cast<int>(wanted))                 \
-                 : "memory");                                                                \
-  }
-
-SYMMEM_PREDICATED(std::uint8_t, std::uint32_t, "u8", "+r", "r")
-SYMMEM_PREDICATED(std::uint16_t, std::uint32_t, "u16", "+r", "r")
-SYMMEM_PREDICATED(std::uint32_t, std::uint32_t, "u32", "+r", "r")
-SYMMEM_PREDICATED(std::uint64_t, std::uint64_t, "u64", "+l", "l")
-
-__device__ inline void store_relaxed_if(bool wanted, void* address, std::uint64_t low,
-                                        std::uint64_t high) {
-  asm volatile(
-      "{ .reg .pred p; .reg .b128 both; setp.ne.b32 p, %3, 0; mov.b128 both, {%1, %2};"
-      "  @p st.relaxed.sys.global.b128 [%0], both; }" ::"l"(address),
-      "l"(low), "l"(high), "r"(static_cast<int>(wanted))
-      : "memory");
-}
-
-// Multicast addresses, from sm_90.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+inline constexpr bool kHasMultimem = false;
+#else
+inline constexpr bool kHasMultimem = true;
+#endif
 
 #define SYMMEM_MULTIMEM_SCALAR(suffix, Type, output, input)                                 \
   SYMMEM_LOAD(multimem_load_sum, "multimem.ld_reduce.relaxed.sys.global.add." suffix, Type, \
@@ -222,10 +174,9 @@ SYMMEM_STORE_VECTOR(multimem_add_bf16, "multimem.red.relaxed.sys.global.add.v4.b
 #undef SYMMEM_LOAD
 #undef SYMMEM_LOAD_VECTOR
 #undef SYMMEM_MULTIMEM_SCALAR
-#undef SYMMEM_PREDICATED
 #undef SYMMEM_STORE
 #undef SYMMEM_STORE_VECTOR
 
 // NOLINTEND(bugprone-macro-parentheses, readability-non-const-parameter)
 
-}  // namespace symmem::detail::ptx
+}  // namespace symmem::detail::isa
