@@ -157,7 +157,7 @@ def free_buffers(group, device, size):
     taken = []
     while usage(group)[1] == reserved:
         taken.append(allocate(group, device, size // 4))
-    return {tensor.data_ptr() for tensor in taken[:-1]}
+    return [tensor.data_ptr() for tensor in taken[:-1]]
 
 
 @pytest.mark.parametrize("asked", [True, False])
@@ -180,5 +180,10 @@ def test_fsdp_communicates_in_symmetric_memory_alone(device, asked):
     del model, layer
     gc.collect()
     for size, addresses in sorted(operands.addresses.items()):
-        assert addresses & free_buffers(group, device, size) == (addresses if asked else set())
+        buffers = free_buffers(group, device, size)
+        used = [index for index, address in enumerate(buffers) if address in addresses]
+        assert len(used) == (len(addresses) if asked else 0)
+        everyones = [None] * dist.get_world_size()
+        dist.all_gather_object(everyones, used)
+        assert everyones == [used] * len(everyones), "a kernel stages what is in different buffers"
     dist.destroy_process_group(group)
