@@ -2,6 +2,7 @@
 #include <csignal>
 #include <optional>
 
+#include <symmem/tuning.hpp>
 #include "faults/faults.hpp"
 #include "workload/expert_bench.hpp"
 #include "workload/resources.hpp"
@@ -49,7 +50,9 @@ RANK_TEST(Suspension, ARouterThatOneRankHasDroppedIsLostAndTheOthersAreNot) {
   for (int cycle = 0; cycle < 2; ++cycle) {
     group.suspend();
     group.resume();
-    EXPECT_LT(group.memory_usage().held(), both.held());
+    if (topology_of(group) != Topology::host_memory) {  // There a router holds none.
+      EXPECT_LT(group.memory_usage().held(), both.held());
+    }
     EXPECT_TRUE(bench.run(kept, full_batch(kSuspendedRouter)));
   }
   rank.meet();
