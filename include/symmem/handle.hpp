@@ -50,6 +50,7 @@ struct GroupHandle {
     PeerPointer<detail::GroupFlags> peers;  // Each begins a rank's workspace.
     std::uint32_t packet_mask = 0;
     bool over_pcie = false;  // There are no remote atomics, and peers use no operand in place.
+    std::uint8_t last_abort_notice = 0;  // One less than a power of two.
     detail::GroupStatus* status = nullptr;
     std::uint64_t operation[2] =
         {};                        // What a fault report names; zero outside a call of the group's.

@@ -137,7 +137,7 @@ TEST(Suspension, TheAddressesLeadToAFailedStateMeanwhile) {
       reinterpret_cast<detail::Workspace*>(handle.internal.peers[peer])->staging[0] = {};
     }
     std::memset(rank.scratch->copies()[member.rank], 0, kScratchBytes);
-    EXPECT_NE(handle.internal.flags->aborted_rank, 0);
+    EXPECT_NE(handle.internal.flags->aborts[0].aborted_rank, 0);
     EXPECT_NE(handle.internal.state->failed, 0);
     member.meet();
 

@@ -245,7 +245,7 @@ struct Stalling : Loops {
   template <class T>
   [[nodiscard]] __device__ device::Vector load_sum(const std::byte* address) const {
     if (const GroupHandle& group = buffer.group; group.rank == 0) {
-      const std::uint32_t* aborted_rank = &group.internal.flags->aborted_rank;
+      const std::uint32_t* aborted_rank = detail::aborted_rank_word(group);
       detail::spin_until(
           [&] { return device::load_flag(aborted_rank, std::memory_order_relaxed) != 0; },
           [&](std::uint64_t waited_ns) { return waited_ns > group.timeout_ns; });

@@ -11,9 +11,14 @@
 
 namespace symmem::detail {
 
+__device__ inline const std::uint32_t* aborted_rank_word(const GroupHandle& group) {
+  const unsigned notice = blockIdx.x & group.internal.last_abort_notice;
+  return &group.internal.flags->aborts[notice].aborted_rank;
+}
+
 /// 1 + a rank that has given up, or 0.
 [[nodiscard]] __device__ inline std::uint32_t load_aborted_rank(const GroupHandle& group) {
-  return device::load_flag(&group.internal.flags->aborted_rank, std::memory_order_relaxed);
+  return device::load_flag(aborted_rank_word(group), std::memory_order_relaxed);
 }
 
 /// If a rank has given up, waits until the host knows why, so that the first fault stays first.

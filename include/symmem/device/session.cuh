@@ -57,15 +57,14 @@ class Session {
   __device__ __forceinline__ Session(const GroupHandle& group, Loads first_loads) : group_(group) {
     const bool draws = peer() == 0;  // The last warp has the least data to fetch meanwhile.
     const std::uint64_t ticket = draws ? scheduler(group, 0).draw() : 0;
-    if (draws) prefetch(&group.internal.flags->aborted_rank);
+    if (draws) prefetch(detail::aborted_rank_word(group));
     await_stream();
     first_loads();
     if (draws) open(group, ticket);
     Block::sync();
     epoch_ = board().epoch;
-    if (detail::calls_until_clearing(epoch_, group.internal.packet_mask) == 0 && blockIdx.x == 0)
-        [[unlikely]] {
-      clear(group, 1 - set());
+    if (epoch_ == 0) [[unlikely]] {
+      epoch_ = clear_if_due(group);
     }
   }
 
@@ -183,7 +182,7 @@ class Session {
   /// All threads call it before a barrier with their peers, if those may not wait for the packets
   /// that this block has sent. None then lands after the next call has cleared its slot.
   __device__ void flush_packets() const {
-    if (detail::calls_until_clearing(epoch_ + 1, group_.internal.packet_mask) == 0) [[unlikely]] {
+    if (detail::clears_slots(epoch_ + 1, group_.internal.packet_mask)) [[unlikely]] {
       flush();
     }
   }
@@ -258,7 +257,8 @@ class Session {
   /// What one thread tells the rest of its thread block.
   struct Board {
     detail::OpenCall call;
-    std::uint64_t epoch;
+    std::uint64_t epoch;           // 0 if the block has nothing to run, or must clear slots first.
+    std::uint64_t clearing_epoch;  // Tells those two apart.
     unsigned block;
     Remainder remainder;
     bool takes_over;            // The leader must look at the other logical blocks. It stays set.
@@ -338,8 +338,12 @@ class Session {
 
   __device__ __noinline__ static void flush() { fence(); }
 
-  /// Empties the next call's slots, which no peer fills before it has this call's header.
-  __device__ __noinline__ static void clear(const GroupHandle& group, unsigned set) {
+  /// Empties the next call's slots, which no peer fills before it has this call's header. Returns
+  /// the epoch, or 0 if the block has nothing to run.
+  __device__ __noinline__ static std::uint64_t clear_if_due(const GroupHandle& group) {
+    const std::uint64_t epoch = board().clearing_epoch;
+    if (epoch == 0) return 0;
+    const unsigned set = 1 - epoch % 2;
     auto* slots = as<Packet>(detail::workspace(group).packets[set]);
     auto* grid_slots = as<Packet>(group.internal.state->grid_packets[set]);
 #pragma unroll 1
@@ -349,32 +353,40 @@ class Session {
     }
     fence();
     Block::sync();
+    if (threadIdx.x == 0) board().epoch = epoch;  // For `count`.
+    return epoch;
   }
 
-  /// Fills in the board. An epoch of 0 tells the block that it has nothing to run.
+  /// Fills in the board. The whole block waits for this, so all that is rare shares one branch.
   __device__ static void open(const GroupHandle& group, std::uint64_t ticket) {
     Scheduler blocks = scheduler(group, 0);
     const std::uint64_t finished = blocks.load_finished();
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
     const std::uint32_t ended_scope = group.internal.state->ended_scope;
     board().call = detail::begin_call(group);  // While those loads are on their way.
-    const bool admitted = blocks.enter(ticket);
-    board().epoch = blocks.epoch;
     board().takes_over = false;
+    const bool admitted = blocks.enter(ticket, finished);
+    board().epoch = blocks.epoch;
     board().ended_scope = ended_scope;
-    if (const bool overlaps = blocks.overlaps(finished); !admitted || overlaps || aborted_rank != 0)
-        [[unlikely]] {
-      stay_out(group, overlaps, aborted_rank);
+    const bool clears = detail::clears_slots(blocks.epoch, group.internal.packet_mask);
+    if (!admitted || clears || aborted_rank != 0) [[unlikely]] {
+      open_slowly(group, ticket, finished, aborted_rank);
     }
   }
 
-  __device__ __noinline__ static void stay_out(const GroupHandle& group, bool overlaps,
-                                               std::uint32_t aborted_rank) {
+  __device__ __noinline__ static void open_slowly(const GroupHandle& group, std::uint64_t ticket,
+                                                  std::uint64_t finished,
+                                                  std::uint32_t aborted_rank) {
+    const Scheduler blocks = scheduler(group, board().epoch);
+    const Scheduler::Entry entry = blocks.examine(ticket, finished);
+    const bool runs = entry == Scheduler::Entry::admitted && aborted_rank == 0;
+    if (runs && !Scheduler::leads()) return;
     board().epoch = 0;
-    if (overlaps) {
+    board().clearing_epoch = runs ? blocks.epoch : 0;
+    if (entry == Scheduler::Entry::overlaps) {
       detail::report(group, Cause::overlap, group.rank);
-    } else if (detail::carry_on(group, aborted_rank)) {
-      Scheduler::count_out(group.internal.state->collectives);
+    } else if (!runs && detail::carry_on(group, aborted_rank)) {
+      Scheduler::count_out(blocks.launches);
     }
   }
 

@@ -75,6 +75,7 @@ GroupHandle Engine::make_handle(const bootstrap::Team& team, const Settings& set
   const std::vector<std::byte*>& peers = window_.peers;
   context_.upload(static_cast<void*>(state_->peers), static_cast<const void*>(peers.data()),
                   peers.size() * sizeof(std::byte*));
+  constexpr std::uint8_t kLastAbortNotice = detail::kAbortNotices - 1;
   const bool over_pcie = is_over_pcie(target().topology);
   GroupHandle handle{
       .rank = team.rank(),
@@ -86,6 +87,7 @@ GroupHandle Engine::make_handle(const bootstrap::Team& team, const Settings& set
                    .peers = {window_.base, window_.stride, state_->peers},
                    .packet_mask = arch::packet_mask(over_pcie),
                    .over_pcie = over_pcie,
+                   .last_abort_notice = over_pcie ? kLastAbortNotice : std::uint8_t{0},
                    .status = monitor_.status(),
                    .jitter = settings.jitter,
                    .staging = staging_.base}};

@@ -71,7 +71,10 @@ inline __device__ __noinline__ void report(const GroupHandle& group, Cause cause
     // From here on this rank may reuse its memory, so peers that are late must not trust it.
 #pragma unroll 1
     for (int rank = 0; rank < group.size; ++rank) {
-      isa::store_relaxed(&group.internal.peers[rank]->aborted_rank, group.rank + 1);
+      AbortNotice* notices = group.internal.peers[rank]->aborts;
+#pragma unroll 1
+      for (unsigned notice = 0; notice <= group.internal.last_abort_notice; ++notice)
+        isa::store_relaxed(&notices[notice].aborted_rank, group.rank + 1);
     }
     isa::store_release(failed, kTold);
   }

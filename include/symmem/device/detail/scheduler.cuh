@@ -40,30 +40,36 @@ struct Scheduler {
   [[nodiscard]] __device__ std::uint64_t draw() const {
     // `threadIdx.y` is 0. ptxas would share an atomic on a uniform address among the warp, with
     // shuffles that wait for it before any later load is issued.
-    return atomicAdd(word(launches.started) + threadIdx.y, weight());
-  }
-
-  /// Sets the epoch, and claims this block's own work. False if the leader has shut it out, and
-  /// then it must `count_out` and return.
-  ///
-  /// The blocks of a kernel add weights that sum to `kCallWeight`, so they all compute the same
-  /// epoch, in whatever order they start.
-  [[nodiscard]] __device__ bool enter(std::uint64_t ticket) {
-    epoch = (ticket + weight() - kBlockWeight) / kCallWeight + 1;
-    if ((ticket & kShut) != 0) [[unlikely]] {
-      if (ticket + weight() == all_drawn() + kShut) reopen();
-      if (ticket % kCallWeight == kShut) epoch = 0;  // Another kernel's bit, so the two overlap.
-      return false;
-    }
-    if (!leads()) store(claims[blockIdx.x], running());
-    return true;
+    return atomicAdd(atomic_word(launches.started) + threadIdx.y, weight());
   }
 
   [[nodiscard]] __device__ std::uint64_t load_finished() const { return load(launches.finished); }
 
-  /// Whether, by that count, an earlier kernel of the sequence is still running, or has failed.
-  [[nodiscard]] __device__ bool overlaps(std::uint64_t finished) const {
-    return epoch != finished / kCallWeight + 1;
+  /// Sets the epoch, and claims this block's own work. If it returns false, `examine` must follow.
+  ///
+  /// The blocks of a kernel add weights that sum to `kCallWeight`, so they all compute the same
+  /// epoch, in whatever order they start.
+  [[nodiscard]] __device__ bool enter(std::uint64_t ticket, std::uint64_t finished) {
+    const std::uint64_t drawn = ticket + (weight() - kBlockWeight);
+    epoch = drawn / kCallWeight + 1;
+    const bool is_open = (ticket & kShut) == 0;
+    if (is_open && !leads()) store(claims[blockIdx.x], running());
+    return is_open && (drawn ^ finished) < kCallWeight;  // Both lie in the same call.
+  }
+
+  enum class Entry {
+    admitted,
+    shut_out,  ///< The leader runs this block's work. The block must `count_out` and return.
+    overlaps,  ///< An earlier kernel of the sequence is still running, or has failed.
+  };
+
+  /// What `enter` has found. It may be asked once.
+  [[nodiscard]] __device__ Entry examine(std::uint64_t ticket, std::uint64_t finished) const {
+    const bool is_shut = (ticket & kShut) != 0;
+    if (is_shut && ticket + weight() == all_drawn() + kShut) reopen();
+    const bool shut_by_another_kernel = ticket % kCallWeight == kShut;
+    if (shut_by_another_kernel || epoch != finished / kCallWeight + 1) return Entry::overlaps;
+    return is_shut ? Entry::shut_out : Entry::admitted;
   }
 
   /// Ends a block that has done all its work.
@@ -110,7 +116,7 @@ struct Scheduler {
     std::uint64_t drawn = load(launches.started);
 #pragma unroll 1
     while (drawn < all_drawn() && (drawn & kShut) == 0) {
-      const std::uint64_t found = atomicCAS(word(launches.started), drawn, drawn | kShut);
+      const std::uint64_t found = atomicCAS(atomic_word(launches.started), drawn, drawn | kShut);
       if (found == drawn) {
         store(claims[0], drawn);
         return;
@@ -165,7 +171,7 @@ struct Scheduler {
 
   /// For the last block that is turned away. The fence puts this before the next kernel's draws.
   __device__ void reopen() const {
-    atomicAnd(word(launches.started), ~kShut);
+    atomicAnd(atomic_word(launches.started), ~kShut);
     __threadfence();
   }
 
@@ -174,9 +180,6 @@ struct Scheduler {
     spin_until(condition, [&](std::uint64_t) { return joins_failure(group); });
   }
 
-  __device__ static unsigned long long* word(std::uint64_t& counter) {
-    return reinterpret_cast<unsigned long long*>(&counter);
-  }
   __device__ static std::uint64_t load(const std::uint64_t& counter) {
     return device::load_flag(&counter, std::memory_order_relaxed);
   }

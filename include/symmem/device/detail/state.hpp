@@ -28,13 +28,20 @@ struct Launches {
 inline constexpr unsigned kPacketSlots = kPacketSlotBytes / arch::kPacketBytes;
 inline constexpr unsigned kGridSlots = kPacketSlots / arch::kWarpSize;
 
+/// A GPU reads a line of host memory for one block at a time, and each read crosses PCIe. So over
+/// PCIe the blocks of a kernel read copies of this word, on lines of their own.
+struct alignas(arch::kLineBytes) AbortNotice {
+  std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up.
+};
+inline constexpr unsigned kAbortNotices = 64;
+
 // Counters only grow, and 64 bits outlast any job. Those for channels are by channel, then by peer.
 
 /// What a rank's peers store to, and it polls.
 struct GroupFlags {
   std::uint64_t arrivals[kMaxChannels + kMaxBlocks][kMaxGpuRanks];
   std::uint64_t signals[kMaxChannels][kMaxGpuRanks];
-  alignas(128) std::uint32_t aborted_rank;  // 1 + a rank whose kernel gave up.
+  AbortNotice aborts[kAbortNotices];
 };
 
 /// What only a rank's own kernels touch. It is always in its device's memory, so atomics work.

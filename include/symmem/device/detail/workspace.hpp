@@ -11,7 +11,12 @@
 
 namespace symmem::detail {
 
-/// The last two calls before dense packets' flags repeat clear the slots. This is 0 for them.
+/// The last two calls before dense packets' flags repeat clear the slots.
+SYMMEM_HOST_DEVICE constexpr bool clears_slots(std::uint64_t epoch, std::uint32_t packet_mask) {
+  return (~static_cast<std::uint32_t>(epoch) & (arch::last_use(packet_mask) - 1)) == 0;
+}
+
+/// It is 0 for those two.
 SYMMEM_HOST_DEVICE constexpr std::uint32_t calls_until_clearing(std::uint64_t epoch,
                                                                 std::uint32_t packet_mask) {
   const std::uint32_t last = arch::last_use(packet_mask);

@@ -59,10 +59,13 @@ __device__ __forceinline__ Lane lane_of_thread(const Batch<kCapacity>& batch, co
 }
 
 inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_lane, int peer,
-                                             detail::Launches& launches, bool overlaps) {
+                                             Scheduler scheduler, std::uint64_t ticket,
+                                             std::uint64_t finished) {
+  const bool overlaps =
+      has_lane && scheduler.examine(ticket, finished) == Scheduler::Entry::overlaps;
   if (overlaps) detail::report(group, detail::Cause::overlap, peer);
   if (any(overlaps) || !device::nobody_gave_up(group)) return;
-  if (has_lane) Scheduler::count_out(launches);
+  if (has_lane) Scheduler::count_out(scheduler.launches);
 }
 
 /// All threads call it. False if the block must return: its lanes are in use, a rank has given up,
@@ -70,20 +73,20 @@ inline __device__ __noinline__ void stay_out(const GroupHandle& group, bool has_
 [[nodiscard]] __device__ __forceinline__ bool enter(const GroupHandle& group, bool has_lane,
                                                     int peer, Scheduler& scheduler) {
   bool admitted = true;
-  bool overlaps = false;
+  std::uint64_t finished = 0;
+  std::uint64_t ticket = 0;
   if (threadIdx.x == 0) is_recalling() = 0;
   if (has_lane) {
     const std::uint32_t aborted_rank = detail::load_aborted_rank(group);
-    const std::uint64_t finished = scheduler.load_finished();
-    const std::uint64_t ticket = scheduler.draw();
+    finished = scheduler.load_finished();
+    ticket = scheduler.draw();
     if (threadIdx.x == 0) open_call() = detail::begin_call(group);  // While those are on their way.
-    admitted = scheduler.enter(ticket) && aborted_rank == 0;
-    overlaps = scheduler.overlaps(finished);
+    admitted = scheduler.enter(ticket, finished) && aborted_rank == 0;
   }
-  if (device::Block::all(admitted && !overlaps)) [[likely]] {
+  if (device::Block::all(admitted)) [[likely]] {
     return true;
   }
-  stay_out(group, has_lane, peer, scheduler.launches, overlaps);
+  stay_out(group, has_lane, peer, scheduler, ticket, finished);
   return false;
 }
 
