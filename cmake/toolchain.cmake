@@ -24,6 +24,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 if(CMAKE_UNITY_BUILD)
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
+include(${CMAKE_CURRENT_LIST_DIR}/join_kernels.cmake)
 
 set(SYMMEM_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 if(SYMMEM_SANITIZE)

@@ -2,7 +2,7 @@
 
 Usage: tidy.py BUILD_DIRECTORY FILE...
 
-Nearly all the time goes into other libraries' headers, so C++ files that a unity build may join are
+Nearly all the time goes into other libraries' headers, so files that a unity build may join are
 checked as one: those of one target, with the same options and under the same `.clang-tidy`.
 """
 
@@ -38,7 +38,6 @@ def unit_of(file: Path, command: str) -> Unit:
     if file.suffix == ".cu":
         toolkit = Path(compiler).resolve().parents[1]
         options += [*CUDA_OPTIONS, f"--cuda-path={toolkit}", f"-isystem{toolkit}/include/cccl"]
-        target = str(file)
     settings = next(folder for folder in file.parents if (folder / ".clang-tidy").exists())
     return Unit(target, settings, tuple(options))
 

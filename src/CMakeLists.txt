@@ -6,6 +6,7 @@ target_link_libraries(symmem_objects PUBLIC Threads::Threads)
 foreach(layer base os plan status bootstrap backend runtime collectives)
   add_subdirectory(${layer})
 endforeach()
+symmem_join_kernels(symmem_objects)
 
 add_library(symmem SHARED)
 add_library(symmem::symmem ALIAS symmem)

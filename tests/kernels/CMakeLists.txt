@@ -3,8 +3,8 @@ symmem_add_test_program(symmem-kernels
           vectors.cu
   LIBRARIES symmem_rank_main symmem_workload)
 target_include_directories(symmem-kernels PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+symmem_join_kernels(symmem-kernels)
 
-set_target_properties(symmem-kernels PROPERTIES UNITY_BUILD OFF)  # Its files reuse names.
 set(run symmem-kernels --device=cuda --timeout=10)
 symmem_add_test_run(kernels.cuda.processes.3 LABELS gpu
   COMMAND ${run} --ranks=3 --gtest_filter=-Multimem.* --gtest_brief=1)

@@ -20,6 +20,7 @@ namespace {
 
 using device::Receivers;
 using plan::Partition;
+using symmem::Operand;  // Not the workload's, which a unity build brings in.
 
 // The multicast addresses of a buffer and of the staging. Any but the stand-in's use of them
 // faults.

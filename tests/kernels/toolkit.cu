@@ -235,8 +235,8 @@ RANK_TEST(Toolkit, ACaptureScopeSharesSpansThatDoNotOverlap) {
 
 struct Unary {
   GroupHandle group;
-  Operand input;
-  Operand output;
+  symmem::Operand input;
+  symmem::Operand output;
   unsigned bytes;
 };
 
@@ -244,7 +244,7 @@ struct Unary {
 __global__ void sum_in_packets(const __grid_constant__ Unary p) {
   using namespace device;
   using Word = std::uint32_t;
-  using Mail = Mailbox<Word, kMaxGpuRanks>;
+  using Mail = device::Mailbox<Word, kMaxGpuRanks>;
   const auto input = Pieces<1>::whole(p.input.data, p.bytes);
   const auto output = Pieces<1>::whole(p.output.data, p.bytes);
   const auto items = static_cast<unsigned>(packet_items(p.bytes, sizeof(Word)));

@@ -9,7 +9,7 @@
 namespace symmem::test {
 namespace {
 
-constexpr std::size_t kHalf = 256 << 10;  // Inputs lie in the first half, outputs in the second.
+constexpr std::size_t kOutputs = 256 << 10;  // Where outputs start. Inputs lie before them.
 
 enum class Extent { thread, warp, block, grid };
 
@@ -52,16 +52,16 @@ __global__ void copy_to_all(BufferHandle buffer, Job job) {
 Job random_job(int round, std::size_t element, std::size_t most) {
   Random random(suite_seed(), round, element);
   const auto skew = [&] { return round % 8 < 4 ? 0 : random.below(std::size_t{16}) * element; };
-  return {static_cast<Extent>(round % 4), skew(), kHalf + skew(), random.size(most)};
+  return {static_cast<Extent>(round % 4), skew(), kOutputs + skew(), random.size(most)};
 }
 
 template <class T, class Op>
 void check_reduce(Rank& rank, Op op, ReduceOp reference_op) {
   constexpr DataType kType = kDataTypeOf<T>;
-  Sheet sheet(rank, rank.group(), 2 * kHalf);
+  Sheet sheet(rank, rank.group(), 2 * kOutputs);
   Data data(rank.size(), is_float(kType) ? tame_values(suite_seed()) : varied_values(suite_seed()));
   for (int round = 0; round < 32; ++round) {
-    const Job job = random_job(round, sizeof(T), (kHalf - 128) / sizeof(T));
+    const Job job = random_job(round, sizeof(T), (kOutputs - 128) / sizeof(T));
     sheet.poison();
     data.input(kType, rank.index()).copy(round, job.count, sheet.image(job.input));
     sheet.upload();
@@ -78,10 +78,10 @@ RANK_TEST(Vectors, ReduceWithAnOpChosenAtRunTime) {
 }
 
 RANK_TEST(Vectors, CopyAtEveryScope) {
-  Sheet sheet(rank, rank.group(), 2 * kHalf);
+  Sheet sheet(rank, rank.group(), 2 * kOutputs);
   Data data(rank.size(), varied_values(suite_seed()));
   for (int round = 0; round < 32; ++round) {
-    Job job = random_job(round, 1, (kHalf - 128) / rank.size());
+    Job job = random_job(round, 1, (kOutputs - 128) / rank.size());
     if (round % 8 < 4) job.count -= job.count % 16;
     sheet.poison();
     data.input(DataType::uint8, rank.index()).copy(round, job.count, sheet.image(job.input));
