@@ -83,7 +83,8 @@ void scale(Device device, const Scaling& scaling, StreamView stream) {
   const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(scaling.rows));
   void* parameters[] = {const_cast<Scaling*>(&scaling)};
   const OnDevice scope(device);
-  check(cudaLaunchKernel(scale_rows, grid, kThreads, parameters, 0, stream.native()),
+  const auto* kernel = reinterpret_cast<const void*>(scale_rows);
+  check(cudaLaunchKernel(kernel, grid, kThreads, parameters, 0, stream.native()),
         "cudaLaunchKernel");
 }
 
