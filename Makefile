@@ -17,7 +17,8 @@ CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
 TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
-.PHONY: build demo hip wheel test test-python test-torch test-wheel sanitize fuzz configure lint format clean
+.PHONY: build demo hip wheel test test-python test-torch test-wheel test-aarch64 oldest-cuda \
+  sanitize fuzz configure lint format clean
 
 build: configure
 	cmake --build --preset $(PRESET) -j $(JOBS)
@@ -60,6 +61,17 @@ test-wheel: DIST = build/wheel-$(PRESET)/dist
 test-wheel: wheel $(VENV)/ready
 	SYMMEM_TEST_WHEEL=$$(echo $(DIST)/*.whl) PYTHONPYCACHEPREFIX=$(CURDIR)/build/default/bytecode \
 	  PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q -p no:cacheprovider tests/wheel
+
+test-aarch64:
+	scripts/install-packages aarch64
+	$(MAKE) build PRESET=aarch64
+	ctest --preset aarch64 -j 2
+	@grep '^skipped: ' build/aarch64/Testing/Temporary/LastTest.log
+
+# This nvcc does not read the PTX that it writes, so ptxas checks the inline assembly afterwards.
+oldest-cuda: build/cuda-12.4/ready
+	$(MAKE) build PRESET=oldest-cuda
+	for ptx in build/oldest-cuda/*.ptx; do $(<D)/bin/ptxas -arch=compute_90 $$ptx || exit; done
 
 sanitize:
 	$(MAKE) test PRESET=asan
@@ -110,6 +122,12 @@ build/vllm/ready build/sglang/ready: build/%/ready: scripts/requirements-%.txt $
 build/rocm/ready: scripts/install-rocm
 	rm -rf $(@D)
 	$< $(@D)
+	touch $@
+
+build/cuda-12.4/ready:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$(CURDIR)/$(@D)" \
+	  cuda-version=12.4 cuda-nvcc-impl cuda-cudart-static cuda-nvtx-dev
 	touch $@
 
 build/manylinux/ready: scripts/install-manylinux

@@ -1,12 +1,21 @@
 # docs/internals/testing.md describes the suites and their labels.
 
-find_package(GTest REQUIRED)
-
 # Optimising GoogleTest's macros takes longer than running them. Code that loops over data opts out.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
-# The programs that the entries labelled sanitize run: all that a sanitizer build needs.
+set(SYMMEM_GTEST_SOURCE "" CACHE PATH "GoogleTest's source, to build it for another processor")
+if(SYMMEM_GTEST_SOURCE)
+  set(BUILD_GMOCK OFF)
+  set(INSTALL_GTEST OFF)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # Its options take these values.
+  add_subdirectory(${SYMMEM_GTEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+# The programs that the entries labelled sanitize or emulate run: all that such a build needs.
 add_custom_target(symmem_sanitize_tests)
+add_custom_target(symmem_emulate_tests)
 
 # symmem_add_test_program(<name> SOURCES <file>... [LIBRARIES <target>...] [INTERNAL])
 #
@@ -37,10 +46,12 @@ function(symmem_add_test_run name)
   if("gpu" IN_LIST arg_LABELS AND NOT arg_LABELS MATCHES "multicast|cli|no-mps")
     set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED mps ENVIRONMENT_MODIFICATION ${use_mps})
   endif()
-  if("sanitize" IN_LIST arg_LABELS)
-    list(GET arg_COMMAND 0 program)
-    add_dependencies(symmem_sanitize_tests ${program})
-  endif()
+  foreach(label sanitize emulate)
+    if(label IN_LIST arg_LABELS)
+      list(GET arg_COMMAND 0 program)
+      add_dependencies(symmem_${label}_tests ${program})
+    endif()
+  endforeach()
 endfunction()
 
 # symmem_add_pcie_runs(<suite> COMMAND <program> <argument>...)

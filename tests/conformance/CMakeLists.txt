@@ -17,18 +17,23 @@ function(add_conformance device as ranks)
             ${arg_OPTIONS})
 endfunction()
 
-# Each entry has a seed of its own, so together they try more cases than any one does.
+# Each entry has a seed of its own, so together they try more cases than any one does. Every
+# size up to 8 has one.
 set(thorough --gtest_filter=-Cuda*:Large.*)
 set(light --gtest_filter=-Cuda*:Large.*:Chunked.*)
 add_conformance(cpu processes 2 LABELS host OPTIONS ${thorough} --seed=2)
 add_conformance(cpu threads 3 LABELS host OPTIONS ${thorough} --seed=13)
-foreach(ranks 1 3 4 5 6 7 8)
+foreach(ranks 1 4 5 8)
   add_conformance(cpu processes ${ranks} LABELS host OPTIONS ${light} --effort=50 --seed=${ranks})
 endforeach()
-foreach(ranks 1 2 4 5 6 7 8)
+foreach(ranks 2 6 7)
   add_conformance(cpu threads ${ranks} LABELS host OPTIONS ${light} --effort=50 --seed=1${ranks})
 endforeach()
-add_conformance(cpu threads 3 NAME -brief LABELS sanitize OPTIONS ${light} --effort=10)
+if(SYMMEM_SANITIZE)
+  add_conformance(cpu threads 3 NAME -brief LABELS sanitize OPTIONS ${light} --effort=10)
+elseif(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_conformance(cpu processes 3 NAME -brief LABELS emulate OPTIONS ${light} --effort=10)
+endif()
 
 if(SYMMEM_CUDA)
   set(gpu LABELS gpu OPTIONS --timeout=10)

@@ -11,10 +11,10 @@ function(add_device_run name program)
 endfunction()
 
 symmem_add_test_program(symmem-test-device INTERNAL LIBRARIES symmem_device_cases symmem_rank_main)
-add_device_run(cpu.local symmem-test-device FILTER Local*:-LocalCuda.* LABELS host sanitize
-  OPTIONS --ranks=1)
+add_device_run(cpu.local symmem-test-device FILTER Local*:-LocalCuda.*
+  LABELS host sanitize emulate OPTIONS --ranks=1)
 foreach(as processes threads)
-  add_device_run(cpu.${as} symmem-test-device FILTER Sharing.* LABELS host sanitize
+  add_device_run(cpu.${as} symmem-test-device FILTER Sharing.* LABELS host sanitize emulate
     OPTIONS --ranks=3 --as=${as})
 endforeach()
 

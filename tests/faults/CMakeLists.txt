@@ -10,6 +10,10 @@ symmem_add_test_run(faults.cpu.threads.4 LABELS host sanitize
   COMMAND ${run} --ranks=4 --as=threads --stride=3 --gtest_filter=-Cuda*)
 symmem_add_test_run(faults.cpu.processes.8 LABELS host
   COMMAND ${run} --ranks=8 --gtest_filter=Kills.*:Crowding.*)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  symmem_add_test_run(faults-brief.cpu.processes.3 LABELS emulate
+    COMMAND ${run} --ranks=3 --stride=3)
+endif()
 
 if(SYMMEM_CUDA)
   target_sources(symmem-faults PRIVATE graphs.cpp holds.cpp messages.cpp order_graphs.cpp

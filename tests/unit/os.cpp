@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,6 +95,12 @@ TEST(FileLocks, OutlastOtherDescriptorsAndEndWithTheirOwner) {
   EXPECT_FALSE(os::FileLocks().lock(0) || os::FileLocks().is_free(0));
 }
 
+bool has_robust_mutexes() {
+  void* head = nullptr;
+  std::size_t bytes = 0;
+  return ::syscall(SYS_get_robust_list, 0, &head, &bytes) == 0;
+}
+
 class Lifeline : public testing::Test {
  protected:
   bool cut() { return lifeline.cut(locks, 0); }
@@ -129,6 +136,8 @@ TEST_F(Lifeline, IsCutByDeathAndNotByAStop) {
   EXPECT_FALSE(cut());
   ::kill(child, SIGKILL);
   ASSERT_EQ(::waitpid(child, nullptr, 0), child);
+  // An emulator has no robust mutexes. Death then shows at the next probe of the file lock.
+  if (!has_robust_mutexes()) std::this_thread::sleep_for(200ms);
   EXPECT_TRUE(cut());
   EXPECT_TRUE(cut());
 }
