@@ -124,20 +124,40 @@ __device__ T load_acquire(const T* address) {
   return __hip_atomic_load(in_global_memory(address), __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
-#define SYMMEM_WRITE(name, builtin, order)                                       \
-  template <std::unsigned_integral T>                                            \
-  __device__ void name(T* address, std::type_identity_t<T> value) {              \
-    builtin(in_global_memory(address), value, order, __HIP_MEMORY_SCOPE_SYSTEM); \
-  }
+template <std::unsigned_integral T>
+__device__ void store_relaxed(T* address, std::type_identity_t<T> value) {
+  __hip_atomic_store(in_global_memory(address), value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
 
-SYMMEM_WRITE(store_relaxed, __hip_atomic_store, __ATOMIC_RELAXED)
-SYMMEM_WRITE(store_release, __hip_atomic_store, __ATOMIC_RELEASE)
-SYMMEM_WRITE(add_relaxed, __hip_atomic_fetch_add, __ATOMIC_RELAXED)
-SYMMEM_WRITE(add_release, __hip_atomic_fetch_add, __ATOMIC_RELEASE)
+template <std::unsigned_integral T>
+__device__ void add_relaxed(T* address, std::type_identity_t<T> value) {
+  __hip_atomic_fetch_add(in_global_memory(address), value, __ATOMIC_RELAXED,
+                         __HIP_MEMORY_SCOPE_SYSTEM);
+}
 
-#undef SYMMEM_WRITE
+/// Writes L2 back, and waits for that. clang 22 drops its own wait where the wave has no other
+/// access in flight, so that a flag could overtake the data.
+__device__ inline void release() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  finish_accesses();
+}
 
-__device__ inline void fence_acq_rel() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+template <std::unsigned_integral T>
+__device__ void store_release(T* address, std::type_identity_t<T> value) {
+  release();
+  store_relaxed(address, value);
+}
+
+template <std::unsigned_integral T>
+__device__ void add_release(T* address, std::type_identity_t<T> value) {
+  release();
+  add_relaxed(address, value);
+}
+
+__device__ inline void fence_acq_rel() {
+  release();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+}
 
 /// Gives acquire order to this thread's earlier load of `flag`.
 __device__ inline void acquire(const std::uint64_t* /*flag*/) {
