@@ -17,7 +17,7 @@ CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
 TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
-.PHONY: build demo hip wheel test test-python test-torch test-wheel test-aarch64 oldest-cuda \
+.PHONY: build demo hip test-hip wheel test test-python test-torch test-wheel test-aarch64 oldest-cuda \
   sanitize fuzz configure lint format clean
 
 build: configure
@@ -31,10 +31,14 @@ demo:
 	build/$(PRESET)/bin/symmem bench all-reduce
 
 # For AMD GPUs, with the machine's ROCm or else a toolchain in build/rocm.
-ROCM := $(if $(shell command -v hipconfig),,build/rocm/ready)
-hip: export HIPCXX ?= $(if $(ROCM),$(CURDIR)/build/rocm/bin/clang++)
+ROCM := $(if $(shell PATH="$(PATH)" hipconfig --version 2> /dev/null | awk '$$0 + 0 >= 6.4'),,build/rocm/ready)
+hip test-hip: export HIPCXX ?= $(if $(ROCM),$(CURDIR)/build/rocm/bin/clang++)
 hip: $(ROCM)
 	$(MAKE) build PRESET=hip
+
+test-hip: $(ROCM)
+	$(MAKE) build PRESET=test-hip
+	ctest --preset test-hip -j 2
 
 # `PRESET=host` leaves CUDA out, and `CUDAARCHS=90` on the command line all but that architecture.
 wheel: CUDAARCHS = 80-real;90;100-real;120-real

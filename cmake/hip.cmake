@@ -2,6 +2,7 @@
 # its runtime too from symmem_hip.
 
 set(CMAKE_HIP_ARCHITECTURES gfx942 gfx950 CACHE STRING "GPU architectures")
+set(CMAKE_HIP_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "With -O3, some loops use scratch memory")
 set(CMAKE_HIP_VISIBILITY_PRESET hidden)
 enable_language(HIP)
 

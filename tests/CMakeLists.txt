@@ -17,6 +17,9 @@ endif()
 add_custom_target(symmem_sanitize_tests)
 add_custom_target(symmem_emulate_tests)
 
+# The same for the entries that check a build for AMD GPUs without one.
+add_custom_target(symmem_hip_tests)
+
 # symmem_add_test_program(<name> SOURCES <file>... [LIBRARIES <target>...] [INTERNAL])
 #
 # A GoogleTest program. It links the shared library or, with INTERNAL, the library's objects, which
@@ -52,6 +55,10 @@ function(symmem_add_test_run name)
       add_dependencies(symmem_${label}_tests ${program})
     endif()
   endforeach()
+  if(SYMMEM_HIP AND "driver" IN_LIST arg_LABELS)
+    list(GET arg_COMMAND 0 program)
+    add_dependencies(symmem_hip_tests ${program})
+  endif()
 endfunction()
 
 # symmem_add_pcie_runs(<suite> COMMAND <program> <argument>...)
@@ -96,6 +103,9 @@ if(SYMMEM_CUDA)
 endif()
 
 add_subdirectory(harness)
+if(SYMMEM_HIP)
+  add_subdirectory(amd)
+endif()
 if(SYMMEM_CLI)
   add_subdirectory(cli)
   add_subdirectory(package)

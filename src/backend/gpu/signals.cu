@@ -2,6 +2,7 @@
 
 #include <symmem/device/barrier.cuh>
 #include <symmem/device/signal.cuh>
+#include <symmem/device/vector.cuh>
 
 #include <symmem/device/abort.cuh>
 #include "backend/gpu/protocols.hpp"

@@ -7,7 +7,7 @@ namespace symmem::detail::isa {
 
 template <class Parameter>
 __device__ __forceinline__ const Parameter& grid_constant(const Parameter& parameter) {
-  return parameter;
+  return parameter;  // NOLINT(bugprone-return-const-ref-from-parameter): it lasts for the kernel.
 }
 
 // Time.

@@ -58,17 +58,16 @@ class Segment {
   /// 0.
   template <int kMost, class Sources>
   __device__ __forceinline__ void sum(const Sources& from, Vectors& sums) const {
+    constexpr bool kUnrolls = kWhole && arch::kSpecializes;
     if constexpr (kMost != 0) {
       sum_unrolled<kMost>(from, sums);
-    } else if constexpr (!arch::kSpecializes) {
-      sum_in_turn(from, sums);
-    } else if (kWhole && from.count == 1) {
+    } else if (kUnrolls && from.count == 1) {
       sum_unrolled<1>(from, sums);
-    } else if (kWhole && from.count == 2) {
+    } else if (kUnrolls && from.count == 2) {
       sum_unrolled<2>(from, sums);
-    } else if (kWhole && from.count <= 4) {
+    } else if (kUnrolls && from.count <= 4) {
       sum_unrolled<4>(from, sums);
-    } else if (kWhole && from.count <= 8) {
+    } else if (kUnrolls && from.count <= 8) {
       sum_unrolled<8>(from, sums);
     } else {
       sum_in_turn(from, sums);
