@@ -39,7 +39,7 @@ from flashinfer_comparison import arguments as flashinfer_arguments
 from flashinfer_comparison.build import find_package
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--limit", type=positive, default=600, help="seconds for each program (%(default)s)")
     add("--no-plots", action="store_true", help="do without matplotlib")
     add("--dry-run", action="store_true", help="only print the commands")
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
 def load_all(paths: list[Path]) -> list[runs.Run]:
@@ -111,6 +111,12 @@ def publish(done: list[runs.Run], folder: Path) -> list[str]:
     return summary.figure_tables(figures)
 
 
+def use_package_of(build: Path) -> None:
+    """A build with SYMMEM_PYTHON holds the package, which the programs then import."""
+    folders = [build / "python", os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder)
+
+
 def compare(arguments: argparse.Namespace) -> int:
     if not arguments.no_plots:
         from comparison import inference_plots, plots  # First: their lack wastes no measurement.
@@ -134,9 +140,7 @@ def compare(arguments: argparse.Namespace) -> int:
 
     earlier = len(done)
     if plan:
-        # A build with SYMMEM_PYTHON holds the package.
-        folders = [plan.machine.build / "python", os.environ.get("PYTHONPATH")]
-        os.environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder)
+        use_package_of(plan.machine.build)
         for part, command in commands:
             done.append(runs.perform(part, command, plan.machine.gpus, arguments.limit))
             publish(done, arguments.out)
@@ -150,9 +154,9 @@ def compare(arguments: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def main() -> int:
+def main(words: list[str]) -> int:
     try:
-        return compare(parse_arguments())
+        return compare(parse_arguments(words))
     except ModuleNotFoundError as error:
         print(f"compare.py: {error}; install matplotlib, or pass --no-plots", file=sys.stderr)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
@@ -161,4 +165,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

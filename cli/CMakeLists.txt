@@ -27,9 +27,19 @@ add_executable(symmem_cli
   bench/sweep.cpp
   bench/testbed.cpp
   bench/values.cpp
+  check/cases.cpp
+  check/check.cpp
   doctor/findings.cpp
+  doctor/host_packets.cpp
+  doctor/links.cpp
+  doctor/matrix.cpp
+  doctor/measure_pair.cpp
   moe/layer.cpp
   moe/moe.cpp
+  report/parts.cpp
+  report/redactor.cpp
+  report/report.cpp
+  report/transcript.cpp
   run/environment.cpp
   run/job.cpp
   run/mps.cpp
@@ -50,14 +60,15 @@ target_link_libraries(symmem_cli PRIVATE
   symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 if(SYMMEM_CUDA)
-  target_sources(symmem_cli PRIVATE bench/cuda.cpp)
+  target_sources(symmem_cli PRIVATE bench/cuda.cpp doctor/packets.cu)
   target_link_libraries(symmem_cli PRIVATE CUDA::cudart_static)
 else()
-  target_sources(symmem_cli PRIVATE bench/no_cuda.cpp)
+  target_sources(symmem_cli PRIVATE bench/no_cuda.cpp doctor/no_gpu.cpp)
 endif()
 
 # These run once, and optimising them would double the time that the command takes to compile.
-set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp json.cpp report/parts.cpp report/report.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 
 # What the command shares with benchmarks/: the timing loops, and writing results.
 add_library(symmem_measuring STATIC bench/timing.cpp destination.cpp)
@@ -70,7 +81,15 @@ cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
 
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set_source_files_properties(paths.cpp PROPERTIES COMPILE_DEFINITIONS
-  "SYMMEM_LIBRARIES=\"${libraries}\";SYMMEM_HEADERS=\"${headers}\"")
+set(benchmarks ../share/symmem/benchmarks)
+set_property(SOURCE paths.cpp PROPERTY COMPILE_DEFINITIONS
+  SYMMEM_LIBRARIES="${libraries}" SYMMEM_HEADERS="${headers}" SYMMEM_BENCHMARKS="${benchmarks}")
 set_target_properties(symmem_cli PROPERTIES OUTPUT_NAME symmem INSTALL_RPATH $ORIGIN/${libraries})
 install(TARGETS symmem_cli)
+
+# `symmem report` runs the benchmarks that are written in Python, from a build or an installation.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/symmem)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/benchmarks ${PROJECT_BINARY_DIR}/share/symmem/benchmarks SYMBOLIC)
+cmake_path(SET installed NORMALIZE ${CMAKE_INSTALL_BINDIR}/${benchmarks})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/benchmarks/ DESTINATION ${installed} FILES_MATCHING
+  PATTERN *.py PATTERN *.cu PATTERN __pycache__ EXCLUDE PATTERN mpi_comparison EXCLUDE)

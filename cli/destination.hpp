@@ -20,6 +20,9 @@ class Destination {
   /// The descriptor of this process that the path names, if it does.
   [[nodiscard]] std::optional<int> descriptor() const noexcept { return descriptor_; }
 
+  /// Whether `write` replaces what was written before.
+  [[nodiscard]] bool is_file() const noexcept { return !descriptor_ && !stream_; }
+
   void write(std::string_view text) const;
 
  private:

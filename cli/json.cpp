@@ -48,6 +48,45 @@ Json describe(const std::vector<Finding>& findings) {
   return json;
 }
 
+template <class Value>
+Json value_or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json describe(const Link& link) {
+  const auto name = [](std::optional<Topology> topology) {
+    return topology ? Json(to_string(*topology)) : Json();
+  };
+  return {{"from", link.from.rank},
+          {"to", link.to.rank},
+          {"from_device", link.from.device()},
+          {"to_device", link.to.device()},
+          {"advertised", name(link.advertised)},
+          {"topology", name(link.topology)},
+          {"reason", text_or_null(link.reason.view())},
+          {"latency_us", value_or_null(link.latency_us)},
+          {"rate_gb_s", value_or_null(link.rate_gb_s)},
+          {"packet_format", text_or_null(to_string(link.format))},
+          {"packets", link.packets},
+          {"torn", link.torn},
+          {"lost", link.lost},
+          {"wrong_bytes", link.wrong_bytes},
+          {"failure", text_or_null(link.failure.view())},
+          {"sound", link.is_sound()}};
+}
+
+Json describe(const CheckResult& check) {
+  const bool wrong = check.wrong != 0;
+  const char* unless_wrong = check.skipped.empty() ? "passed" : "skipped";
+  return {{"operation", check.operation},
+          {"kernel", check.kernel},
+          {"status", wrong ? "failed" : unless_wrong},
+          {"reason", wrong ? Json(std::to_string(check.wrong) + " wrong values")
+                           : text_or_null(check.skipped)},
+          {"cases", check.cases},
+          {"wrong_cases", check.wrong_cases}};
+}
+
 Json describe(const Spread& time) {
   return {{"min", time.least},
           {"p25", time.lower_quartile},
@@ -98,7 +137,7 @@ Json describe(const Row& row, bool has_algorithm) {
           {"algbw_gb_s", row.algorithm_bandwidth},
           {"busbw_gb_s", row.bus_bandwidth},
           {"wrong", row.wrong},
-          {"group_bytes", row.group_bytes ? Json(*row.group_bytes) : Json()}};
+          {"group_bytes", value_or_null(row.group_bytes)}};
 }
 
 void add_setting(Json& json, const Report& report) {
@@ -108,7 +147,7 @@ void add_setting(Json& json, const Report& report) {
   json["shared_gpu"] = report.shared_gpu;
   json["mps"] = report.mps;
   json["bound"] = report.bound;
-  json["max_blocks"] = report.max_blocks ? Json(*report.max_blocks) : Json();
+  json["max_blocks"] = value_or_null(report.max_blocks);
 }
 
 Json describe(const MoeRow& row) {
@@ -239,7 +278,7 @@ std::string to_json(const MoeReport& report) {
 std::string to_json(const Findings& findings) {
   Json json = header("symmem-doctor", kDoctorVersion);
   json["machine"] = describe(findings.machine);
-  json["tuning"] = findings.tuning_path ? Json(*findings.tuning_path) : Json();
+  json["tuning"] = value_or_null(findings.tuning_path);
   json["devices"] = Json::array();
   for (const DeviceFindings& device : findings.devices) {
     Json entry = describe(device.device, device.properties);
@@ -250,7 +289,17 @@ std::string to_json(const Findings& findings) {
     for (const Tuning& tuning : device.tuned) entry["tuned"].push_back(describe(tuning));
     json["devices"].push_back(entry);
   }
+  json["links"] = Json::array();
+  for (const LinkPair& pair : findings.links) {
+    for (const Link& link : pair) json["links"].push_back(describe(link));
+  }
   return dump(json);
+}
+
+std::string to_json_line(std::span<const CheckResult> checks) {
+  Json json = Json::array();
+  for (const CheckResult& check : checks) json.push_back(describe(check));
+  return json.dump() + "\n";
 }
 
 std::string to_json(const Survey& survey) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bench/report.hpp"
+#include "check/check.hpp"
 #include "doctor/findings.hpp"
 #include "moe/moe.hpp"
 #include "top/top.hpp"
@@ -18,5 +19,7 @@ std::string to_json(const MoeReport& report);
 std::string to_json(const Findings& findings);
 std::string to_json(const Survey& survey);
 std::string to_json(const Frame& frame);
+
+std::string to_json_line(std::span<const CheckResult> checks);
 
 }  // namespace symmem::cli

@@ -14,10 +14,12 @@
 
 #include "bench/operations.hpp"
 #include "bench/sweep.hpp"
+#include "check/check.hpp"
 #include "console.hpp"
 #include "json.hpp"
 #include "moe/moe.hpp"
 #include "paths.hpp"
+#include "report/report.hpp"
 #include "run/job.hpp"
 #include "run/process.hpp"
 #include "top/top.hpp"
@@ -51,6 +53,12 @@ CLI::Option* option(CLI::App& command, Text names, Text placeholder, Text help,
 
 int parse_int(Text text, int lowest, int highest) {
   return static_cast<int>(parse_integer(text, lowest, highest));
+}
+
+Timeout parse_deadline(Text text) {
+  const Timeout deadline = parse_duration(text);
+  require(deadline > Timeout::zero(), "{} is not a positive duration", in_quotes(text));
+  return deadline;
 }
 
 void add_mps_option(CLI::App& command, MpsMode& mode) {
@@ -239,15 +247,19 @@ CLI::App& add_bench(CLI::App& app, Request& request, std::vector<std::string>& c
   return bench;
 }
 
+std::vector<int> parse_rank_counts(Text text) {
+  std::vector<int> counts;
+  for (const auto count : split(text, ',')) {
+    counts.push_back(parse_int(std::string(count), 2, kMaxHostRanks));
+  }
+  return counts;
+}
+
 CLI::App& add_tune(CLI::App& app, TuneRequest& request) {
   CLI::App& tune = *app.add_subcommand("tune", "Measure this machine's algorithm thresholds");
   option(tune, "-n,--ranks", "N[,M]",
          "Rank counts (the launcher's; else 2, and 4 and 8 if they fit)",
-         [&](Text text) {
-           for (const auto count : split(text, ',')) {
-             request.rank_counts.push_back(parse_int(std::string(count), 2, kMaxHostRanks));
-           }
-         })
+         [&](Text text) { request.rank_counts = parse_rank_counts(text); })
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   option(tune, "--table", "FILE", "The table (SYMMEM_TUNING, or else symmem-tuning.txt)",
          [&](Text text) {
@@ -285,6 +297,69 @@ CLI::App& add_top(CLI::App& app, TopRequest& request) {
   return top;
 }
 
+CLI::App& add_doctor(CLI::App& app, LinkRequest& request, bool& json, bool& no_links) {
+  CLI::App& doctor = *app.add_subcommand(
+      "doctor", "Say what works here and why the rest does not, and measure the links");
+  doctor.add_flag("--json", json, "Print JSON");
+  doctor.add_flag("--no-links", no_links, "Measure nothing, and so leave the GPUs alone");
+  option(doctor, "-n,--ranks", "N", "Whose links to measure (one a GPU, at least 2)",
+         [&](Text text) { request.ranks = parse_int(text, 2, kMaxGpuRanks); });
+  option(doctor, "--timeout", "TIME", "The deadline of each wait (10s)",
+         [&](Text text) { request.timeout = parse_deadline(text); });
+  option(doctor, "--plant", "torn|dropped", "Damage a packet of each pair, to see it reported",
+         [&](Text text) {
+           request.damage =
+               choose<Damage>(text, {{"torn", Damage::torn}, {"dropped", Damage::dropped}});
+         });
+  return doctor;
+}
+
+CLI::App& add_report(CLI::App& app, ReportRequest& request) {
+  CLI::App& report =
+      *app.add_subcommand("report", "Check and time this machine, and write a file for an issue");
+  option(report, "--json", "FILE", "The report; - is standard output (symmem-report.json)",
+         [&](Text text) { request.json = text; });
+  option(report, "--device", "cpu|cuda", "What to check (cuda if there is a GPU)", [&](Text text) {
+    request.device =
+        choose<DeviceKind>(text, {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}});
+  });
+  option(report, "-n,--ranks", "N[,M]",
+         "Rank counts (2, 3 and one a GPU; 2, 3 and 5 on one device)",
+         [&](Text text) { request.rank_counts = parse_rank_counts(text); });
+  option(report, "--parts", "P[,Q]", "Of links, checks, speed and peers (all)", [&](Text text) {
+    using enum ReportPart;
+    request.parts.clear();
+    for (const auto name : split(text, ',')) {
+      request.parts.insert(choose<ReportPart>(
+          std::string(name),
+          {{"links", links}, {"checks", checks}, {"speed", speed}, {"peers", peers}}));
+    }
+  });
+  option(report, "--only", "A[,B]", "Check only these operations and kernels of symmem bench",
+         [&](Text text) { request.only = text; });
+  option(report, "--timeout", "TIME", "The deadline of each wait (20s)",
+         [&](Text text) { request.timeout = parse_deadline(text); });
+  option(report, "--limit", "TIME", "After which a check or another part has hung (5min)",
+         [&](Text text) { request.limit = parse_deadline(text); });
+  option(report, "--python", "PROGRAM", "The one that has the peers (the package's, or python3)",
+         [&](Text text) { request.python = text; })
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  return report;
+}
+
+CLI::App& add_check(CLI::App& app, CheckRequest& request) {
+  CLI::App& check = *app.add_subcommand("check", "The ranks of a report's checks")->group("");
+  add_ranks_option(check, request.job);
+  option(check, "--device", "DEVICE", "", [&](Text text) { request.job.device = text; });
+  option(check, "--timeout", "TIME", "",
+         [&](Text text) { request.job.group.timeout = parse_duration(text); });
+  option(check, "--only", "A[,B]", "", [&](Text text) {
+    for (const auto name : split(text, ',')) request.only.push_back(normalized(name));
+  });
+  option(check, "--skip", "N", "", [&](Text text) { request.skip = parse_int(text, 0, 1 << 20); });
+  return check;
+}
+
 int start_job(Job job) {
   if (job.mps != MpsMode::off) {
     job.gpus = count_in_child([] { return Device::count(DeviceKind::cuda); }).value_or(0);
@@ -303,15 +378,19 @@ int run_command_line(const std::vector<std::string>& words) {
   MoeRequest moe_request;
   TuneRequest tune_request;
   TopRequest top_request;
+  LinkRequest link_request;
   bool json = false;
+  bool no_links = false;
+  ReportRequest report_request;
+  CheckRequest check_request;
   const CLI::App& run = add_run(app, job);
   CLI::App& benchmark = add_bench(app, request, cases);
   const CLI::App& moe = add_moe(benchmark, moe_request);
   const CLI::App& tuner = add_tune(app, tune_request);
   const CLI::App& monitor = add_top(app, top_request);
-  CLI::App& doctor =
-      *app.add_subcommand("doctor", "Say what works here, and why the rest does not");
-  doctor.add_flag_callback("--json", [&] { json = true; }, "Print JSON");
+  const CLI::App& doctor = add_doctor(app, link_request, json, no_links);
+  const CLI::App& reporter = add_report(app, report_request);
+  const CLI::App& checker = add_check(app, check_request);
   std::string part;
   CLI::App& paths = *app.add_subcommand("paths", "Print where the headers and libraries are");
   option(paths, "part", "NAME", "Print only one: " + list_parts(), [&](Text text) { part = text; });
@@ -351,8 +430,10 @@ int run_command_line(const std::vector<std::string>& words) {
     std::fputs((paths.count("part") != 0 ? format_path(part) : format_paths()).c_str(), stdout);
     return 0;
   }
+  if (reporter.parsed()) return write_report(report_request);
+  if (checker.parsed()) return run_checks(check_request, words);
   if (doctor.parsed()) {
-    const Findings findings = examine();
+    const Findings findings = examine(no_links ? std::nullopt : std::optional(link_request));
     std::fputs((json ? to_json(findings) : format_findings(findings)).c_str(), stdout);
     return 0;
   }

@@ -21,6 +21,10 @@ void Output::save(const std::string& json) const {
   if (json_) json_->write(json);
 }
 
+void Output::save_draft(const std::string& json) const {
+  if (json_ && json_->is_file()) json_->write(json);
+}
+
 void require_writable(const std::optional<std::string>& json_path) {
   const Output trial(0, json_path);
 }

@@ -18,6 +18,9 @@ class Output {
   void show(const std::string& text) const;
   void save(const std::string& json) const;
 
+  /// Saves only to a file, which the next save replaces.
+  void save_draft(const std::string& json) const;
+
  private:
   std::FILE* text_ = nullptr;
   std::optional<Destination> json_;

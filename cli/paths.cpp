@@ -37,6 +37,10 @@ std::string list_parts() {
       fmt::join(kInstalledParts | std::views::transform(&InstalledPart::name), ", "));
 }
 
+std::filesystem::path benchmarks_folder() {
+  return InstalledPart{"benchmarks", SYMMEM_BENCHMARKS}.path();
+}
+
 std::string format_paths() {
   std::string lines;
   for (const InstalledPart& part : kInstalledParts) {

@@ -1,6 +1,7 @@
 // `symmem paths`: where the installation that holds this command keeps what other builds need.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -14,5 +15,8 @@ std::string format_paths();
 
 /// A line with one part's path alone. Throws if it is not installed.
 std::string format_path(std::string_view name);
+
+/// The folder of the Python benchmarks, which need not exist.
+std::filesystem::path benchmarks_folder();
 
 }  // namespace symmem::cli

@@ -17,7 +17,8 @@ function(symmem_require_public_only)
     endforeach()
   endforeach()
 
-  file(GLOB_RECURSE files ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.[ch]pp)
+  file(GLOB_RECURSE files ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.[ch]pp
+    ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.cu)
   foreach(file IN LISTS files)
     file(STRINGS ${file} escapes REGEX "^#include.*\\.\\./")
     if(escapes)

@@ -55,7 +55,7 @@ def examine(builds: list[Path], with_mpi: bool) -> Machine:
     machine = Machine(builds[0].resolve(), 0, usable_cores(), [])
     if not machine.symmem.exists():
         raise ValueError(f"there is no {machine.symmem}; run make, or name a build with --build")
-    devices = json.loads(output_of(machine.symmem, "doctor", "--json"))["devices"]
+    devices = json.loads(output_of(machine.symmem, "doctor", "--json", "--no-links"))["devices"]
     machine.gpus = sum(device["device"] != "cpu" for device in devices)
     if with_mpi:
         machine.libraries = [mpi_of(build.resolve()) for build in builds]

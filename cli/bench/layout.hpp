@@ -54,19 +54,23 @@ inline AnySpan operand(Testbed& testbed, Region region, AnySpan in_place) {
   return testbed.request().in_place ? in_place : operand(testbed, region, in_place.count);
 }
 
-inline Inputs inputs_for(Testbed& testbed) {
-  const Request& request = testbed.request();
+/// Whether `SYMMEM_SAME_BITS` is off.
+inline bool may_choose_multicast() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread sets it.
   const char* same_bits = std::getenv("SYMMEM_SAME_BITS");
-  const bool may_choose_multicast =
-      same_bits != nullptr && *same_bits != '\0' && !parse_switch(same_bits);
+  return same_bits != nullptr && *same_bits != '\0' && !parse_switch(same_bits);
+}
+
+inline Inputs inputs_for(Testbed& testbed) {
+  const Request& request = testbed.request();
   return {.type = request.type,
           .op = request.op,
           .ranks = testbed.group().size(),
           .seed = request.seed,
-          .any_order = may_choose_multicast ||
+          .any_order = may_choose_multicast() ||
                        std::ranges::count(request.algorithms, Algorithm::multicast) != 0 ||
-                       std::ranges::count(request.kernels, "multicast") != 0};
+                       std::ranges::count(request.kernels, "multicast") != 0,
+          .shape = {.period = request.period}};
 }
 
 }  // namespace symmem::cli

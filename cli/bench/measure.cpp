@@ -4,7 +4,11 @@
 #include <chrono>
 #include <functional>
 
+#include <symmem/arithmetic.hpp>
+#include <symmem/capture.hpp>
+
 #include "bench/cuda.hpp"
+#include "bench/placement.hpp"
 #include "bench/timing.hpp"
 
 namespace symmem::cli {
@@ -23,6 +27,9 @@ struct Budget {
 constexpr Budget kGpuCalls{0.004, 5, 200};
 constexpr int kGpuSamples = 15;
 
+/// Ending a capture scope is a set-up call, and too slow to follow every small one.
+constexpr std::size_t kScopedBytes = 4 * kMiB;
+
 class Trial {
  public:
   Trial(Testbed& testbed, const Workload& workload, Selection selection)
@@ -40,18 +47,38 @@ class Trial {
     }
     testbed_.combine(result_.seconds, ReduceOp::max);
     std::ranges::sort(result_.seconds);
-
-    // The total passes through the library under test, which must not be able to hide a count.
-    auto wrong = static_cast<double>(result_.wrong);
-    testbed_.combine({&wrong, 1}, ReduceOp::sum);
-    result_.wrong = std::max(result_.wrong, static_cast<std::size_t>(wrong));
+    result_.wrong = total_wrong();
     return result_;
   }
 
+  std::size_t verify() {
+    check([&] { call(); });
+    if (!testbed_.on_gpu()) return total_wrong();
+
+    const std::function<void()> graph = batch_of(1);
+    check(graph);
+    check(graph);
+    if (!request_.symmetric && workload_.count * size_of(request_.type) >= kScopedBytes) {
+      CaptureScope scope(testbed_.group());
+      const std::function<void()> scoped = batch_of(1);
+      scope.end();
+      check(scoped);
+    }
+    return total_wrong();
+  }
+
  private:
+  /// The total passes through the library under test, which must not be able to hide a count.
+  std::size_t total_wrong() {
+    auto wrong = static_cast<double>(result_.wrong);
+    testbed_.combine({&wrong, 1}, ReduceOp::sum);
+    return std::max(result_.wrong, static_cast<std::size_t>(wrong));
+  }
+
   void call() { result_.algorithm = workload_.call(asked_, testbed_.stream()); }
 
-  /// Runs `calls` on new inputs and poisoned outputs, and counts the wrong elements.
+  /// Runs `calls` on new inputs and poisoned outputs, and counts the wrong elements. Ranks whose
+  /// approximate results differ count one each.
   void check(const std::function<void()>& calls) {
     testbed_.barrier();  // A peer's `get` may still be reading.
     testbed_.poison(workload_);
@@ -60,6 +87,10 @@ class Trial {
     calls();
     testbed_.synchronize();
     result_.wrong += testbed_.count_wrong(workload_, round_);
+    if (workload_.approximate &&
+        count_distinct(testbed_, std::to_string(testbed_.hash_outputs(workload_))) > 1) {
+      ++result_.wrong;
+    }
   }
 
   /// How many times `step` fits the budget on the slowest rank.
@@ -135,6 +166,10 @@ class Trial {
 
 Measurement measure(Testbed& testbed, const Workload& workload, Selection selection) {
   return Trial(testbed, workload, selection).run();
+}
+
+std::size_t verify(Testbed& testbed, const Workload& workload, Selection selection) {
+  return Trial(testbed, workload, selection).verify();
 }
 
 }  // namespace symmem::cli

@@ -20,4 +20,8 @@ struct Measurement {
 /// Collective. Checks and times a workload; each sample is that of the slowest rank.
 Measurement measure(Testbed& testbed, const Workload& workload, Selection selection);
 
+/// Collective. Only checks it, and returns the wrong elements. On a GPU the call also runs from a
+/// graph, and a large one on ordinary memory from a graph of a capture scope.
+std::size_t verify(Testbed& testbed, const Workload& workload, Selection selection);
+
 }  // namespace symmem::cli

@@ -124,6 +124,7 @@ Workload all_reduce_rms_norm(Testbed& testbed, std::size_t count) {
   return {.count = count,
           .inputs = {{input, inputs.of(group.rank())}, {residual_in, residual}, {weights, weight}},
           .outputs = outputs,
+          .approximate = true,
           .call = [=, &group](Selection selection, StreamView stream) {
             return group.all_reduce_rms_norm(operands, {.algorithm = selection.algorithm,
                                                         .stream = stream,

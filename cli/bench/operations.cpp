@@ -34,6 +34,8 @@ constexpr std::array kOperations{
     Operation{"send", "send_recv", kData, 0, send},
     Operation{"put", "", kData, 0, put},
     Operation{"get", "", kData, 0, get},
+    Operation{"signal", "", kData, 0, relay_by_signal},
+    Operation{"channel-barrier", "", kData, 0, relay_by_barrier},
     Operation{"copy", "", kData, 0, copy},
     Operation{"barrier", "barrier", kKernel, 0, barrier},
 };
@@ -45,6 +47,8 @@ std::string letters_of(std::string_view text) {
 }
 
 }  // namespace
+
+std::span<const Operation> all_operations() { return kOperations; }
 
 std::string list_operations() {
   std::string names;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -35,6 +36,8 @@ struct Operation {
 
   [[nodiscard]] bool takes(Takes option) const noexcept { return (options & option) != 0; }
 };
+
+std::span<const Operation> all_operations();
 
 /// The names, separated by commas.
 std::string list_operations();

@@ -10,6 +10,7 @@
 #include <symmem/data_type.hpp>
 #include <symmem/options.hpp>
 
+#include "bench/pattern.hpp"
 #include "run/mps.hpp"
 
 namespace symmem::cli {
@@ -49,6 +50,7 @@ struct Request {
   std::optional<int> samples;
   double host_seconds = 0.1;  ///< How long the host samples one size, unless `samples` is set.
   std::uint64_t seed = 1;
+  std::size_t period = Pattern::Shape().period;  ///< Of the data. A short one is quick to make.
   std::optional<std::string> json;
   std::optional<std::string> name;  ///< The words of its `--case`, if it is one.
 };

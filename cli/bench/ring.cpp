@@ -35,6 +35,17 @@ Workload ring(Testbed& testbed, std::size_t count, std::optional<Region> remote,
           }};
 }
 
+/// `await(hop, stream)` returns once the previous rank's `put` has arrived.
+template <class Await>
+Workload relay(Testbed& testbed, std::size_t count, Await await) {
+  const AnySpan inbox = testbed.memory(Region::residual, count, testbed.request().type, true);
+  return ring(testbed, count, {}, [=, &group = testbed.group()](const Hop& hop, StreamView stream) {
+    group.put(hop.input, inbox, hop.next, {.stream = stream});
+    await(hop, stream);
+    group.device().copy(hop.output.data, inbox.data, count * size_of(inbox.type), stream);
+  });
+}
+
 }  // namespace
 
 Workload send_recv(Testbed& testbed, std::size_t count) {
@@ -62,6 +73,32 @@ Workload put(Testbed& testbed, std::size_t count) {
                 group.put(hop.input, hop.output, hop.next, {.signal = 0, .stream = stream});
                 group.wait_signal(hop.previous, {.channel = 0, .stream = stream});
               });
+}
+
+Workload put_from(int sender, Testbed& testbed, std::size_t count) {
+  Group& group = testbed.group();
+  const int receiver = (sender + 1) % group.size();
+  Workload workload =
+      ring(testbed, count, Region::output, [=, &group](const Hop& hop, StreamView stream) {
+        if (group.rank() == sender)
+          group.put(hop.input, hop.output, receiver, {.signal = 0, .stream = stream});
+        if (group.rank() == receiver) group.wait_signal(sender, {.channel = 0, .stream = stream});
+      });
+  if (group.rank() != receiver) workload.outputs.clear();
+  return workload;
+}
+
+Workload relay_by_signal(Testbed& testbed, std::size_t count) {
+  return relay(testbed, count, [&group = testbed.group()](const Hop& hop, StreamView stream) {
+    group.put_signal(hop.next, {.channel = kMaxChannels - 1, .stream = stream});
+    group.wait_signal(hop.previous, {.channel = kMaxChannels - 1, .stream = stream});
+  });
+}
+
+Workload relay_by_barrier(Testbed& testbed, std::size_t count) {
+  return relay(testbed, count, [&group = testbed.group()](const Hop& /*hop*/, StreamView stream) {
+    group.barrier({.channel = 1, .stream = stream});
+  });
 }
 
 Workload get(Testbed& testbed, std::size_t count) {

@@ -84,22 +84,40 @@ void Testbed::write_inputs(const Workload& workload, std::size_t round) {
   }
 }
 
+void Testbed::read(AnySpan memory,
+                   const std::function<void(std::size_t, std::span<const std::byte>)>& visit) {
+  const std::span whole = bytes_of(memory);
+  for (std::size_t offset = 0; offset < whole.size(); offset += kStagingBytes) {
+    std::span part = whole.subspan(offset, std::min(kStagingBytes, whole.size() - offset));
+    if (on_gpu()) {
+      group_.device().copy(staging_.data(), part.data(), part.size(), stream_);
+      synchronize();
+      part = staging_.span<std::byte>().host().first(part.size());
+    }
+    visit(offset, part);
+  }
+}
+
 std::size_t Testbed::count_wrong(const Workload& workload, std::size_t round) {
   std::size_t wrong = 0;
   for (const Piece& piece : workload.outputs) {
-    const std::span whole = bytes_of(piece.memory);
-    for (std::size_t offset = 0; offset < whole.size(); offset += kStagingBytes) {
-      std::span part = whole.subspan(offset, std::min(kStagingBytes, whole.size() - offset));
-      if (on_gpu()) {
-        group_.device().copy(staging_.data(), part.data(), part.size(), stream_);
-        synchronize();
-        part = staging_.span<std::byte>().host().first(part.size());
-      }
+    read(piece.memory, [&](std::size_t offset, std::span<const std::byte> part) {
       const std::size_t first = first_index(piece, round) + offset / size_of(piece.memory.type);
       wrong += piece.pattern->count_wrong(first, part);
-    }
+    });
   }
   return wrong;
+}
+
+std::size_t Testbed::hash_outputs(const Workload& workload) {
+  std::size_t hash = 0;
+  for (const Piece& piece : workload.outputs) {
+    read(piece.memory, [&](std::size_t /*offset*/, std::span<const std::byte> part) {
+      const std::string_view bytes(reinterpret_cast<const char*>(part.data()), part.size());
+      hash = 31 * hash + std::hash<std::string_view>()(bytes);
+    });
+  }
+  return hash;
 }
 
 void Testbed::combine(std::span<double> values, ReduceOp op) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <utility>
@@ -50,6 +51,7 @@ class Testbed {
   void poison(const Workload& workload);
   void write_inputs(const Workload& workload, std::size_t round);
   [[nodiscard]] std::size_t count_wrong(const Workload& workload, std::size_t round);
+  [[nodiscard]] std::size_t hash_outputs(const Workload& workload);
 
   void barrier() { group_.barrier({.stream = stream_}); }
   void synchronize() { group_.synchronize(stream_); }
@@ -58,6 +60,9 @@ class Testbed {
   void combine(std::span<double> values, ReduceOp op);
 
  private:
+  /// Calls `visit(offset, bytes)` for each part of `memory`, which it brings to the host.
+  void read(AnySpan memory,
+            const std::function<void(std::size_t, std::span<const std::byte>)>& visit);
   void upload(const Pattern& pattern, std::size_t first, std::span<std::byte> destination);
 
   const Request* request_;

@@ -30,6 +30,8 @@ struct Workload {
   std::size_t count = 0;  ///< Elements in the larger operand.
   std::vector<Piece> inputs = {};
   std::vector<Piece> outputs = {};
+  /// The outputs may miss the reference a little, but must have the same bits on all ranks.
+  bool approximate = false;
   /// Makes the call, and returns the algorithm that ran; `automatic` if the operation has none.
   std::function<Algorithm(Selection, StreamView)> call = {};
 };

@@ -29,6 +29,13 @@ Workload send_recv(Testbed& testbed, std::size_t count);
 Workload put(Testbed& testbed, std::size_t count);
 Workload get(Testbed& testbed, std::size_t count);
 
+// The same by a `put`, which the receiver copies on once a signal or a barrier says it has come.
+Workload relay_by_signal(Testbed& testbed, std::size_t count);
+Workload relay_by_barrier(Testbed& testbed, std::size_t count);
+
+/// From `sender` to the next rank, while the others are idle.
+Workload put_from(int sender, Testbed& testbed, std::size_t count);
+
 /// From rank 0 to rank 1, while the others are idle.
 Workload send(Testbed& testbed, std::size_t count);
 

@@ -93,8 +93,9 @@ std::string tuning_lines(const DeviceFindings& device, const std::optional<std::
 
 }  // namespace
 
-Findings examine() {
+Findings examine(const std::optional<LinkRequest>& links) {
   Findings findings;
+  if (links) findings.links = survey_links(*links);  // It forks, so it precedes the driver.
   if (std::string path = variable_or("SYMMEM_TUNING"); !path.empty())
     findings.tuning_path = std::move(path);
   std::vector<TuningKey> entries;
@@ -131,7 +132,7 @@ std::string format_findings(const Findings& findings) {
     text += lines(device.features) + lines(device.peers, "peer access to ");
     if (valid) text += tuning_lines(device, findings.tuning_path);
   }
-  return text;
+  return text + format_links(findings.links);
 }
 
 }  // namespace symmem::cli

@@ -7,6 +7,8 @@
 #include <symmem/device.hpp>
 #include <symmem/tuning.hpp>
 
+#include "doctor/links.hpp"
+
 namespace symmem::cli {
 
 /// A yes, or a no with its reason.
@@ -28,10 +30,11 @@ struct Findings {
   std::vector<Finding> machine;
   std::optional<std::string> tuning_path;
   std::vector<DeviceFindings> devices;
+  std::vector<LinkPair> links;
 };
 
-/// What works on this machine, and why the rest does not.
-Findings examine();
+/// What works on this machine, and why the rest does not. Without `links` it moves no data.
+Findings examine(const std::optional<LinkRequest>& links);
 
 std::string format_findings(const Findings& findings);
 

@@ -51,48 +51,6 @@ Spread time_calls(Testbed& testbed, std::size_t tokens, const std::function<void
   return spread_of(seconds);
 }
 
-MoeRow measure_layer(Testbed& testbed, const MoeRequest& request, ExpertLayout layout,
-                     std::size_t tokens) {
-  Layer layer(testbed, request, layout, tokens);
-  const auto write = [&] { layer.write_tokens(); };
-  const auto dispatch = [&] { layer.dispatch(); };
-  const auto combine = [&] { layer.combine(); };
-
-  dispatch();
-  const std::string_view kernel = testbed.group().last_kernel();
-
-  layer.poison_rows();
-  const Spread dispatching = time_calls(testbed, tokens, write, dispatch);
-  std::size_t wrong = layer.wrong_rows();
-
-  layer.poison_sums();
-  const Spread combining = time_calls(testbed, tokens, dispatch, combine);
-  wrong += layer.wrong_sums();
-
-  layer.poison_rows();
-  layer.poison_sums();
-  const Spread both = time_calls(testbed, tokens, write, [&] {
-    dispatch();
-    combine();
-  });
-  wrong += layer.wrong_rows() + layer.wrong_sums();
-
-  // The total passes through the library under test, which must not be able to hide a count.
-  auto total = static_cast<double>(wrong);
-  auto rows = static_cast<double>(layer.rows());
-  testbed.combine({&total, 1}, ReduceOp::sum);
-  testbed.combine({&rows, 1}, ReduceOp::max);
-  return {.layout = layout,
-          .tokens = tokens,
-          .rows = static_cast<std::size_t>(rows),
-          .scratch_bytes = layer.router().scratch_bytes(),
-          .kernel = kernel,
-          .dispatch = dispatching,
-          .combine = combining,
-          .round_trip = both,
-          .wrong = std::max(wrong, static_cast<std::size_t>(total))};
-}
-
 std::string format_moe_heading(const MoeReport& report) {
   const MoeRequest& request = report.request;
   return fmt::format(
@@ -149,6 +107,48 @@ int moe_as_rank(const MoeRequest& request) {
 }
 
 }  // namespace
+
+MoeRow measure_layer(Testbed& testbed, const MoeRequest& request, ExpertLayout layout,
+                     std::size_t tokens) {
+  Layer layer(testbed, request, layout, tokens);
+  const auto write = [&] { layer.write_tokens(); };
+  const auto dispatch = [&] { layer.dispatch(); };
+  const auto combine = [&] { layer.combine(); };
+
+  dispatch();
+  const std::string_view kernel = testbed.group().last_kernel();
+
+  layer.poison_rows();
+  const Spread dispatching = time_calls(testbed, tokens, write, dispatch);
+  std::size_t wrong = layer.wrong_rows();
+
+  layer.poison_sums();
+  const Spread combining = time_calls(testbed, tokens, dispatch, combine);
+  wrong += layer.wrong_sums();
+
+  layer.poison_rows();
+  layer.poison_sums();
+  const Spread both = time_calls(testbed, tokens, write, [&] {
+    dispatch();
+    combine();
+  });
+  wrong += layer.wrong_rows() + layer.wrong_sums();
+
+  // The total passes through the library under test, which must not be able to hide a count.
+  auto total = static_cast<double>(wrong);
+  auto rows = static_cast<double>(layer.rows());
+  testbed.combine({&total, 1}, ReduceOp::sum);
+  testbed.combine({&rows, 1}, ReduceOp::max);
+  return {.layout = layout,
+          .tokens = tokens,
+          .rows = static_cast<std::size_t>(rows),
+          .scratch_bytes = layer.router().scratch_bytes(),
+          .kernel = kernel,
+          .dispatch = dispatching,
+          .combine = combining,
+          .round_trip = both,
+          .wrong = std::max(wrong, static_cast<std::size_t>(total))};
+}
 
 std::size_t MoeReport::wrong() const {
   std::size_t total = 0;

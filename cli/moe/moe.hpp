@@ -10,6 +10,7 @@
 
 #include "bench/report.hpp"
 #include "bench/request.hpp"
+#include "bench/testbed.hpp"
 
 namespace symmem::cli {
 
@@ -54,6 +55,10 @@ struct MoeReport {
 
   [[nodiscard]] std::size_t wrong() const;
 };
+
+/// Collective. Checks and times one layer, by the method of the testbed's request.
+MoeRow measure_layer(Testbed& testbed, const MoeRequest& request, ExpertLayout layout,
+                     std::size_t tokens);
 
 /// As `bench` does for the group's calls.
 int bench_moe(const MoeRequest& request, std::vector<std::string> command);

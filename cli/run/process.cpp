@@ -11,8 +11,11 @@
 #include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <system_error>
+#include <thread>
+#include <utility>
 
 #include <symmem/text.hpp>
 
@@ -96,6 +99,24 @@ int wait_for(pid_t child, std::optional<Clock::duration> patience) {
   }
   check(::waitpid(child, &status, 0), "waitpid");
   return exit_code(status);
+}
+
+std::optional<int> wait_while(pid_t child, Timeout patience,
+                              const std::function<std::size_t()>& progress) {
+  constexpr std::chrono::milliseconds kTick(5);
+  std::size_t seen = progress();
+  for (Timeout idle{}; idle < patience; idle += kTick) {
+    int status = 0;
+    if (check(::waitpid(child, &status, WNOHANG), "waitpid") == child) return exit_code(status);
+    if (const std::size_t now = progress(); std::exchange(seen, now) != now) idle = {};
+    std::this_thread::sleep_for(kTick);
+  }
+  return std::nullopt;
+}
+
+std::string describe_exit(int code) {
+  if (code <= 128) return fmt::format("exited with code {}", code);
+  return fmt::format("was ended by signal {} ({})", code - 128, ::strsignal(code - 128));
 }
 
 std::string own_path() {

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include <symmem/stream.hpp>
+
 namespace symmem::cli {
 
 using Clock = std::chrono::steady_clock;
@@ -30,6 +32,14 @@ int exit_code(int status);
 
 /// Reaps `child` and returns its exit code. Kills it first if it outlives `patience`.
 int wait_for(pid_t child, std::optional<Clock::duration> patience = {});
+
+/// Reaps `child` and returns its exit code, unless `progress()` stays the same for `patience`. Time
+/// during which this process is stopped does not count.
+std::optional<int> wait_while(pid_t child, Timeout patience,
+                              const std::function<std::size_t()>& progress);
+
+/// `exited with code 1` or `was ended by signal 11 (Segmentation fault)`, for an `exit_code`.
+std::string describe_exit(int code);
 
 /// The file that this process runs.
 std::string own_path();

@@ -12,7 +12,10 @@ def main() -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     command = str(Path(__file__).parent / "bin" / "symmem")
-    os.execv(command, [command, *sys.argv[1:]])
+    words = sys.argv[1:]
+    if words[:1] == ["report"]:  # Its peers are those that are installed beside this package.
+        words[1:1] = ["--python", sys.executable]
+    os.execv(command, [command, *words])
 
 
 if __name__ == "__main__":

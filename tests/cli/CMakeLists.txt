@@ -1,7 +1,7 @@
 # The command and the examples, run as a user runs them.
 
-# Loaded into the command, to stand in for an old driver, a GPU and a library with a bug.
-foreach(stand_in old_driver one_gpu wrong_all_reduce)
+# Loaded into the command, to stand in for an old driver, a GPU, and a library or machine at fault.
+foreach(stand_in faulty_machine old_driver one_gpu wrong_all_reduce)
   add_library(symmem_${stand_in} MODULE ${stand_in}.cpp)
   target_link_libraries(symmem_${stand_in} PRIVATE symmem::symmem)
 endforeach()
@@ -32,7 +32,7 @@ else()
 endif()
 
 foreach(suite run launchers mps outputs bench moe tune compare inference siblings doctor examples
-    top trace)
+    top trace links report)
   symmem_add_test_run(cli.${suite}
     COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py LABELS cli)
 endforeach()

@@ -22,7 +22,7 @@ COPIES = [
 REDUCTIONS = ["all-reduce", "reduce", "reduce-scatter", "reduce-scatter-uneven"]
 IN_PLACE = [*REDUCTIONS, "all-reduce-rms-norm", *COPIES]
 WITH_KERNELS = [*IN_PLACE, "all-to-all-uneven"]
-WITH_DATA = [*WITH_KERNELS, "send-recv", "send", "put", "get", "copy"]
+WITH_DATA = [*WITH_KERNELS, "send-recv", "send", "put", "get", "signal", "channel-barrier", "copy"]
 
 Result = subprocess.CompletedProcess[str]
 
@@ -53,6 +53,13 @@ def bench(arguments: str, **environment: object) -> dict[str, Any]:
     assert report["results"]
     assert report["wrong"] == 0
     return report
+
+
+def links(device: str, *words: object, **environment: object) -> dict[tuple[int, int], Any]:
+    """What `symmem doctor` measures among the ranks on `cpu` or `cuda`, by sender and receiver."""
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    found = json.loads(symmem("doctor", "--json", *words, **hidden, **environment).stdout)["links"]
+    return {(k["from"], k["to"]): k for k in found if k["from_device"].startswith(device)}
 
 
 def stand_in(name: str) -> Path:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from command import BUILD, SYMMEM, WITH_DATA, WITH_KERNELS, bench, symmem
+from command import BUILD, SYMMEM, WITH_DATA, WITH_KERNELS, bench, links, symmem
 from examples import EXAMPLES
 from straggler import assert_trace_names_the_culprit, calls, running, slices
 
 from pages import Transcript, transcripts
 
-CUDA = json.loads(symmem("doctor", "--json").stdout)["machine"]["cuda:0"]
+CUDA = json.loads(symmem("doctor", "--json", "--no-links").stdout)["machine"]["cuda:0"]
 pytestmark = pytest.mark.skipif(not CUDA["available"], reason=f"needs a GPU: {CUDA['reason']}")
 
 QUICK = "-n 3 --samples 2 --calls 3 --sizes 6,1000,300K,20M --dtype bf16 --timeout 20s"
@@ -23,7 +23,9 @@ QUICK = "-n 3 --samples 2 --calls 3 --sizes 6,1000,300K,20M --dtype bf16 --timeo
     reason="cannot start a private MPS daemon here",
 )
 def test_ranks_are_clients_of_a_private_daemon() -> None:
-    script = '[ "$RANK" = 1 ] || { echo "$CUDA_MPS_PIPE_DIRECTORY" >&2; "$0" doctor --json; }'
+    script = (
+        '[ "$RANK" = 1 ] || { echo "$CUDA_MPS_PIPE_DIRECTORY" >&2; "$0" doctor --json --no-links; }'
+    )
     result = symmem("run", "-n", 2, "--mps", "on", "--", "sh", "-c", script, SYMMEM)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["devices"][1]["features"]["mps_client"]["available"]
@@ -54,6 +56,29 @@ def test_the_norm_leaves_out_kernels_that_its_padded_rows_would_overflow() -> No
     kernels = [(row["bytes"] // 1024, row["kernel"]) for row in rows["results"]]
     assert (1, "two_shot_ll") in kernels
     assert {kernel for size, kernel in kernels if size == 256} == {"one_shot_bulk", "two_shot_bulk"}
+
+
+@pytest.mark.parametrize("access", ["on", "off"])
+def test_the_doctor_measures_each_link_and_finds_a_torn_packet(access: str) -> None:
+    for (sender, receiver), link in links(
+        "cuda", "--plant", "torn", SYMMEM_PEER_ACCESS=access
+    ).items():
+        assert (link["torn"], link["lost"], link["failure"]) == (sender < receiver, 0, None)
+        assert min(link["latency_us"], link["rate_gb_s"]) > 0
+        if access == "off":
+            assert (link["topology"], link["packet_format"]) == ("host-memory", "halves")
+            assert "SYMMEM_PEER_ACCESS" in link["reason"]
+
+
+def test_the_doctor_finds_a_dropped_packet() -> None:
+    found = links("cuda", "-n", 2, "--plant", "dropped", "--timeout", "2s")
+    assert (found[0, 1]["lost"], found[1, 0]["lost"]) == (1, 0)
+
+
+def test_the_report_passes() -> None:
+    result = symmem("report", "-n", 2, "--parts", "links,checks", "--json", "-")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["device"] == "cuda"
 
 
 def test_a_group_takes_gpu_memory() -> None:

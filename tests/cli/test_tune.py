@@ -7,7 +7,7 @@ import pytest
 from command import SYMMEM, bench, stand_in, symmem
 
 SAMPLE = Path(__file__).parents[1] / "unit" / "tuning-v1.txt"
-HARDWARE = json.loads(symmem("doctor", "--json").stdout)["devices"][0]["hardware"]
+HARDWARE = json.loads(symmem("doctor", "--no-links", "--json").stdout)["devices"][0]["hardware"]
 QUICK = ["--device", "cpu", "--sizes", "256,4K", "--rounds", "1", "--samples", "3"]
 HOST_KERNELS = ["one_shot_staged", "one_shot_direct", "two_shot_staged", "two_shot_direct"]
 BARRIER = [SYMMEM, "bench", "barrier", "--device", "cpu", "--samples", "1"]
@@ -42,7 +42,7 @@ def test_writes_a_table_and_checks_it(tmp_path: Path) -> None:
         assert verdict["excess"] == pytest.approx(automatic / min(times.values()) - 1)
         assert verdict["holds"] == (verdict["excess"] <= verdict["allowance"])
 
-    doctor = json.loads(symmem("doctor", "--json", SYMMEM_TUNING=table).stdout)
+    doctor = json.loads(symmem("doctor", "--no-links", "--json", SYMMEM_TUNING=table).stdout)
     (entry,) = doctor["devices"][0]["tuned"]
     assert (entry["ranks"], entry["thresholds"]) == (2, report["thresholds"])
 
@@ -100,7 +100,7 @@ def test_a_bad_table_is_refused_and_left_alone(tmp_path: Path, text: str, messag
         assert result.returncode == 2
         assert f"{table}{message}" in result.stderr
     assert table.read_text() == text
-    assert f"{table}{message}" in symmem("doctor", SYMMEM_TUNING=table).stdout
+    assert f"{table}{message}" in symmem("doctor", "--no-links", SYMMEM_TUNING=table).stdout
 
 
 def run_with_a_table_each(folder: Path) -> subprocess.CompletedProcess[str]:

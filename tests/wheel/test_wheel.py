@@ -3,6 +3,7 @@
 The environment borrows NumPy, pytest and PyTorch from the one that runs these tests.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -109,6 +110,14 @@ def test_the_communicator_and_the_router_compile_nothing(installed, device):
     """)
     assert printed == ["6.0", "6.0"]
     assert not (installed.folder / "extensions").exists()
+
+
+def test_the_report_runs_from_the_package(installed):
+    options = "--device", "cpu", "-n", "2", "--only", "moe", "--parts", "checks,peers"
+    installed.run("symmem", "report", *options)
+    parts = json.loads((installed.folder / "symmem-report.json").read_text())["parts"]
+    assert parts[1]["checks"][0]["status"] == "passed"
+    assert "symmem-versus-mpi" in parts[-1]["reason"]  # The package's own script has said so.
 
 
 def test_its_entry_points_load(installed):
