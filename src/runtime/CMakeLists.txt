@@ -7,3 +7,4 @@ target_sources(symmem_objects PRIVATE fault_listeners.cpp sequencer.cpp)
 
 add_subdirectory(calls)
 add_subdirectory(islands)
+add_subdirectory(self_test)

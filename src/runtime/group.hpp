@@ -237,6 +237,12 @@ class Group {
   [[nodiscard]] bootstrap::Team& team() const noexcept { return *parts_->connection.team; }
   [[nodiscard]] backend::Mapper& mapper() const noexcept { return *parts_->membership.mapper; }
 
+  /// `split`, whose new group has the configuration that `adjust` leaves.
+  std::shared_ptr<Group> split_as(int color, int key, void (*adjust)(GroupConfig&));
+
+  /// Collective. Throws if the group must check known answers, and one is wrong.
+  void run_self_test();
+
   /// Collective. The last phase of making a buffer.
   std::shared_ptr<Buffer> adopt(std::string_view call, Buffer::Parts parts);
 

@@ -25,7 +25,8 @@ constexpr std::array kSettingNames{"the kind of device",  "max_blocks (SYMMEM_MA
                                    "SYMMEM_MULTICAST",    "SYMMEM_FABRIC",
                                    "SYMMEM_VMM",          "SYMMEM_ONE_SHOT_LIMIT",
                                    "SYMMEM_PACKET_LIMIT", "the option calls",
-                                   "SYMMEM_SAME_BITS",    "SYMMEM_PEER_ACCESS"};
+                                   "SYMMEM_SAME_BITS",    "SYMMEM_PEER_ACCESS",
+                                   "SYMMEM_SELF_TEST"};
 
 /// The settings that must be the same on all ranks.
 struct SharedSettings {
@@ -60,7 +61,8 @@ SharedSettings shared_settings_of(const GroupConfig& config) {
       size(settings.packet_limit),
       concat(settings.calls),
       on_off(settings.same_bits),
-      concat(settings.peer_access)};
+      concat(settings.peer_access),
+      on_off(settings.self_test.value_or(config.device->needs_self_test()))};
   SharedSettings shared = {};
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i].copy(shared.values[i].data(), shared.values[i].size() - 1);

@@ -68,6 +68,10 @@ GroupConfig Group::child_config(std::string_view suffix, std::span<const int> ra
 
 std::shared_ptr<Group> Group::split(int color, int key) {
   const SetUpCall set_up(*this);
+  return split_as(color, key, [](GroupConfig& /*config*/) {});
+}
+
+std::shared_ptr<Group> Group::split_as(int color, int key, void (*adjust)(GroupConfig&)) {
   const Reach reach = parts_->connection.reach;
   const std::vector<SplitRequest> requests = team().gather_values("split", [&] {
     device().require_no_capture("split");
@@ -94,7 +98,9 @@ std::shared_ptr<Group> Group::split(int color, int key) {
       fail(ErrorCode::unsupported, "split: the ranks of color ", color,
            " are on several machines; make their group with Group::from_all_gather");
     }
-    child = form_unless_peer_failed(child_config(concat(color), ranks), rank(), ranks, endpoint);
+    GroupConfig config = child_config(concat(color), ranks);
+    adjust(config);
+    child = form_unless_peer_failed(config, rank(), ranks, endpoint);
     return child != nullptr;
   });
   if (std::ranges::count(formed, false) == 0) return child;
