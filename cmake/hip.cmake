@@ -25,6 +25,7 @@ target_link_libraries(symmem_hip INTERFACE symmem_hip_headers ${SYMMEM_HIP_LIBRA
 # The runtime may need the C++ library beside it, which a program must then load in place of its own.
 cmake_path(GET SYMMEM_HIP_LIBRARY PARENT_PATH runtime_directory)
 link_directories(${runtime_directory})
+list(APPEND CMAKE_BUILD_RPATH ${runtime_directory})  # CMake leaves out what the compiler searches.
 
 # It chooses the vendor in HIP's headers and in symmem/device/arch.
 add_compile_definitions(__HIP_PLATFORM_AMD__)

@@ -10,6 +10,8 @@ Device& cuda_device(int /*ordinal*/) {
   fail(ErrorCode::unsupported, "this build of symmem has no CUDA back end (SYMMEM_CUDA=OFF)");
 }
 
+bool has_hip() { return false; }
+
 CaptureId capture_id(Device& /*gpu*/, StreamView /*stream*/) { return 0; }
 
 Topology link_between(Device& /*first*/, Device& /*second*/) {

@@ -19,6 +19,7 @@ class UserKernel {
 
   virtual ~UserKernel() = default;
 
+  /// 0 if the driver cannot tell, as HIP cannot.
   [[nodiscard]] virtual std::size_t argument_bytes() const = 0;
 
   /// What the kernel and the group's SM budget allow on this rank.

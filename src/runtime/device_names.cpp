@@ -48,18 +48,25 @@ int Device::count(DeviceKind kind) {
 }
 
 Device Device::parse(std::string_view text) {
-  constexpr std::string_view kNumbered = "cuda:";
   const std::string name = normalized(text);
   if (name == "cpu" || name == "cpu:0") return cpu();
-  if (name == "cuda") {
+
+  const std::size_t colon = name.find(':');
+  const std::string kind = name.substr(0, colon);
+  const std::string number = colon == std::string::npos ? "0" : name.substr(colon + 1);
+  require((kind == "cuda" || kind == "hip") && !number.empty() &&
+              number.find_first_not_of("0123456789") == std::string::npos,
+          in_quotes(text), " is not a device; use cpu, cuda or cuda:N",
+          backend::has_hip() ? ", in which hip may stand for cuda" : "");
+  if (kind == "hip" && !backend::has_hip()) {
+    fail(ErrorCode::unsupported, in_quotes(text),
+         " is an AMD GPU, but this build of symmem has no HIP back end (SYMMEM_HIP=OFF)");
+  }
+  if (colon == std::string::npos) {
     const int gpus = count(DeviceKind::cuda);
     return cuda(gpus == 0 ? 0 : bootstrap::Launch::detect().local_rank % gpus);
   }
-  require(name.starts_with(kNumbered) && name.size() > kNumbered.size() &&
-              name.find_first_not_of("0123456789", kNumbered.size()) == std::string::npos,
-          in_quotes(text), " is not a device; use cpu, cuda or cuda:N");
-  return cuda(static_cast<int>(
-      parse_integer(name.substr(kNumbered.size()), 0, std::numeric_limits<int>::max())));
+  return cuda(static_cast<int>(parse_integer(number, 0, std::numeric_limits<int>::max())));
 }
 
 Device Device::from_pci_address(std::string_view address) {

@@ -50,9 +50,10 @@ std::unique_ptr<backend::UserKernel> load_checked(const Group& group,
   group.device().require_no_capture("set-up");
 
   auto kernel = group.engine().load_user_kernel(request.find_kernel(), request.dependent_launch);
-  require(kernel->argument_bytes() == request.argument_bytes, "the kernel's parameter has ",
-          kernel->argument_bytes(), " bytes, not ", request.argument_bytes);
-  require(kernel->argument_bytes() >= sizeof(GroupHandle),
+  const std::size_t known = kernel->argument_bytes();
+  require(known == 0 || known == request.argument_bytes, "the kernel's parameter has ", known,
+          " bytes, not ", request.argument_bytes);
+  require(request.argument_bytes >= sizeof(GroupHandle),
           "the kernel's parameter is too small to begin with a GroupHandle");
   require(kernel->largest().threads >= group.size(), "a block needs a thread for each of ",
           group.size(), " ranks, in whole warps, but the kernel allows ",

@@ -18,6 +18,23 @@ foreach(as processes threads)
     OPTIONS --ranks=3 --as=${as})
 endforeach()
 
+if(NOT SYMMEM_GPU)
+  return()
+endif()
+
+# The substitute has two GPUs: two ranks get multicast, and of three, two share a GPU.
+symmem_add_test_program(symmem-test-device-substitute INTERNAL SOURCES on_substitute_driver.cpp
+  LIBRARIES symmem_device_cases symmem_rank_main symmem_substitute_driver)
+add_device_run(substitute.local symmem-test-device-substitute FILTER Local* LABELS driver
+  OPTIONS --device=cuda --as=threads --ranks=1)
+foreach(ranks 2 3)
+  add_device_run(substitute.${ranks} symmem-test-device-substitute FILTER -Local* LABELS driver
+    OPTIONS --device=cuda --as=threads --ranks=${ranks})
+endforeach()
+add_device_run(substitute.no-vmm symmem-test-device-substitute FILTER Sharing.* LABELS driver
+  OPTIONS --device=cuda --as=threads --ranks=3)
+set_tests_properties(device.substitute.no-vmm PROPERTIES ENVIRONMENT SYMMEM_VMM=0)
+
 if(NOT SYMMEM_CUDA)
   return()
 endif()
@@ -41,16 +58,3 @@ foreach(suite Multicast Fabric)
     OPTIONS --device=cuda --gtest_brief=0)
   set_tests_properties(device.cuda.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 endforeach()
-
-# The substitute has two GPUs: two ranks get multicast, and of three, two share a GPU.
-symmem_add_test_program(symmem-test-device-substitute INTERNAL SOURCES on_substitute_driver.cpp
-  LIBRARIES symmem_device_cases symmem_rank_main symmem_substitute_driver)
-add_device_run(substitute.local symmem-test-device-substitute FILTER Local* LABELS driver
-  OPTIONS --device=cuda --as=threads --ranks=1)
-foreach(ranks 2 3)
-  add_device_run(substitute.${ranks} symmem-test-device-substitute FILTER -Local* LABELS driver
-    OPTIONS --device=cuda --as=threads --ranks=${ranks})
-endforeach()
-add_device_run(substitute.no-vmm symmem-test-device-substitute FILTER Sharing.* LABELS driver
-  OPTIONS --device=cuda --as=threads --ranks=3)
-set_tests_properties(device.substitute.no-vmm PROPERTIES ENVIRONMENT SYMMEM_VMM=0)

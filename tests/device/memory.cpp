@@ -17,12 +17,17 @@ RANK_TEST(LocalDevice, DescribesItself) {
   EXPECT_GT(properties.processors, 0);
   EXPECT_LT(device.ordinal(), Device::count(device.kind()));
   EXPECT_EQ(Device::parse(to_string(device)), device);
+  const bool amd = rank.on_gpu() && device.properties().vendor == "AMD";
+  if (amd) {
+    EXPECT_EQ(Device::parse("hip"), Device::parse("cuda"));
+    EXPECT_EQ(Device::parse(" HIP:" + std::to_string(device.ordinal())), device);
+  }
   EXPECT_TRUE(device.can_access(device).available);
   if (!rank.on_gpu()) return;
 
-  EXPECT_TRUE(properties.architecture.starts_with("sm_"));
+  EXPECT_TRUE(properties.architecture.starts_with(amd ? "gfx" : "sm_"));
   EXPECT_TRUE(properties.uuid.starts_with("GPU-"));
-  EXPECT_EQ(properties.uuid.size(), 40U);
+  EXPECT_EQ(properties.uuid.size(), amd ? 20U : 40U);
   EXPECT_EQ(Device::from_pci_address(properties.pci_address), device);
   EXPECT_FALSE(device.can_access(Device::cpu()).reason.empty());
   EXPECT_TRUE(is_error(error_of([] { return Device::cuda(Device::count(DeviceKind::cuda)); }),

@@ -46,12 +46,14 @@ Outcome join(Calls calls, std::size_t memory_bytes = std::size_t{1} << 32) {
     outcome.error =
         error_of([&] { return member.gpu.join(member.team, health, settings, recorder); });
   });
-  outcome.kernels_loaded = substitute::calls("cuFuncLoad");
+  outcome.kernels_loaded =
+      substitute::calls(substitute::kHip ? "hipGetFuncBySymbol" : "cuFuncLoad");
   return outcome;
 }
 
 TEST(GroupCalls, DecideTheMemory) {
-  constexpr std::size_t kSlack = 256 * kKiB;  // For rounding up to pages.
+  // For rounding up to pages, which have 2 MiB where flags need legacy IPC.
+  constexpr std::size_t kSlack = substitute::kHip ? 2 * kMiB : 256 * kKiB;
   const std::size_t collectives = sizeof(detail::Workspace) + kSlack;
   const std::size_t messages =
       detail::kCollectivesOffset + send_recv::kGpuRecipe.scratch_bytes(1) + kSlack;

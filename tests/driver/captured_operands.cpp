@@ -181,6 +181,7 @@ TEST(CapturedOperands, AreStagedUntilTheScopeEndsAndThenInPlace) {
 }
 
 TEST(CapturedOperands, CrossMachinesOnlyByFabricHandles) {
+  SKIP_UNDER_HIP("AMD GPUs have no fabric");
   Cluster(isolated_gpus(2, /*machines=*/2), {.fabric_permitted = true}).run([](Member& member) {
     Recorder recorder(member);
     const std::array places{recorder.map_chunks(2, 4, /*fabric=*/true), recorder.map_chunks(2, 4),
@@ -209,6 +210,7 @@ TEST(CapturedOperands, ThatOneRankCannotShareAreStagedOnAll) {
         {recorder.map_chunks(1, 4) + kChunk / 2, "not GPU memory"},  // It ends in a hole.
     }};
     for (const auto& [bad, reason] : unshareable) {
+      if (substitute::kHip && reason == "pool") continue;  // HIP cannot tell it from other memory.
       std::array<Operand, 2> operands;
       const Graph graph = recorder.capture([&, place = member.rank == 1 ? bad : good] {
         operands = {recorder.call(place, kChunk), recorder.call(good, kChunk)};

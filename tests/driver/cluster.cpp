@@ -147,9 +147,10 @@ std::unique_ptr<backend::Mapper> Member::make_mapper(const Settings& settings) c
   return gpu::make_mapper(gpu, gpu::agree_on_sharing_mode(gpu, team, settings), settings);
 }
 
-Group Member::make_group(PeerAccess access) const {
+Group Member::make_group(PeerAccess access, std::optional<bool> self_test) const {
   auto config = runtime::GroupConfig::resolve(gpu, {.timeout = std::chrono::seconds(20)}, "whole");
   config.settings.peer_access = access;
+  config.settings.self_test = self_test;
   const os::Token token = team.gather_values("choose an address", os::random_token).front();
   return Publisher::publish(runtime::Group::form(
       config, rank, size, {bootstrap::Reach::machine, bootstrap::address_from(token)}));
@@ -166,6 +167,22 @@ void Member::expect_shared(const backend::Window& window, std::size_t bytes) con
     EXPECT_TRUE(is_all(window.base + peer * window.stride, bytes, mark(peer))) << peer;
   }
   meet();
+}
+
+void Member::share_in_every_way(const Settings& settings, bool flat) const {
+  const auto mapper = make_mapper(settings);
+  const backend::Window window = mapper->allocate(team, kBytes, true);
+  EXPECT_EQ(window.stride != 0, flat);
+  for (const std::byte* copy : window.peers) EXPECT_TRUE(is_all(copy, kBytes, std::byte{0}));
+  expect_shared(window, kBytes);
+
+  for (const MemoryKind kind : {MemoryKind::shareable, MemoryKind::device}) {
+    if (kind == MemoryKind::device && team.spans_machines()) continue;
+    const auto memory = gpu.allocate(2 * kBytes, kind, {});
+    const backend::Window range = mapper->map(team, memory->data + 48, kBytes, true);
+    EXPECT_EQ(range.peers[rank], memory->data + 48);
+    expect_shared(range, kBytes);
+  }
 }
 
 Cluster::Cluster(Topology topology, const substitute::Hardware& hardware)

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <symmem/group.hpp>
@@ -44,8 +45,9 @@ struct Member {
   /// Collective. It maps device memory, whatever the links are.
   [[nodiscard]] std::unique_ptr<backend::Mapper> make_mapper(const Settings& settings = {}) const;
 
-  /// Collective, on one machine.
-  [[nodiscard]] Group make_group(PeerAccess access = PeerAccess::on) const;
+  /// Collective, on one machine. The substitute's collectives do nothing, and so fail a self-test.
+  [[nodiscard]] Group make_group(PeerAccess access = PeerAccess::on,
+                                 std::optional<bool> self_test = false) const;
 
   void meet() const {
     team.agree("meet", [] {});
@@ -56,6 +58,9 @@ struct Member {
 
   /// Collective. Each rank sees, through the window, what every rank stores in its own copy.
   void expect_shared(const backend::Window& window, std::size_t bytes) const;
+
+  /// Collective. Allocates a window, and maps ranges of shareable and of ordinary memory.
+  void share_in_every_way(const Settings& settings, bool flat) const;
 };
 
 /// When it ends, it is a failure if the driver still holds anything or a descriptor is left open.
@@ -89,3 +94,6 @@ class Cluster {
 bool is_all(const std::byte* data, std::size_t bytes, std::byte value);
 
 }  // namespace symmem::test
+
+#define SKIP_UNDER_HIP(reason) \
+  if (::symmem::substitute::kHip) GTEST_SKIP() << (reason)

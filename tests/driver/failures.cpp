@@ -53,7 +53,7 @@ bool fail_nth_call(const Topology& topology, const substitute::Hardware& hardwar
   for (int rank = 0; rank < std::ssize(errors); ++rank) {
     if (errors[victim]) {
       EXPECT_TRUE(is_error(errors[rank], rank == victim ? ErrorCode::system : ErrorCode::aborted,
-                           {failed + ": CUDA_ERROR_UNKNOWN"}));
+                           {substitute::failure_of(failed)}));
     } else {
       EXPECT_FALSE(errors[rank].has_value());  // All went on without something optional.
     }
@@ -113,7 +113,7 @@ TEST(Failures, OneRankOutOfMemoryFailsAllAndTheGroupGoesOn) {
     const auto allocate = [&] { return mapper->allocate(member.team, 4 << 20, false); };
     EXPECT_TRUE(is_error(error_of(allocate),
                          member.rank == 1 ? ErrorCode::out_of_memory : ErrorCode::aborted,
-                         {"cuMemCreate: CUDA_ERROR_OUT_OF_MEMORY"}));
+                         {substitute::failure_of("cuMemCreate", "CUDA_ERROR_OUT_OF_MEMORY")}));
     hog.reset();
     member.expect_shared(allocate(), kFewBytes);
   });
@@ -143,8 +143,9 @@ TEST(Failures, TeardownSurvivesEveryCallFailing) {
 TEST(Failures, AFailedReleaseIsLoggedOnceAndTheRestGoOn) {
   Cluster cluster(process_per_gpu(1));
   cluster.allow_leaks();
-  substitute::sabotage([](std::string_view call, int) {
-    return call == "cuMemFreeAsync" ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+  constexpr std::string_view kFree = substitute::kHip ? "cuMemFree" : "cuMemFreeAsync";
+  substitute::sabotage([=](std::string_view call, int) {
+    return call == kFree ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
   });
   testing::internal::CaptureStderr();
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::device, MemoryKind::shareable}) {
@@ -153,7 +154,7 @@ TEST(Failures, AFailedReleaseIsLoggedOnceAndTheRestGoOn) {
   EXPECT_EQ(cluster.resources(), (substitute::ObjectCounts{{"device allocation", 2}}));
   const std::string logged = testing::internal::GetCapturedStderr();
   EXPECT_EQ(std::ranges::count(logged, '\n'), 1);
-  EXPECT_NE(logged.find("cuMemFreeAsync: CUDA_ERROR_UNKNOWN"), std::string::npos) << logged;
+  EXPECT_NE(logged.find(substitute::failure_of(kFree)), std::string::npos) << logged;
 }
 
 TEST(FailuresDeathTest, AProcessExitsCleanlyWithWorkQueuedAndTheDriverGone) {

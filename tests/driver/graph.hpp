@@ -8,7 +8,7 @@
 
 #include <symmem/stream.hpp>
 
-#include "driver/substitute/world.hpp"
+#include "driver/substitute/model.hpp"
 
 namespace symmem::substitute {
 

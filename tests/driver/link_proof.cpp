@@ -92,8 +92,9 @@ TEST(LinkProof, WithoutHostMemoryEitherThereIsNoGroup) {
     substitute::sabotage([](std::string_view call, int) {
       return call == "cuMemHostRegister" ? CUDA_ERROR_NOT_PERMITTED : CUDA_SUCCESS;
     });
-    EXPECT_TRUE(is_error(error_of_opening(member), ErrorCode::unsupported,
-                         {"cannot map the memory of rank 1", "cuMemHostRegister"}));
+    EXPECT_TRUE(
+        is_error(error_of_opening(member), ErrorCode::unsupported,
+                 {"cannot map the memory of rank 1", substitute::spelling("cuMemHostRegister")}));
   });
 }
 
@@ -111,6 +112,7 @@ TEST(LinkProof, AForcedTransportIsProvedWithinOneGpu) {
 }
 
 TEST(LinkProof, MachinesHaveNothingToFallBackOn) {
+  SKIP_UNDER_HIP("AMD GPUs have no fabric");
   Cluster(isolated_gpus(2, 2), {.fabric_permitted = true, .drops_stores = between_gpus})
       .run([](Member& member) {
         EXPECT_TRUE(is_error(error_of_opening(member), ErrorCode::unsupported,
@@ -120,14 +122,14 @@ TEST(LinkProof, MachinesHaveNothingToFallBackOn) {
 
 TEST(LinkProof, ALackOfMemoryIsNoReasonToFallBack) {
   for (const std::string_view failing : {"cuMemCreate", "cuMemSetAccess"}) {
-    Cluster cluster(isolated_gpus(2));
+    Cluster cluster(isolated_gpus(2), {.rocm = "7.1"});
     substitute::sabotage([=](std::string_view call, int process) {
       return call == failing && process == 1 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
     });
     cluster.run([&](Member& member) {
       EXPECT_TRUE(is_error(error_of_opening(member),
                            member.rank == 1 ? ErrorCode::out_of_memory : ErrorCode::aborted,
-                           {failing}));
+                           {substitute::spelling(failing)}));
     });
   }
 }

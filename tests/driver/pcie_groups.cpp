@@ -47,8 +47,9 @@ TEST(PcieGroups, PutAndGetAroundASuspend) {
       const bool in_host_memory = access == PeerAccess::off;
       EXPECT_EQ(topology_of(group),
                 in_host_memory ? symmem::Topology::host_memory : symmem::Topology::pcie);
-      EXPECT_EQ(group.memory_usage().suspendable == 0, in_host_memory);
+      EXPECT_EQ(group.memory_usage().suspendable == 0, in_host_memory || substitute::kHip);
       put_and_get(member, group, 1);
+      if (substitute::kHip && !in_host_memory) return;  // It refuses a suspend.
       group.suspend();
       EXPECT_TRUE(is_error(error_of([&] { return group.allocate(64); }),
                            ErrorCode::invalid_argument, {"suspended"}));
@@ -64,7 +65,7 @@ thread_local bool is_victim = false;
 /// Hundreds of kernels repeat these, so only the first of each are made to fail.
 bool only_loads_kernels(std::string_view call) {
   return call.starts_with("cuFunc") || call.starts_with("cuCtx") || call.starts_with("cuThread") ||
-         call == "cudaGetFuncBySymbol";
+         call.ends_with("GetFuncBySymbol") || call.starts_with("hipFunc") || call == "hipGetDevice";
 }
 
 /// Fails the nth call of rank 1's set-up. Returns whether it made that many.
@@ -91,8 +92,8 @@ bool fail_nth_call(PeerAccess access, int nth) {
   SCOPED_TRACE(testing::Message() << to_string(access) << ", call " << nth << ", " << failed);
   EXPECT_EQ(errors[0].has_value(), errors[1].has_value());
   if (errors[1]) {
-    EXPECT_TRUE(is_error(errors[1], ErrorCode::system, {failed + ": CUDA_ERROR_UNKNOWN"}));
-    EXPECT_TRUE(is_error(errors[0], ErrorCode::aborted, {failed + ": CUDA_ERROR_UNKNOWN"}));
+    EXPECT_TRUE(is_error(errors[1], ErrorCode::system, {substitute::failure_of(failed)}));
+    EXPECT_TRUE(is_error(errors[0], ErrorCode::aborted, {substitute::failure_of(failed)}));
   }
   EXPECT_EQ(cluster.resources(), substitute::ObjectCounts());
   return !failed.empty();

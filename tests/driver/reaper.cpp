@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "driver/cluster.hpp"
+#include "driver/graph.hpp"
 
 namespace symmem::test {
 namespace {
@@ -124,7 +125,8 @@ TEST_F(Reaping, WorkOnADestroyedStreamStillCounts) {
 }
 
 TEST_F(Reaping, AThreadThatCudaRefusesDoesNotTakeWorkForDone) {
-  for (const std::string_view refused : {"cuEventQuery", "cuCtxGetCurrent"}) {
+  for (const std::string_view refused :
+       {"cuEventQuery", substitute::kHip ? "hipGetDevice" : "cuCtxGetCurrent"}) {
     auto spinning = launch_slow(*first);
     substitute::sabotage([=, callback = std::this_thread::get_id()](std::string_view call, int) {
       const bool refuses = call == refused && std::this_thread::get_id() == callback;
@@ -150,6 +152,7 @@ TEST_F(Reaping, WorkInABrokenContextHoldsNothingUp) {
 }
 
 TEST_F(Reaping, GpuMemoryGoesWhileLaterWorkRuns) {
+  SKIP_UNDER_HIP("every release waits for the GPU");
   const auto busy = launch_slow(*first);
   gpu.allocate(1000, MemoryKind::shareable, {});
   gpu.allocate(1000, MemoryKind::device, {});
@@ -209,12 +212,11 @@ TEST_F(Reaping, LaunchesShareAnEventAndCapturedOnesNeedNone) {
   EXPECT_EQ(calls("cuEventCreate"), 1);
   EXPECT_EQ(calls("cuEventRecord"), 100);
 
-  const auto begin_capture =
-      reinterpret_cast<decltype(&cuStreamBeginCapture)>(substitute::lookup("cuStreamBeginCapture"));
-  ASSERT_EQ(begin_capture(second->view().native(), CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
-  gpu.launch(kernel, {1, 32}, &kernel, second->view());
-  EXPECT_EQ(calls("cuEventRecord"), 100);
-  EXPECT_TRUE(retire_something().expired());
+  substitute::capture(second->view(), [&] {
+    gpu.launch(kernel, {1, 32}, &kernel, second->view());
+    EXPECT_EQ(calls("cuEventRecord"), 100);
+    EXPECT_TRUE(retire_something().expired());
+  });
 }
 
 TEST_F(Reaping, ShortLivedStreamsLeaveFewEventsBehind) {

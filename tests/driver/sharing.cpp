@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "backend/gpu/driver/borrowed_handles.hpp"
 #include "backend/gpu/driver/driver_resources.hpp"
 #include "backend/gpu/driver/links.hpp"
 #include "driver/cluster.hpp"
@@ -12,24 +11,7 @@ namespace {
 
 using substitute::calls;
 
-/// Allocates a window, and maps a range of shareable memory and one of `cudaMalloc` memory.
-void share_in_every_way(Member& member, const Settings& settings, bool flat) {
-  const auto mapper = member.make_mapper(settings);
-  const backend::Window window = mapper->allocate(member.team, kBytes, true);
-  EXPECT_EQ(window.stride != 0, flat);
-  for (const std::byte* copy : window.peers) EXPECT_TRUE(is_all(copy, kBytes, std::byte{0}));
-  member.expect_shared(window, kBytes);
-
-  for (const MemoryKind kind : {MemoryKind::shareable, MemoryKind::device}) {
-    if (kind == MemoryKind::device && member.team.spans_machines()) continue;
-    const auto memory = member.gpu.allocate(2 * kBytes, kind, {});
-    const backend::Window range = mapper->map(member.team, memory->data + 48, kBytes, true);
-    EXPECT_EQ(range.peers[member.rank], memory->data + 48);
-    member.expect_shared(range, kBytes);
-  }
-}
-
-void share_flat(Member& member) { share_in_every_way(member, {}, /*flat=*/true); }
+void share_flat(Member& member) { member.share_in_every_way({}, /*flat=*/true); }
 
 }  // namespace
 
@@ -50,69 +32,17 @@ TEST(Sharing, WorksAtTheLimitOfRanks) {
   });
 }
 
-TEST(Sharing, RanksThatAllSeeOrdinalZeroAreOnDifferentGpus) {
-  Cluster(isolated_gpus(3), {.multicast = true}).run([](Member& member) {
-    EXPECT_EQ(member.gpu.ordinal(), 0);
-    const backend::Window window = member.make_mapper()->allocate(member.team, kBytes, true);
-    EXPECT_NE(window.multicast, nullptr);  // Which ranks that shared a GPU would not get.
-    member.expect_shared(window, kBytes);
-  });
-}
-
-TEST(Sharing, FabricHandlesCrossMachines) {
-  Cluster(isolated_gpus(4, /*machines=*/2), {.multicast = true, .fabric_permitted = true})
-      .run([](Member& member) {
-        share_flat(member);
-        const auto mapper = member.make_mapper();
-        EXPECT_NE(mapper->allocate(member.team, kBytes, true).multicast, nullptr);
-        const auto memory = member.gpu.allocate(kBytes, MemoryKind::device, {});
-        EXPECT_TRUE(is_error(error_of([&] { return mapper->identify(memory->data, kBytes); }),
-                             ErrorCode::invalid_argument, {"cannot leave its machine"}));
-      });
-}
-
-TEST(Sharing, MachinesWithoutFabricHandlesAreAnError) {
-  const auto expect_refusal = [](bool permitted, bool wanted, std::string_view reason) {
-    Cluster(isolated_gpus(2, 2), {.fabric_permitted = permitted}).run([&](Member& member) {
-      Settings settings;
-      settings.fabric = wanted;
-      EXPECT_TRUE(is_error(error_of([&] { return member.make_mapper(settings); }),
-                           ErrorCode::unsupported, {"spans machines", reason}));
-    });
-  };
-  expect_refusal(false, true, "CUDA_ERROR_NOT_PERMITTED");
-  expect_refusal(true, false, "SYMMEM_FABRIC is off");
-}
-
-TEST(Sharing, OneRankWithoutFabricHandlesMovesAllToDescriptors) {
-  Cluster cluster(process_per_gpu(3), {.fabric_permitted = true});
-  substitute::sabotage([trial = true](std::string_view call, int process) mutable {
-    const bool refuse = call == "cuMemCreate" && process == 1 && std::exchange(trial, false);
-    return refuse ? CUDA_ERROR_NOT_PERMITTED : CUDA_SUCCESS;
-  });
-  cluster.run([](Member& member) {
-    const backend::Window window = member.make_mapper()->allocate(member.team, kBytes, false);
-    const auto scope = member.gpu.enter();
-    gpu::BorrowedHandles handles(member.gpu);
-    CUmemAllocationProp properties{};
-    member.gpu.driver().cuMemGetAllocationPropertiesFromHandle(&properties,
-                                                               handles.borrow(window.peers[0]));
-    EXPECT_EQ(properties.requestedHandleTypes, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    member.expect_shared(window, kBytes);
-  });
-}
-
 TEST(Sharing, FallsBackToLegacyIpc) {
   for (const Topology& topology :
        {process_per_gpu(3), processes_on_one_gpu(2), threads_on_gpus({0, 1, 0})}) {
     Cluster cluster(topology, {.virtual_memory = false});
-    cluster.run([](Member& member) { share_in_every_way(member, {}, /*flat=*/false); });
+    cluster.run([](Member& member) { member.share_in_every_way({}, /*flat=*/false); });
     EXPECT_EQ(calls("cuMemCreate"), 0);
   }
   Settings settings;
   settings.virtual_memory = false;
   Cluster(process_per_gpu(2), {.multicast = true}).run([&](Member& member) {
-    share_in_every_way(member, settings, /*flat=*/false);
+    member.share_in_every_way(settings, /*flat=*/false);
   });
 }
 
@@ -175,24 +105,6 @@ TEST(Sharing, NoReferenceToTheProgramsHandleOutlastsTheCall) {
   });
 }
 
-TEST(Sharing, TheProgramsVirtualMemoryIsMappedThroughAHandleOfOurOwn) {
-  Cluster(process_per_gpu(2), {.multicast = true}).run([](Member& member) {
-    const auto mapper = member.make_mapper();
-    const auto scope = member.gpu.enter();
-    gpu::DriverResources program(member.gpu);
-    const std::size_t bytes = 2 * substitute::Hardware{}.multicast_granularity;
-    const gpu::Handle theirs = program.create_memory(bytes, /*fabric=*/false);
-    std::byte* data = gpu::byte_pointer(program.reserve_and_map(bytes, bytes, theirs));
-
-    const backend::Window window = mapper->map(member.team, data, kBytes, true);
-    gpu::BorrowedHandles handles(member.gpu);
-    EXPECT_EQ(handles.borrow(data), theirs);
-    EXPECT_NE(handles.borrow(window.base + member.rank * window.stride), theirs);
-    EXPECT_NE(window.multicast, nullptr);
-    member.expect_shared(window, kBytes);
-  });
-}
-
 TEST(Sharing, GpusWithoutPeerAccessShareHostMemory) {
   Cluster(process_per_gpu(3), {.peer_access = false}).run([](Member& member) {
     const auto mapper = gpu::open_links(member.gpu, member.team, {}).mapper;
@@ -225,19 +137,8 @@ TEST(Sharing, ExportedDescriptorsAreNotInherited) {
   gpu::DriverResources resources(cluster.gpu());
   const gpu::Handle memory = resources.create_memory(memory_granularity(cluster.gpu()), false);
   const gpu::ShareableHandle shareable =
-      export_handle(cluster.gpu().driver(), memory, gpu::Path::descriptor);
+      export_handle(cluster.gpu(), memory, gpu::Path::descriptor);
   EXPECT_EQ(::fcntl(shareable.descriptor->get(), F_GETFD), FD_CLOEXEC);
-}
-
-TEST(Sharing, AThousandRoundsFitInLittleMemory) {
-  for (const Topology& topology : {process_per_gpu(2), threads_on_gpus({0, 1})}) {
-    Cluster(topology, {.memory_bytes = 8 << 20, .multicast = true}).run([](Member& member) {
-      for (int round = 0; round < 1000; ++round) {
-        const backend::Window window = member.make_mapper()->allocate(member.team, 64, true);
-        ASSERT_NE(window.base, nullptr);
-      }
-    });
-  }
 }
 
 }  // namespace symmem::test

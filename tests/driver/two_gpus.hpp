@@ -5,6 +5,7 @@
 
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -19,6 +20,7 @@ namespace symmem::test {
 /// Runs `body` in a thread for each rank of a new group.
 inline void on_two_gpus(const std::function<void(Group&)>& body) {
   [[maybe_unused]] static const gpu::Process& process = []() -> gpu::Process& {
+    ::setenv("SYMMEM_SELF_TEST", "off", 1);  // NOLINT(concurrency-mt-unsafe): no kernel runs.
     substitute::reset({}, {{.gpus = {0, 1}}});
     return gpu::Process::current(substitute::lookup);
   }();

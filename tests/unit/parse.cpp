@@ -118,9 +118,16 @@ TEST(Names, HaveShortFormsAndListTheChoices) {
 
 TEST(Names, OfDevices) {
   EXPECT_EQ(to_string(Device::parse(" CPU\r")), "cpu");
-  for (const char* text : {"", "gpu", "cuda:", "cuda:-1", "cuda:x", "cuda:0:0", "cpu:1"}) {
+  for (const char* text :
+       {"", "gpu", "cuda:", "cuda:-1", "cuda:x", "cuda:0:0", "cpu:1", "hip:", "hipp"}) {
     EXPECT_TRUE(refuses(Device::parse, text, {"cpu, cuda or cuda:N"}));
   }
+#ifndef __HIP_PLATFORM_AMD__
+  for (const char* text : {"hip", "HIP:1"}) {
+    EXPECT_TRUE(is_error(error_of([&] { return Device::parse(text); }), ErrorCode::unsupported,
+                         {"AMD GPU", "SYMMEM_HIP=OFF"}));
+  }
+#endif
   for (const char* text : {"", "3b", "3b:00", "0000:3b:00.0.1", "0000:3g:00.0"}) {
     EXPECT_TRUE(refuses(Device::from_pci_address, text, {"is not a PCI address"}));
   }

@@ -5,4 +5,6 @@ target_sources(symmem_objects PRIVATE
 add_subdirectory(driver)
 if(SYMMEM_CUDA)
   add_subdirectory(nvidia)
+else()
+  add_subdirectory(amd)
 endif()

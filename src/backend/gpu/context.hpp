@@ -13,10 +13,10 @@ namespace symmem::gpu {
 /// A kernel that is ready to launch.
 struct Kernel {
   void* function = nullptr;         // The driver's handle.
-  int architecture = 0;             // That its source was compiled for, such as 90.
+  int architecture = 0;             // That its source was compiled for, such as 90; 0 on AMD.
   int max_threads = 0;              // The largest block that its registers and launch bounds allow.
   int max_shared_bytes = 0;         // The most dynamic shared memory that a block may have.
-  std::size_t parameter_bytes = 0;  // The size of its one parameter.
+  std::size_t parameter_bytes = 0;  // Of its one parameter; 0 if the driver cannot tell.
   bool dependent = false;           // Uses programmatic dependent launch (PDL).
   bool remote = false;              // Runs in the remote memory synchronisation domain.
 };

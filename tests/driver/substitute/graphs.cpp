@@ -6,19 +6,15 @@
 
 namespace symmem::substitute {
 
-// NOLINTBEGIN(readability-non-const-parameter): cuda.h fixes the signature.
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* capture,
-                                CUgraph* graph, const CUgraphNode** nodes,
-                                const CUgraphEdgeData** edges, std::size_t* count) {
-  rule(nodes == nullptr && edges == nullptr && count == nullptr, "the substitute has no nodes");
+CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* capture,
+                          CUgraph* graph) {
   const CUresult result = substitute::cuStreamIsCapturing(stream, status);
   if (result == CUDA_SUCCESS && *status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
     *capture = stream->graph->capture;
-    *graph = stream->graph;
+    if (graph != nullptr) *graph = stream->graph;
   }
   return result;
 }
-// NOLINTEND(readability-non-const-parameter)
 
 CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy,
                             unsigned references, unsigned flags) {
@@ -50,7 +46,7 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned co
 
 CUresult cuGraphDestroy(CUgraph graph) {
   for (CUuserObject object : std::exchange(graph->objects, {})) {
-    substitute::cuUserObjectRelease(object, 1);
+    static_cast<void>(substitute::cuUserObjectRelease(object, 1));
   }
   return CUDA_SUCCESS;
 }

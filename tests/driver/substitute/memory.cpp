@@ -42,34 +42,6 @@ CUresult remove_region(CUdeviceptr address, std::initializer_list<Kind> kinds) {
   return CUDA_SUCCESS;
 }
 
-std::uint64_t attribute_of(CUpointer_attribute attribute, CUdeviceptr address, CUdeviceptr start,
-                           const Region& region) {
-  const bool host = region.kind == Kind::pinned || region.kind == Kind::registered;
-  const CUctx_st& here = current_context();
-  const bool reachable = region.kind != Kind::device || region.context == &here ||
-                         here.peers.contains(region.context->gpu);
-  std::size_t size = region.size;
-  if (region.kind == Kind::mapping) {  // Its range is the whole reservation.
-    const auto& [first, reservation] = *std::prev(state().reservations.upper_bound(address));
-    start = first;
-    size = reservation.size;
-  }
-  switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return region.kind == Kind::managed ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return region.kind == Kind::pool ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return region.kind == Kind::device ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return ordinal_of(region.context->gpu);
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return region.id;
-    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: return region.physical ? region.physical->inode : 0;
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return reachable ? address : 0;
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return start;
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return size;
-    default: throw Breach{"the substitute does not know this attribute"};
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<Physical> make_physical(int gpu, std::size_t size) {
@@ -161,41 +133,12 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* data, unsigned fl
   return CUDA_SUCCESS;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): cuda.h fixes the signature.
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
-                                CUdeviceptr address) {
-  const auto* found = find_region(address);
-  for (unsigned index = 0; index < count; ++index) {
-    const CUpointer_attribute attribute = attributes[index];
-    const std::uint64_t value =
-        found != nullptr ? attribute_of(attribute, address, found->first, found->second) : 0;
-    const bool narrow = attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
-                        attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
-    std::memcpy(values[index], &value, narrow ? sizeof(int) : sizeof value);
-  }
-  return CUDA_SUCCESS;
-}
-
 CUresult cuMemGetAddressRange(CUdeviceptr* base, std::size_t* size, CUdeviceptr address) {
   current_context();
   const auto* found = find_region(address);
   if (found == nullptr) return CUDA_ERROR_NOT_FOUND;
   *base = found->first;
   *size = found->second.size;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr address, std::size_t size,
-                                       CUmemRangeHandleType type, unsigned long long flags) {
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  const auto* found = find_region(address);
-  rule(type == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && flags == 0, "it makes plain dma-bufs");
-  rule(address % page == 0 && size % page == 0, "the range must be whole pages");
-  rule(found != nullptr && address + size <= found->first + found->second.size,
-       "the range must be mapped");
-  rule(found->second.kind == Kind::device || found->second.physical->rdma,
-       "virtual memory must have been created for RDMA");
-  *static_cast<int*>(handle) = ::dup(found->second.physical->file.get());
   return CUDA_SUCCESS;
 }
 

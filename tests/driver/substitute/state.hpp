@@ -10,8 +10,7 @@
 #include <set>
 #include <thread>
 
-#include "backend/gpu/driver/driver.hpp"
-#include "driver/substitute/world.hpp"
+#include "driver/substitute/model.hpp"
 #include "os/descriptor.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): cuda.h leaves these to the driver.
@@ -70,21 +69,12 @@ struct CUfunc_st {
 
 namespace symmem::substitute {
 
-// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming): they are CUDA's names.
-#define SYMMEM_DECLARE(call) decltype(::call) call;
-SYMMEM_DRIVER_CALLS(SYMMEM_DECLARE)
-SYMMEM_DECLARE(cuStreamBeginCapture)
-SYMMEM_DECLARE(cuStreamEndCapture)
-SYMMEM_DECLARE(cuGraphDestroy)
-#undef SYMMEM_DECLARE
-CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* capture,
-                                CUgraph* graph, const CUgraphNode** nodes,
-                                const CUgraphEdgeData** edges, std::size_t* count);
-CUresult cudaGetFuncBySymbol(CUfunction* function, const void* symbol);
-// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
-
 /// The PCI bus of GPU 0. The others follow.
 inline constexpr unsigned kFirstBus = 0x3B;
+
+/// HIP has no contexts to tell which process a thread works for. So the substitute's devices do:
+/// each is its ordinal, plus this times its process.
+inline constexpr int kDevicesInAProcess = 1024;
 
 struct Physical;
 
@@ -104,6 +94,8 @@ struct Physical {
   int process = 0;
   unsigned handle_types = 0;
   bool rdma = false;
+  bool uncached = false;
+  int times_exported = 0;
   int times_bound = 0;
 
   unsigned team_size = 0;  // 0 unless multicast.
@@ -116,6 +108,7 @@ struct HandleState {
   int references;
   bool imported;
   std::shared_ptr<Physical> physical;  // Null once there are no references.
+  int descriptor = -1;                 // That HIP imported it from.
 };
 
 enum class Kind { device, pool, managed, pinned, registered, ipc, mapping };
@@ -127,7 +120,7 @@ struct Region {
   std::size_t size;
   std::uint64_t id;
   std::shared_ptr<Physical> physical = {};
-  CUmemGenericAllocationHandle handle = 0;
+  CUmemGenericAllocationHandle handle = {};
   bool accessible = true;
 };
 
@@ -165,6 +158,8 @@ struct ThreadState {
   std::vector<CUcontext> contexts;
   CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   bool in_host_function = false;
+  int device = 0;                      // HIP's current one.
+  CUresult last_error = CUDA_SUCCESS;  // What `hipGetLastError` would give.
 };
 
 State& state();
@@ -180,9 +175,16 @@ inline void rule(bool holds, const char* text) {
   if (!holds) throw Breach{text};
 }
 
+/// What every call goes through. `name` is that of the call's member in the driver table.
+CUresult pass_gate(const char* name, const std::function<CUresult()>& call);
+
 int this_process();
 CUctx_st& current_context();
 int gpu_of(CUdevice device);
+
+/// This process's primary context, whether or not it has been retained.
+CUctx_st& context_of(CUdevice device);
+void set_up(CUctx_st& context, CUdevice device);
 
 /// Whether the current context can use what `owner` has made. A green one shares its primary's.
 inline bool is_usable_here(CUcontext owner) {
@@ -208,6 +210,17 @@ CUresult enqueue(CUstream stream, std::function<bool()> work);
 /// Runs queued work as far as it goes.
 void advance_streams();
 
+CUresult describe_capture(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* capture,
+                          CUgraph* graph);
+
+CUfunction function_here(const void* symbol, const KernelCode& code);
+
+/// The rules for creating virtual memory.
+void check_creation(std::size_t size);
+
+/// 0 unless the descriptor is open.
+std::uint64_t inode_of(int descriptor);
+
 /// Null if the GPU is out of memory.
 std::shared_ptr<Physical> make_physical(int gpu, std::size_t size);
 HandleState& handle_state(CUmemGenericAllocationHandle handle);
@@ -215,9 +228,6 @@ CUmemGenericAllocationHandle make_handle(std::shared_ptr<Physical> physical, boo
 
 /// This process's region at an address, with its start. Null if there is none.
 std::pair<const CUdeviceptr, Region>* find_region(CUdeviceptr address);
-
-/// Null without NVML.
-void* lookup_in_nvml(std::string_view name);
 
 /// The kernels that try links, launched here for `ranks` ranks.
 std::function<bool()> send_probes(const void* parameter, int ranks);

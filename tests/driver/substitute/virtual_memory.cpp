@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include <symmem/arithmetic.hpp>
 #include "driver/substitute/state.hpp"
@@ -61,8 +60,9 @@ HandleState& handle_state(CUmemGenericAllocationHandle handle) {
 }
 
 CUmemGenericAllocationHandle make_handle(std::shared_ptr<Physical> physical, bool imported) {
-  state().handles[++state().last_id] = {this_process(), 1, imported, std::move(physical)};
-  return state().last_id;
+  const auto handle = std::bit_cast<CUmemGenericAllocationHandle>(++state().last_id);
+  state().handles[handle] = {this_process(), 1, imported, std::move(physical)};
+  return handle;
 }
 
 CUresult cuMemGetAllocationGranularity(std::size_t* granularity,
@@ -73,50 +73,16 @@ CUresult cuMemGetAllocationGranularity(std::size_t* granularity,
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
-                     const CUmemAllocationProp* properties, unsigned long long flags) {
+void check_creation(std::size_t size) {
   const Hardware& hardware = state().hardware;
-  const bool rdma = properties->allocFlags.gpuDirectRDMACapable != 0;
   unsafe_during_capture();
   rule(hardware.virtual_memory, "the device must have virtual memory management");
-  rule(flags == 0 && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
-           properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE,
-       "it makes pinned device memory");
   rule(size != 0 && size % hardware.granularity == 0, "the size must be whole granules");
-  rule(!rdma || hardware.rdma, "the device must support RDMA");
-  if ((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) != 0 &&
-      !hardware.fabric_permitted) {
-    return CUDA_ERROR_NOT_PERMITTED;
-  }
-
-  const auto physical = make_physical(gpu_of(properties->location.id), size);
-  if (!physical) return CUDA_ERROR_OUT_OF_MEMORY;
-  physical->handle_types = properties->requestedHandleTypes;
-  physical->rdma = rdma;
-  *handle = make_handle(physical, /*imported=*/false);
-  return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties,
-                                                CUmemGenericAllocationHandle handle) {
-  const Physical& physical = *handle_state(handle).physical;
-  *properties = {};
-  properties->type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties->requestedHandleTypes = static_cast<CUmemAllocationHandleType>(physical.handle_types);
-  properties->location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties->location.id = ordinal_of(physical.gpu);
-  properties->allocFlags.gpuDirectRDMACapable = physical.rdma ? 1 : 0;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
-  const auto* found = find_region(device_pointer(address));
-  rule(found != nullptr && found->second.kind == Kind::mapping, "cuMemMap must have mapped it");
-  *handle = found->second.handle;
-  HandleState& retained = state().handles.at(*handle);
-  ++retained.references;
-  retained.physical = found->second.physical;
-  return CUDA_SUCCESS;
+std::uint64_t inode_of(int descriptor) {
+  struct stat status{};
+  return ::fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
@@ -129,44 +95,6 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
     released.physical.reset();
   }
   --released.references;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemExportToShareableHandle(void* shareable, CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType type, unsigned long long flags) {
-  const Physical& physical = *handle_state(handle).physical;
-  rule(flags == 0 && std::has_single_bit<unsigned>(type), "it exports one type of handle");
-  rule((physical.handle_types & type) != 0, "that type must have been requested at creation");
-  if (type == CU_MEM_HANDLE_TYPE_FABRIC) {
-    std::memcpy(shareable, &physical.inode, sizeof physical.inode);
-  } else {
-    *static_cast<int*>(shareable) = ::dup(physical.file.get());
-  }
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shareable,
-                                        CUmemAllocationHandleType type) {
-  std::uint64_t inode = 0;
-  if (type == CU_MEM_HANDLE_TYPE_FABRIC) {
-    std::memcpy(&inode, shareable, sizeof inode);
-  } else {
-    struct stat status{};
-    rule(::fstat(static_cast<int>(device_pointer(shareable)), &status) == 0,
-         "it takes an open descriptor, by value");
-    inode = status.st_ino;
-  }
-  const auto physical = state().physicals[inode].lock();
-  rule(physical != nullptr && (physical->handle_types & type) != 0, "it takes an exported handle");
-  const ProcessPlan& there = state().processes[physical->process];
-  const ProcessPlan& here = state().processes[this_process()];
-  if (there.machine != here.machine) {
-    rule(type == CU_MEM_HANDLE_TYPE_FABRIC, "a descriptor cannot leave its machine");
-    if (there.cluster != here.cluster || there.clique != here.clique) {
-      return CUDA_ERROR_NOT_PERMITTED;
-    }
-  }
-  *handle = make_handle(physical, /*imported=*/true);
   return CUDA_SUCCESS;
 }
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <span>
 #include <utility>
 
 #include "backend/gpu/driver/kernels.hpp"
@@ -146,6 +145,24 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   });
 }
 
+CUfunction function_here(const void* symbol, const KernelCode& code) {
+  constexpr int kDefaultSharedBytes = 48 << 10;
+  CUctx_st& context = current_context();
+  const CUfunc_st unloaded{&context, symbol, code, kDefaultSharedBytes - code.static_shared_bytes};
+  return &state().functions.try_emplace({&context, symbol}, unloaded).first->second;
+}
+
+CUresult cudaGetFuncBySymbol(CUfunction* function, const void* symbol) {
+  *function = function_here(symbol, {});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncLoad(CUfunction function) {
+  if (!function->loaded) may_wait_for_the_device();
+  function->loaded = true;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*/,
                         unsigned /*grid_z*/, unsigned threads, unsigned /*block_y*/,
                         unsigned /*block_z*/, unsigned shared_bytes, CUstream stream,
@@ -165,18 +182,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
 Launch last_launch() {
   const std::scoped_lock lock(state_mutex());
   return state().last_launch;
-}
-
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
-                          void** extra) {
-  const CUresult result =
-      substitute::cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1,
-                                 config->sharedMemBytes, config->hStream, parameters, extra);
-  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
-    if (attribute.id != CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN) continue;
-    state().last_launch.remote = attribute.value.memSyncDomain == CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
-  }
-  return result;
 }
 
 }  // namespace symmem::substitute

@@ -8,39 +8,6 @@
 namespace symmem::substitute {
 namespace {
 
-/// What every call goes through.
-template <auto Function>
-struct Gate;
-
-template <class... Arguments, CUresult (*Function)(Arguments...)>
-struct Gate<Function> {
-  static inline const char* name = nullptr;
-
-  static CUresult call(Arguments... arguments) {
-    if (this_thread().in_host_function) {  // This thread holds the lock.
-      ADD_FAILURE() << name << ": a host function must not call CUDA";
-      return CUDA_ERROR_NOT_PERMITTED;
-    }
-    const std::scoped_lock lock(state_mutex());
-    ++state().calls[name];
-    if (const Saboteur& saboteur = state().saboteur) {
-      if (const CUresult result = saboteur(name, this_process())) return result;
-    }
-    try {
-      advance_streams();
-      return Function(arguments...);
-    } catch (const Breach& breach) {
-      ADD_FAILURE() << name << ": " << breach.rule;
-      return CUDA_ERROR_INVALID_VALUE;
-    }
-  }
-
-  static std::pair<const std::string_view, void*> listed_as(const char* listed) {
-    name = listed;
-    return {listed, reinterpret_cast<void*>(&call)};
-  }
-};
-
 const char* kind_name(Kind kind) {
   switch (kind) {
     case Kind::device: return "device allocation";
@@ -72,6 +39,25 @@ ThreadState& this_thread() {
   return instance;
 }
 
+CUresult pass_gate(const char* name, const std::function<CUresult()>& call) {
+  if (this_thread().in_host_function) {  // This thread holds the lock.
+    ADD_FAILURE() << name << ": a host function must not call the driver";
+    return CUDA_ERROR_NOT_PERMITTED;
+  }
+  const std::scoped_lock lock(state_mutex());
+  ++state().calls[name];
+  if (const Saboteur& saboteur = state().saboteur) {
+    if (const CUresult result = saboteur(name, this_process())) return result;
+  }
+  try {
+    advance_streams();
+    return call();
+  } catch (const Breach& breach) {
+    ADD_FAILURE() << name << ": " << breach.rule;
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
 void reset(const Hardware& hardware, const std::vector<ProcessPlan>& processes) {
   const std::scoped_lock lock(state_mutex());
   for (const auto& [address, region] : state().regions) {
@@ -87,23 +73,16 @@ void reset(const Hardware& hardware, const std::vector<ProcessPlan>& processes) 
   this_thread() = {};
 }
 
-void* lookup(const char* name) {
-  if (std::string_view(name).starts_with("nvml")) return lookup_in_nvml(name);
-#define SYMMEM_LIST(call) Gate<&substitute::call>::listed_as(#call),
-#define SYMMEM_OTHER_CALLS(X) \
-  X(cuStreamBeginCapture)     \
-  X(cuStreamEndCapture)       \
-  X(cuStreamGetCaptureInfo)   \
-  X(cuGraphDestroy)           \
-  X(cudaGetFuncBySymbol)
-  static const std::map<std::string_view, void*> table{SYMMEM_DRIVER_CALLS(SYMMEM_LIST)
-                                                           SYMMEM_OTHER_CALLS(SYMMEM_LIST)};
-#undef SYMMEM_OTHER_CALLS
-#undef SYMMEM_LIST
-  return table.at(name);
+void enter_process(int process) {
+  this_thread().process = process;
+  this_thread().device = 0;
 }
 
-void enter_process(int process) { this_thread().process = process; }
+bool is_uncached(const void* address) {
+  const std::scoped_lock lock(state_mutex());
+  const auto* found = find_region(gpu::device_pointer(address));
+  return found != nullptr && found->second.physical && found->second.physical->uncached;
+}
 
 void sabotage(Saboteur saboteur) {
   const std::scoped_lock lock(state_mutex());

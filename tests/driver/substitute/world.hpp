@@ -1,11 +1,9 @@
-// A substitute for the CUDA driver: machines, processes and GPUs, all inside this process.
+// A substitute for CUDA or HIP: machines, processes and GPUs, all inside this process.
 //
-// It holds callers to the rules that cuda.h states, and a breach fails the test. Memory is real and
+// It holds callers to the vendor's rules, and a breach fails the test. Memory is real and
 // so are its aliases, so tests read and write GPU addresses directly. Of the kernels, only the
 // device layer's, the probes of links and `copy_rows` do anything.
 #pragma once
-
-#include <cuda.h>
 
 #include <cstddef>
 #include <functional>
@@ -15,9 +13,17 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/gpu/driver/driver.hpp"
+
+#ifdef __HIP_PLATFORM_AMD__
+#include "driver/substitute/amd/names.hpp"
+#endif
+
 namespace symmem::substitute {
 
-/// Where the GPUs' NVLinks lead.
+inline constexpr bool kHip = gpu::kApi == "HIP";
+
+/// Where the GPUs' links lead. xGMI has no switches, so there they stand for a mesh of all GPUs.
 enum class Wiring {
   switches,
   hidden_switches,  // As a virtual machine sees its host's: without a type or an address.
@@ -46,6 +52,11 @@ struct Hardware {
   Wiring wiring = Wiring::switches;
   /// Whether one GPU's kernels silently lose a store at this offset in a probe of another's memory.
   bool (*drops_stores)(int from, int to, std::size_t offset) = nullptr;
+
+  // HIP's alone.
+  std::string_view rocm = {};  // `7.0`. Unless set, it is the variable SUBSTITUTE_ROCM, or 7.1.
+  int wave_lanes = 64;
+  int clock_kilohertz = 100'000;
 };
 
 struct ProcessPlan {
@@ -86,19 +97,19 @@ void reset(const Hardware& hardware, const std::vector<ProcessPlan>& processes);
 /// `cuGraphDestroy`.
 void* lookup(const char* name);
 
+/// Tests name calls and errors as CUDA does. This gives the name in the vendor's messages.
+std::string spelling(std::string_view name);
+
+/// As an error's message names a call that has failed.
+inline std::string failure_of(std::string_view call,
+                              std::string_view error = "CUDA_ERROR_UNKNOWN") {
+  return spelling(call) + ": " + spelling(error);
+}
+
 /// The process that this thread belongs to, unless its current context says so.
 void enter_process(int process);
 
-/// As `cuCtxFromGreenCtx` or `cuCtxCreate` gives one.
-CUcontext make_context(CUdevice device, bool green);
-
-/// As `cudaGetKernel` gives one. It does nothing when it runs.
-CUkernel make_kernel(const KernelCode& code = {});
-
 Launch last_launch();
-
-/// `cudaDeviceReset`, as far as streams and events go.
-void reset_device(CUdevice device);
 
 /// Asked before every call. Unless it answers `CUDA_SUCCESS`, the call fails and does nothing.
 using Saboteur = std::function<CUresult(std::string_view call, int process)>;
@@ -106,6 +117,9 @@ void sabotage(Saboteur saboteur);
 
 /// Puts a kernel on the stream that spins until the result is dropped.
 [[nodiscard]] std::shared_ptr<void> spin(CUstream stream);
+
+/// Whether this process's address leads to memory that bypasses the GPU's caches.
+bool is_uncached(const void* address);
 
 /// How many times a call has been made.
 int calls(const std::string& name);

@@ -153,11 +153,7 @@ int Gpu::export_dma_buf(const void* data, std::size_t bytes) {
   require(provenance == Provenance::legacy || provenance == Provenance::other_device_memory,
           "a dma-buf can be made only of shareable or device memory");
   require_addressable(data, bytes, "the dma-buf's memory", private_stream_);
-
-  int descriptor = -1;
-  driver_.cuMemGetHandleForAddressRange(&descriptor, device_pointer(data), bytes,
-                                        CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
-  return adopt_descriptor(descriptor).release();
+  return make_dma_buf(data, bytes);
 }
 
 }  // namespace symmem::gpu

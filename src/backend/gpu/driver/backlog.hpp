@@ -14,9 +14,8 @@ class Backlog {
  public:
   struct Marker {
     PrimaryContext context;
-    // The stream's id. Handles are reused, and some name a different stream in each thread.
-    unsigned long long stream;
-    const void* owner;  // The group whose work it follows, or null.
+    unsigned long long stream;  // Its `stream_id`.
+    const void* owner;          // The group whose work it follows, or null.
     std::uint64_t epoch;
     CUevent event;
     int recorders = 0;  // Threads that are queuing work now, and will record the event after it.

@@ -23,12 +23,8 @@ class BorrowedHandles {
     for (const Handle handle : handles_) gpu_.driver().cuMemRelease.attempt(handle);
   }
 
-  /// Needs a `Gpu::enter` scope.
-  Handle borrow(const void* address) {
-    Handle handle = 0;
-    gpu_.driver().cuMemRetainAllocationHandle(&handle, const_cast<void*>(address));
-    return handles_.emplace_back(handle);
-  }
+  /// Needs a `Gpu::enter` scope. Only NVIDIA's driver lends handles.
+  Handle borrow(const void* address);
 
  private:
   Gpu& gpu_;

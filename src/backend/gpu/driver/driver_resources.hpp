@@ -9,12 +9,19 @@
 
 namespace symmem::gpu {
 
+/// What memory is for. Memory for flags bypasses the caches on a GPU that needs it to.
+enum class Contents { data, flags };
+
+/// Whether memory for flags can be virtual memory. If not, it is shared by legacy IPC.
+bool virtual_memory_holds_flags(const Driver& driver);
+
 /// What every size and address must be a multiple of, in virtual memory management (VMM).
 std::size_t memory_granularity(Gpu& gpu);
 
 /// The only owner of driver memory, handles and mappings. Each member function acquires one, and
 /// needs a `Gpu::enter` scope. The destructor hands them to the reaper in reverse order. So it
-/// never waits, and a set-up that throws halfway leaks nothing.
+/// never waits, and a set-up that throws halfway leaks nothing. Each vendor's memory.cpp defines
+/// the members for virtual memory.
 class DriverResources {
  public:
   explicit DriverResources(Gpu& gpu) : gpu_(gpu), driver_(gpu.driver()) {}
@@ -36,11 +43,13 @@ class DriverResources {
   void register_host(void* data, std::size_t bytes, std::shared_ptr<void> owner = {});
 
   /// Device memory for legacy IPC, which shares none of its pages with other allocations.
-  CUdeviceptr allocate_for_ipc(std::size_t bytes);
+  CUdeviceptr allocate_for_ipc(std::size_t bytes, Contents contents = Contents::data);
   CUdeviceptr open_ipc(const CUipcMemHandle& handle, std::size_t bytes);
 
   /// Memory that can be exported as a file descriptor and, if `fabric`, as a fabric handle.
-  Handle create_memory(std::size_t bytes, bool fabric);
+  Handle create_memory(std::size_t bytes, bool fabric, Contents contents = Contents::data);
+
+  /// A descriptor must stay open until the result has been mapped.
   Handle import_handle(const ShareableHandle& shareable);
   CUdeviceptr reserve(std::size_t bytes, std::size_t alignment);
 
@@ -48,19 +57,37 @@ class DriverResources {
   void map(CUdeviceptr address, std::size_t bytes, Handle handle);
   CUdeviceptr reserve_and_map(std::size_t bytes, std::size_t alignment, Handle handle);
 
-  Handle create_multicast(const CUmulticastObjectProp& properties);
+  // NVIDIA's alone.
+  Handle create_multicast(int ranks, std::size_t bytes, Path path);
   void bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes);
 
  private:
-  template <class Call, class... Arguments>
-  void acquire(const Call& call, Arguments... arguments);
+  /// Runs the reaper's pending releases if the call may then succeed, and says whether it did.
+  bool reclaim_after(const Outcome& outcome);
 
   template <class Call, class... Arguments>
-  void undo_with(const Call& call, Arguments... arguments);
+  void acquire(const Call& call, Arguments... arguments) {
+    Outcome outcome = call.attempt(arguments...);
+    if (reclaim_after(outcome)) outcome = call.attempt(arguments...);
+    outcome.check();
+  }
 
-  /// For a release that stalls the GPU.
-  template <class Call, class Address>
-  void undo_when_idle(std::size_t bytes, const Call& call, Address address);
+  /// Memory for `cuMemFree`.
+  CUdeviceptr acquire_plain(std::size_t bytes, Contents contents);
+
+  template <class Call, class... Arguments>
+  void undo_with(const Call& call, Arguments... arguments) {
+    const auto undo = [&call, arguments...] { return call.attempt(arguments...); };
+    releases_.push_back({gpu_.context(), 0, undo, kEveryReleaseStalls});
+  }
+
+  /// For a release that stalls the GPU, and frees `bytes`.
+  template <class Call, class... Arguments>
+  void undo_when_idle(std::size_t bytes, const Call& call, Arguments... arguments) {
+    const auto undo = [&call, arguments...] { return call.attempt(arguments...); };
+    releases_.push_back({gpu_.context(), bytes, undo, true});
+    gpu_.process().reaper().trim();
+  }
 
   Gpu& gpu_;
   const Driver& driver_;

@@ -1,5 +1,6 @@
 #include "backend/gpu/driver/gpu.hpp"
 
+#include <symmem/device/arch/parameters.hpp>
 #include "backend/gpu/driver/kernels.hpp"
 #include "backend/gpu/driver/links.hpp"
 #include "backend/gpu/driver/probe.hpp"
@@ -7,24 +8,31 @@
 #include "backend/gpu/local.hpp"
 
 namespace symmem::gpu {
+namespace {
+
+CUdevice device_at(const Driver& driver, int ordinal) {
+  CUdevice device = 0;
+  driver.cuDeviceGet(&device, ordinal);
+  return device;
+}
+
+}  // namespace
 
 Gpu::Gpu(Process& process, int ordinal)
-    : process_(process), driver_(process.driver()), ordinal_(ordinal) {
-  driver_.cuDeviceGet(&device_, ordinal);
-  driver_.cuDeviceGetUuid(&uuid_, device_);
-  has_domains_ = attribute(CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
-}
+    : process_(process),
+      driver_(process.driver()),
+      ordinal_(ordinal),
+      device_(device_at(driver_, ordinal)),
+      uuid_(find_uuid()) {}
 
 void Gpu::start() {
   const std::scoped_lock lock(start_mutex_);
   if (started_.load(std::memory_order_relaxed)) return;
 
-  context_.device = device_;
-  driver_.cuDevicePrimaryCtxRetain(&context_.handle, device_);
-  driver_.cuCtxGetId(context_.handle, &context_.id);
+  context_ = retain_context(driver_, device_);
   process_.reaper().start();
   const RelaxedScope scope(driver_, context_);
-  driver_.cuStreamCreate(&private_stream_, CU_STREAM_NON_BLOCKING);
+  private_stream_ = create_private_stream(driver_);
   started_.store(true, std::memory_order_release);
 }
 
@@ -39,13 +47,28 @@ void Gpu::prepare() {
   prepared_ = true;
 }
 
+Kernel Gpu::load(const void* symbol) {
+  {
+    const std::scoped_lock lock(kernels_mutex_);
+    if (const auto known = kernels_.find(symbol); known != kernels_.end()) return known->second;
+  }
+
+  // Loading may wait for the device. The mutex is free meanwhile, so that other threads can still
+  // look up the kernels that are loaded.
+  const Kernel kernel = load_anew(symbol);
+  const std::scoped_lock lock(kernels_mutex_);
+  return kernels_[symbol] = kernel;
+}
+
 int Gpu::attribute(CUdevice_attribute which) const {
   int value = 0;
   driver_.cuDeviceGetAttribute(&value, which, device_);
   return value;
 }
 
-void Gpu::select() { driver_.cuCtxSetCurrent(context().handle); }
+bool Gpu::needs_self_test() const noexcept { return arch::kPortable; }
+
+void Gpu::select() { make_current(driver_, context()); }
 
 void Gpu::synchronize() {
   {

@@ -29,6 +29,7 @@ class Gpu final : public Context {
   // gpu.cpp
   [[nodiscard]] DeviceKind kind() const noexcept override { return DeviceKind::cuda; }
   [[nodiscard]] int ordinal() const noexcept override { return ordinal_; }
+  [[nodiscard]] bool needs_self_test() const noexcept override;
   void select() override;
   void synchronize() override;
   void copy(void* destination, const void* source, std::size_t bytes, StreamView stream) override;
@@ -45,10 +46,10 @@ class Gpu final : public Context {
   StreamView private_stream() override;
   std::shared_ptr<void> pinned_page() override;
   void* device_address(void* pinned) override;
+  Kernel load(const void* symbol) override;
   [[nodiscard]] Watchdog& watchdog() noexcept override { return watchdog_; }
 
-  // launch.cpp
-  Kernel load(const void* symbol) override;
+  // The vendor's launch.cpp
   Kernel load_user_kernel(void* handle) override;
   bool launch(const Kernel& kernel, Grid grid, const void* parameter, StreamView stream,
               const void* owner = nullptr) override;
@@ -57,6 +58,10 @@ class Gpu final : public Context {
   const DeviceProperties& properties() override;
   Support supports(Feature feature) override;
   Support can_access(Device& peer) override;
+  const PeerLinks& peer_links();
+
+  // The vendor defines these.
+  backend::Clique clique() override;
 
   /// What the GPU and the driver can do, whatever the settings say.
   Support probe(Feature feature);
@@ -64,17 +69,13 @@ class Gpu final : public Context {
   // host_memory.cpp
   backend::Window share_host_memory(bootstrap::Team& team, std::size_t bytes) override;
 
-  // nvml.cpp
-  backend::Clique clique() override;
-  const PeerLinks& peer_links();
-
   // allocation.cpp
   std::shared_ptr<backend::Allocation> allocate(std::size_t bytes, MemoryKind kind,
                                                 const AllocateOptions& options) override;
   std::shared_ptr<backend::Allocation> register_host(void* data, std::size_t bytes) override;
   int export_dma_buf(const void* data, std::size_t bytes) override;
 
-  // pointer.cpp
+  // addressing.cpp
   void require_addressable(const void* data, std::size_t bytes, std::string_view what,
                            StreamView stream) override;
 
@@ -93,6 +94,7 @@ class Gpu final : public Context {
   [[nodiscard]] const Driver& driver() const noexcept { return driver_; }
   [[nodiscard]] CUdevice device() const noexcept { return device_; }
   [[nodiscard]] const CUuuid& uuid() const noexcept { return uuid_; }
+  [[nodiscard]] VendorState& vendor() noexcept { return vendor_; }
   [[nodiscard]] int attribute(CUdevice_attribute which) const;
   [[nodiscard]] StreamRegistry& streams() noexcept { return streams_; }
 
@@ -133,9 +135,6 @@ class Gpu final : public Context {
   using IpcMappings = WeakCache<std::pair<os::Token, backend::AllocationId>, IpcMapping>;
   [[nodiscard]] IpcMappings& ipc_mappings() noexcept { return ipc_mappings_; }
 
-  /// The multicast objects that this GPU is part of, in all of this process's groups.
-  [[nodiscard]] std::atomic<std::uint32_t>& multicast_slots() noexcept { return multicast_slots_; }
-
  private:
   void start();
 
@@ -144,15 +143,19 @@ class Gpu final : public Context {
   bool copy_within_host_memory(void* destination, const void* source, std::size_t bytes,
                                StreamView stream);
 
-  Support try_fabric();
-  int usable_processors();
+  // The vendor defines these.
+  [[nodiscard]] CUuuid find_uuid() const;
+  void add_vendor_properties(DeviceProperties& properties);
+  PeerLinks find_peer_links();
+  Kernel load_anew(const void* symbol);
+  int make_dma_buf(const void* data, std::size_t bytes);
 
   Process& process_;
   const Driver& driver_;
   int ordinal_;
-  CUdevice device_ = 0;
-  CUuuid uuid_{};
-  bool has_domains_ = false;  // Of memory synchronisation, from sm_90.
+  CUdevice device_;
+  CUuuid uuid_;
+  VendorState vendor_{driver_, device_};
 
   std::mutex start_mutex_;
   std::atomic<bool> started_ = false;
@@ -161,7 +164,6 @@ class Gpu final : public Context {
 
   std::mutex features_mutex_;
   std::optional<DeviceProperties> properties_;
-  std::optional<Support> fabric_;
 
   std::mutex peer_links_mutex_;
   std::optional<PeerLinks> peer_links_;
@@ -178,7 +180,6 @@ class Gpu final : public Context {
   Watchdog watchdog_;
   StreamRegistry streams_;
   IpcMappings ipc_mappings_;
-  std::atomic<std::uint32_t> multicast_slots_ = 0;
 };
 
 }  // namespace symmem::gpu

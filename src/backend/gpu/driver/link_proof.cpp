@@ -106,7 +106,7 @@ LinkFailure prove_peer_access(Gpu& gpu, bootstrap::Team& team, const SharingMode
   const auto mapping = std::make_shared<Mapping>(gpu);
   auto exports = team.gather("allocate GPU memory", [&] {
     const auto scope = gpu.enter();
-    return create_and_export(gpu, mode, bytes, mode.granularity, *mapping);
+    return create_and_export(gpu, mode, bytes, mode.granularity, Contents::flags, *mapping);
   });
   LinkFailure unmapped = first_failure(team, "map GPU memory", [&]() -> LinkFailure {
     const auto scope = gpu.enter();

@@ -16,8 +16,8 @@ namespace {
 void require_host_memory(Gpu& gpu, bootstrap::Team& team, const Settings& settings,
                          const std::string& reason) {
   if (team.spans_machines()) {
-    fail(ErrorCode::unsupported, "a group that spans machines needs NVLink between all its GPUs, ",
-         "but ", reason);
+    fail(ErrorCode::unsupported, "a group that spans machines needs ", kDirectLink,
+         " between all its GPUs, but ", reason);
   }
   if (team.size() == 1) return;
   const std::string need = concat("the group needs host memory, since ", reason, "; but there ");

@@ -8,6 +8,7 @@
 #include "backend/gpu/driver/captured_operands.hpp"
 #include "backend/gpu/driver/mapping.hpp"
 #include "backend/gpu/driver/scratch.hpp"
+#include "base/fail.hpp"
 #include "base/log.hpp"
 
 namespace symmem::gpu {
@@ -19,42 +20,39 @@ struct MappedPart {
   std::size_t offset;
 };
 
+/// Scratch that cannot be given back.
+class FixedScratch final : public backend::Scratch {
+ public:
+  using Scratch::Scratch;
+
+  void save() override {
+    if constexpr (!kRemapsAddresses) {
+      fail(ErrorCode::unsupported, "suspend: ", kApi,
+           " cannot be relied on to put other memory behind an address that graphs still use");
+    }
+    fail(ErrorCode::unsupported,
+         "suspend: this group shares memory by legacy IPC, which cannot keep an address without "
+         "its memory; SYMMEM_LOG=setup says why it has no virtual memory");
+  }
+};
+
 class Mapper final : public backend::GraphMapper {
  public:
   Mapper(Gpu& gpu, SharingMode mode, Settings settings)
       : gpu_(gpu), mode_(std::move(mode)), settings_(std::move(settings)) {}
 
   backend::Window allocate(bootstrap::Team& team, std::size_t bytes, bool multicast) override {
-    multicast = multicast && mode_.multicast;
-    const auto mapping = std::make_shared<Mapping>(gpu_);
-    const SharedAllocation& mine = mapping->mine;
-    auto exports = team.gather("allocate GPU memory", [&] {
-      const auto scope = gpu_.enter();
-      return create_and_export(gpu_, mode_, bytes,
-                               multicast ? mode_.multicast_granularity : mode_.granularity,
-                               *mapping);
-    });
-
-    const auto zero = [&] { gpu_.zero_now(mapping->addresses[team.rank()], mine.size); };
-    team.agree("map GPU memory", [&] {
-      const auto scope = gpu_.enter();
-      map_allocations(gpu_, mode_, team.rank(), std::exchange(exports, {}), *mapping);
-      if (!multicast) zero();
-    });
-    if (multicast) {
-      mapping->multicast = make_multicast(
-          gpu_, team, mode_, settings_, {mine.handle, mine.size, mapping->addresses[team.rank()]});
-      team.agree("zero GPU memory", zero);
-    }
-    if (mode_.path != Path::legacy_ipc)
-      gpu_.process().allocations().insert(device_pointer(mapping->addresses[team.rank()]), mapping);
-    return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
+    return allocate_for(Contents::data, team, bytes, multicast);
   }
 
   backend::Window allocate_scratch(bootstrap::Team& team,
                                    const backend::ScratchRequest& request) override {
-    if (mode_.path != Path::legacy_ipc) return make_scratch(gpu_, team, mode_, settings_, request);
-    return as_scratch(allocate(team, request.bytes, request.multicast), legacy_scratch(request));
+    if constexpr (kRemapsAddresses) {
+      if (mode_.path != Path::legacy_ipc)
+        return make_scratch(gpu_, team, mode_, settings_, request);
+    }
+    return as_scratch(allocate_for(Contents::flags, team, request.bytes, request.multicast),
+                      std::make_shared<FixedScratch>(request));
   }
 
   backend::AllocationId identify(const void* data, std::size_t bytes) override {
@@ -101,6 +99,34 @@ class Mapper final : public backend::GraphMapper {
   backend::CapturedOperands& captured_operands() noexcept override { return *captured_; }
 
  private:
+  backend::Window allocate_for(Contents contents, bootstrap::Team& team, std::size_t bytes,
+                               bool multicast) {
+    multicast = multicast && mode_.multicast;
+    const auto mapping = std::make_shared<Mapping>(gpu_);
+    const SharedAllocation& mine = mapping->mine;
+    auto exports = team.gather("allocate GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      return create_and_export(gpu_, mode_, bytes,
+                               multicast ? mode_.multicast_granularity : mode_.granularity,
+                               contents, *mapping);
+    });
+
+    const auto zero = [&] { gpu_.zero_now(mapping->addresses[team.rank()], mine.size); };
+    team.agree("map GPU memory", [&] {
+      const auto scope = gpu_.enter();
+      map_allocations(gpu_, mode_, team.rank(), std::exchange(exports, {}), *mapping);
+      if (!multicast) zero();
+    });
+    if (multicast) {
+      mapping->multicast = make_multicast(
+          gpu_, team, mode_, settings_, {mine.handle, mine.size, mapping->addresses[team.rank()]});
+      team.agree("zero GPU memory", zero);
+    }
+    if (mine.path != Path::legacy_ipc)
+      gpu_.process().allocations().insert(device_pointer(mapping->addresses[team.rank()]), mapping);
+    return open_window(mapping, std::vector<std::size_t>(team.size()), bytes, multicast);
+  }
+
   /// Each rank drops its buffers on its own, so a mapping is reused only if every rank still has
   /// it.
   std::shared_ptr<Mapping> find_or_map(bootstrap::Team& team, const std::vector<MappedPart>& ranges,

@@ -27,10 +27,7 @@ struct ExportedAllocation {
 CUdeviceptr use_directly(Gpu& gpu, const RankLocation& location, const SharedAllocation& allocation,
                          DriverResources& resources) {
   Gpu& owner = *gpu.process().find_gpu(location.gpu);
-  if (&owner != &gpu) {
-    const Outcome outcome = gpu.driver().cuCtxEnablePeerAccess.attempt(owner.context().handle, 0);
-    if (outcome.result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) outcome.check();
-  }
+  if (&owner != &gpu) enable_peer_access(gpu.driver(), owner.context());
   resources.keep(gpu.process().allocations().find(allocation.address));
   return allocation.address;
 }
@@ -58,8 +55,7 @@ bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
                                      const SharedAllocation& allocation) {
   ExportedAllocation exported{.allocation = allocation};
   if (allocation.path != Path::legacy_ipc) {
-    const ShareableHandle shareable =
-        export_handle(gpu.driver(), allocation.handle, allocation.path);
+    const ShareableHandle shareable = export_handle(gpu, allocation.handle, allocation.path);
     exported.fabric = shareable.fabric;
     return bootstrap::Payload::of(exported, shareable.descriptor);
   }
@@ -73,13 +69,13 @@ bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
 }
 
 bootstrap::Payload create_and_export(Gpu& gpu, const SharingMode& mode, std::size_t bytes,
-                                     std::size_t granularity, Mapping& mapping) {
+                                     std::size_t granularity, Contents contents, Mapping& mapping) {
   // Ranks of one process keep each other's legacy memory alive, so that memory needs an owner apart
   // from the mapping. Otherwise their mappings would own each other.
   const auto memory = std::make_shared<DriverResources>(gpu);
   mapping.resources.keep(memory);
-  mapping.mine = create_allocation(gpu, *memory, mode.path, bytes, granularity);
-  if (mode.path == Path::legacy_ipc)
+  mapping.mine = create_allocation(gpu, *memory, mode.path, bytes, granularity, contents);
+  if (mapping.mine.path == Path::legacy_ipc)
     gpu.process().allocations().insert(mapping.mine.address, memory);
   return export_allocation(gpu, mode, mapping.mine);
 }

@@ -33,7 +33,7 @@ bootstrap::Payload export_allocation(Gpu& gpu, const SharingMode& mode,
 
 /// Not collective. Creates `mapping.mine`, and does the same for it. Needs `Gpu::enter`.
 bootstrap::Payload create_and_export(Gpu& gpu, const SharingMode& mode, std::size_t bytes,
-                                     std::size_t granularity, Mapping& mapping);
+                                     std::size_t granularity, Contents contents, Mapping& mapping);
 
 /// The allocation that such a payload describes.
 SharedAllocation exported_allocation(const bootstrap::Payload& payload);

@@ -27,6 +27,9 @@ struct MulticastRequest {
   CUdeviceptr reserved = 0;  // Where to map it, if the caller owns that range. It needs `unused`.
 };
 
+/// Returns 0 if the query fails, which turns multicast off.
+std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode);
+
 /// Collective. If anything fails on any rank, all get null and go on without multicast.
 std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode,
                                           const Settings& settings,

@@ -1,9 +1,11 @@
-// Where a GPU's NVLinks lead. A rank may see no GPU but its own, so each describes that one, and
-// ranks compare the descriptions.
+// Where a GPU's NVLinks or xGMI links lead. A rank may see no GPU but its own, so each describes
+// that one, and ranks compare the descriptions.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <sstream>
+#include <string>
 
 namespace symmem::gpu {
 
@@ -14,6 +16,15 @@ struct PciAddress {
 
   friend bool operator==(const PciAddress&, const PciAddress&) = default;
 };
+
+/// From `0000:3b:00.0`.
+inline PciAddress pci_address_from(const std::string& text) {
+  PciAddress address;
+  char colon = 0;
+  std::istringstream(text) >> std::hex >> address.domain >> colon >> address.bus >> colon >>
+      address.device;
+  return address;
+}
 
 /// Of the links that are up.
 struct PeerLinks {

@@ -11,7 +11,7 @@ namespace symmem::gpu {
 
 Process::Process(Driver::Lookup lookup) : driver_(lookup) {
   if (const Outcome outcome = driver_.cuInit.attempt(0); !outcome) {
-    fail(ErrorCode::unsupported, "CUDA is unusable: ", outcome.describe());
+    fail(ErrorCode::unsupported, kApi, " is unusable: ", outcome.describe());
   }
   int count = 0;
   driver_.cuDeviceGetCount(&count);
@@ -64,5 +64,7 @@ int cuda_device_count() {
 }
 
 Device& cuda_device(int ordinal) { return gpu::Process::current().gpu(ordinal); }
+
+bool has_hip() { return gpu::kApi == "HIP"; }
 
 }  // namespace symmem::backend

@@ -12,7 +12,7 @@ namespace symmem::gpu {
 
 class Gpu;
 
-/// A process's CUDA state: the driver table, the GPUs and the reaper. There is one instance, which
+/// A process's GPU state: the driver table, the GPUs and the reaper. There is one instance, which
 /// is never destroyed. Only tests make more.
 class Process {
  public:

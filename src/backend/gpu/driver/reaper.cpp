@@ -50,8 +50,7 @@ void Reaper::stop() noexcept {
 
 Backlog::Marker& Reaper::begin_recording(const PrimaryContext& context, CUstream stream,
                                          const void* owner) {
-  unsigned long long id = 0;
-  driver_.cuStreamGetId(stream, &id);
+  const unsigned long long id = stream_id(driver_, stream);
 
   std::unique_lock lock(mutex_);
   Backlog::Marker& marker = backlog_.marker(context, id, owner);

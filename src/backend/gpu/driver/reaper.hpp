@@ -27,9 +27,9 @@ struct Release {
 
 /// Frees resources once the GPUs have finished with them, on a thread of its own.
 ///
-/// Most releases do not synchronise the GPU, and run at once. A release that stalls the GPU could
-/// delay a launch that a spinning kernel is waiting for. So those run only after a `flush`, and
-/// only while none of symmem's work is queued.
+/// Most of CUDA's releases do not synchronise the GPU, and run at once. A release that stalls the
+/// GPU could delay a launch that a spinning kernel is waiting for. So those run only after a
+/// `flush`, and only while none of symmem's work is queued.
 class Reaper {
  public:
   explicit Reaper(const Driver& driver) : driver_(driver), backlog_(driver) {}

@@ -10,14 +10,14 @@
 
 namespace symmem::gpu {
 
+class Gpu;
+
 /// Physical memory, or a multicast object.
 using Handle = CUmemGenericAllocationHandle;
 
 enum class Path : std::uint32_t { descriptor, fabric, legacy_ipc };
 
 std::string_view to_string(Path path) noexcept;
-
-CUmemAllocationHandleType handle_type(Path path) noexcept;
 
 /// What lets another rank import a `Handle`.
 struct ShareableHandle {
@@ -26,7 +26,8 @@ struct ShareableHandle {
   std::shared_ptr<const os::Descriptor> descriptor = {};
 };
 
-ShareableHandle export_handle(const Driver& driver, Handle handle, Path path);
+/// The vendor defines it.
+ShareableHandle export_handle(Gpu& gpu, Handle handle, Path path);
 
 /// Takes ownership of a descriptor that the driver made, and sets close-on-exec on it.
 os::Descriptor adopt_descriptor(int number);

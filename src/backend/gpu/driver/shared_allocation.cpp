@@ -1,64 +1,49 @@
 #include "backend/gpu/driver/shared_allocation.hpp"
 
 #include <symmem/arithmetic.hpp>
-#include "backend/gpu/driver/pointer.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {
 namespace {
 
-[[noreturn]] void refuse(std::string_view reason) {
-  fail(ErrorCode::invalid_argument, "cannot share this memory: ", reason,
-       "; use MemoryKind::shareable or Group::allocate");
-}
-
 void require_device_memory(Provenance provenance) {
   switch (provenance) {
-    case Provenance::unknown: refuse("it is not GPU memory");
-    case Provenance::host: refuse("it is page-locked host memory");
-    case Provenance::managed: refuse("it is managed memory");
-    case Provenance::pool: refuse("it comes from a stream-ordered pool");
+    case Provenance::unknown: refuse_to_share("it is not GPU memory");
+    case Provenance::host: refuse_to_share("it is page-locked host memory");
+    case Provenance::managed: refuse_to_share("it is managed memory");
+    case Provenance::pool: refuse_to_share("it comes from a stream-ordered pool");
     case Provenance::legacy:
     case Provenance::other_device_memory: return;
   }
 }
 
-void require_on(const Gpu& gpu, int ordinal) {
-  if (ordinal != gpu.ordinal()) {
-    refuse(concat("it is on cuda:", ordinal, ", but this rank is on cuda:", gpu.ordinal()));
-  }
-}
-
-Path choose_path(Gpu& gpu, Handle handle, const SharingMode& mode) {
-  CUmemAllocationProp properties{};
-  gpu.driver().cuMemGetAllocationPropertiesFromHandle(&properties, handle);
-  if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE) refuse("it is host memory");
-  require_on(gpu, properties.location.id);
-
-  const auto allows = [&](Path path) {
-    return (properties.requestedHandleTypes & handle_type(path)) != 0;
-  };
-  if (mode.path == Path::fabric && allows(Path::fabric)) return Path::fabric;
-  if (mode.spans_machines) refuse("it was created without CU_MEM_HANDLE_TYPE_FABRIC");
-  if (!allows(Path::descriptor)) {
-    refuse("it was created without CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
-  }
-  return Path::descriptor;
-}
-
 }  // namespace
 
+void refuse_to_share(std::string_view reason) {
+  fail(ErrorCode::invalid_argument, "cannot share this memory: ", reason,
+       "; use MemoryKind::shareable or Group::allocate");
+}
+
+void require_memory_on(const Gpu& gpu, int ordinal) {
+  if (ordinal != gpu.ordinal()) {
+    refuse_to_share(
+        concat("it is on cuda:", ordinal, ", but this rank is on cuda:", gpu.ordinal()));
+  }
+}
+
 SharedAllocation create_allocation(Gpu& gpu, DriverResources& resources, Path path,
-                                   std::size_t bytes, std::size_t granularity) {
+                                   std::size_t bytes, std::size_t granularity, Contents contents) {
+  if (contents == Contents::flags && !virtual_memory_holds_flags(gpu.driver()))
+    path = Path::legacy_ipc;
   SharedAllocation allocation;
   allocation.path = path;
   allocation.size = round_up(larger<std::size_t>(bytes, 1), granularity);
   if (path == Path::legacy_ipc) {
-    allocation.address = resources.allocate_for_ipc(allocation.size);
+    allocation.address = resources.allocate_for_ipc(allocation.size, contents);
     allocation.id = {inspect(gpu.driver(), byte_pointer(allocation.address)).buffer_id,
                      allocation.address};
   } else {
-    allocation.handle = resources.create_memory(allocation.size, path == Path::fabric);
+    allocation.handle = resources.create_memory(allocation.size, path == Path::fabric, contents);
   }
   return allocation;
 }
@@ -74,14 +59,12 @@ SharedAllocation find_allocation(Gpu& gpu, BorrowedHandles& handles, const Shari
   require(bytes <= room, "cannot share ", bytes, " bytes here: their allocation ends after ", room);
 
   if (pointer.provenance == Provenance::legacy) {
-    require_on(gpu, pointer.ordinal);
-    if (mode.spans_machines) refuse("cudaMalloc memory cannot leave its machine");
+    require_memory_on(gpu, pointer.ordinal);
+    if (mode.spans_machines) refuse_to_share("cudaMalloc memory cannot leave its machine");
     allocation.path = Path::legacy_ipc;
     allocation.id = {pointer.buffer_id, allocation.address};
   } else {
-    allocation.handle = handles.borrow(data);
-    allocation.path = choose_path(gpu, allocation.handle, mode);
-    allocation.id = {pointer.buffer_id, pointer.block_id};  // Addresses can be mapped anew.
+    identify_virtual_memory(gpu, handles, mode, pointer, allocation);
   }
   return allocation;
 }

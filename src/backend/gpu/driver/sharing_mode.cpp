@@ -7,6 +7,7 @@
 #include <string>
 
 #include "backend/gpu/driver/driver_resources.hpp"
+#include "backend/gpu/driver/multicast.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 
@@ -73,19 +74,6 @@ std::string obstacle_to_multicast(const std::vector<Capabilities>& all) {
   return first_obstacle(all, &Capabilities::no_multicast);
 }
 
-/// Returns 0 if the query fails, which turns multicast off.
-std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
-  const CUmulticastObjectProp properties =
-      multicast_properties(static_cast<int>(mode.locations.size()), mode.granularity, mode.path);
-  const auto scope = gpu.enter();
-  // The recommended granularity is hundreds of megabytes, which every buffer would round up to.
-  std::size_t granularity = 0;
-  return gpu.driver().cuMulticastGetGranularity.attempt(&granularity, &properties,
-                                                        CU_MULTICAST_GRANULARITY_MINIMUM)
-             ? granularity
-             : 0;
-}
-
 }  // namespace
 
 bool RankLocation::shares_gpu_with(const RankLocation& other) const {
@@ -95,14 +83,6 @@ bool RankLocation::shares_gpu_with(const RankLocation& other) const {
 bool SharingMode::has_one_gpu() const {
   return std::ranges::all_of(
       locations, [&](const RankLocation& one) { return one.shares_gpu_with(locations.front()); });
-}
-
-CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path) {
-  CUmulticastObjectProp properties{};
-  properties.numDevices = ranks;
-  properties.size = bytes;
-  properties.handleTypes = handle_type(path);
-  return properties;
 }
 
 SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Settings& settings) {

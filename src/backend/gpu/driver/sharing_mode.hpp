@@ -33,6 +33,4 @@ struct SharingMode {
 /// Collective.
 SharingMode agree_on_sharing_mode(Gpu& gpu, bootstrap::Team& team, const Settings& settings);
 
-CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path);
-
 }  // namespace symmem::gpu

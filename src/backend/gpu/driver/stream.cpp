@@ -180,10 +180,17 @@ std::shared_ptr<backend::Stream> Gpu::create_stream() {
   const auto scope = enter();
   CUstream native = nullptr;
   driver_.cuStreamCreate(&native, CU_STREAM_NON_BLOCKING);
-  // The driver does not wait here: it lets the stream finish its work first.
-  const auto destroy = [&driver = driver_, owner = context()](CUstream stream) {
-    quietly(driver, owner, [&] { driver.cuStreamDestroy(stream); });
+  const auto destroy = [&process = process_, owner = context()](CUstream stream) {
+    const auto call = [&driver = process.driver(), stream] {
+      return driver.cuStreamDestroy.attempt(stream);
+    };
+    if constexpr (kEveryReleaseStalls) {
+      process.reaper().dispose({owner, 0, call, /*stalls=*/true});
+    } else {  // CUDA does not wait here: it lets the stream finish its work first.
+      quietly(process.driver(), owner, call);
+    }
   };
+  if constexpr (kEveryReleaseStalls) process_.reaper().trim();
   return std::make_shared<Stream>(*this, StreamRegistry::Shared(native, destroy));
 }
 
@@ -208,7 +215,7 @@ void Gpu::require_no_capture(std::string_view what) {
   for (const auto& stream : streams_.added_by_this_thread()) {
     capturing = capturing || is_capturing(stream.get());
   }
-  require(!capturing, what, " cannot be called during a CUDA graph capture; call it before");
+  require(!capturing, what, " cannot be called during a ", kApi, " graph capture; call it before");
 }
 
 }  // namespace symmem::gpu

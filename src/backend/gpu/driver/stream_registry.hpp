@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "backend/gpu/driver/driver.hpp"
@@ -13,7 +14,7 @@ namespace symmem::gpu {
 /// query.
 class StreamRegistry {
  public:
-  using Shared = std::shared_ptr<CUstream_st>;
+  using Shared = std::shared_ptr<std::remove_pointer_t<CUstream>>;
 
   void add(const Shared& stream) {
     const std::scoped_lock lock(mutex_);
@@ -43,7 +44,7 @@ class StreamRegistry {
  private:
   struct Listing {
     CUstream native;
-    std::weak_ptr<CUstream_st> stream;
+    Shared::weak_type stream;
     std::thread::id thread;
   };
 

@@ -13,18 +13,21 @@
 namespace symmem::gpu {
 namespace {
 
-struct LinkKind {
-  Topology topology;
-  std::string_view pair;  // What is true of two ranks that have it.
-};
-
 /// The weakest first.
-constexpr std::array kLinkKinds{
-    LinkKind{Topology::host_memory, "have no peer access to each other's GPUs"},
-    LinkKind{Topology::pcie, "are on GPUs that the driver shows no NVLink between"},
-    LinkKind{Topology::shared_gpu, "share a GPU"},
-    LinkKind{Topology::nvlink, "are on GPUs that NVLink joins directly"},
-    LinkKind{Topology::nvswitch, "are on NVSwitches, as all ranks are"}};
+constexpr std::array kLinkKinds{Topology::host_memory, Topology::pcie, Topology::shared_gpu,
+                                Topology::nvlink, Topology::nvswitch};
+
+/// What is true of two ranks that have such a link.
+std::string describe_pair(Topology link) {
+  switch (link) {
+    case Topology::host_memory: return "have no peer access to each other's GPUs";
+    case Topology::pcie:
+      return concat("are on GPUs that the driver shows no ", kDirectLink, " between");
+    case Topology::shared_gpu: return "share a GPU";
+    case Topology::nvlink: return concat("are on GPUs that ", kDirectLink, " joins directly");
+    default: return "are on NVSwitches, as all ranks are";
+  }
+}
 
 /// What a rank can find out alone.
 struct LinkSurvey {
@@ -61,10 +64,11 @@ TopologyChoice weakest_pair(const SharingMode& mode, const std::vector<LinkSurve
     return link_of(all[a].peer_links, all[b].peer_links,
                    !all[a].inaccessible[b] && !all[b].inaccessible[a]);
   };
-  for (const auto& [topology, pair] : kLinkKinds) {
+  for (const Topology topology : kLinkKinds) {
     for (std::size_t b = 0; b < all.size(); ++b) {
       for (std::size_t a = 0; a < b; ++a) {
-        if (link(a, b) == topology) return {topology, concat("ranks ", a, " and ", b, " ", pair)};
+        if (link(a, b) == topology)
+          return {topology, concat("ranks ", a, " and ", b, " ", describe_pair(topology))};
       }
     }
   }

@@ -57,6 +57,7 @@ void resolve(Entry<Signature>& entry, Driver::Lookup lookup) {
 
 }  // namespace
 
+template <>
 std::string Outcome::describe() const {
   const char* name = nullptr;
   return driver->cuGetErrorName.attempt(result, &name)
@@ -64,7 +65,10 @@ std::string Outcome::describe() const {
              : concat(call, ": CUDA error ", static_cast<int>(result));
 }
 
-void Outcome::raise() const { throw Error(error_code(result), describe()); }
+template <>
+void Outcome::raise() const {
+  throw Error(error_code(result), describe());
+}
 
 Driver::Driver(Lookup lookup) : find(lookup) {
 #define SYMMEM_RESOLVE(call) resolve(call, lookup);
@@ -72,6 +76,12 @@ Driver::Driver(Lookup lookup) : find(lookup) {
 #undef SYMMEM_RESOLVE
   resolve(cuStreamGetCaptureInfo, lookup);
   resolve(cudaGetFuncBySymbol, lookup);
+}
+
+VendorState::VendorState(const Driver& driver, CUdevice device) {
+  int domains = 0;
+  driver.cuDeviceGetAttribute(&domains, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT, device);
+  has_domains = domains > 1;
 }
 
 void* find_in_installed_driver(const char* name) {

@@ -1,14 +1,13 @@
-// What a GPU is and what it can do.
+// What an NVIDIA GPU is and what it can do.
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <cstdint>
 #include <string>
 
 #include "backend/gpu/driver/driver_resources.hpp"
 #include "backend/gpu/driver/gpu.hpp"
 #include "backend/gpu/driver/shareable_handle.hpp"
+#include "backend/gpu/driver/support.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {
@@ -26,59 +25,55 @@ std::string format_uuid(const CUuuid& uuid) {
   return text;
 }
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
-Support yes() { return {.available = true, .reason = {}}; }
-Support no(std::string reason) { return {.available = false, .reason = std::move(reason)}; }
-
-}  // namespace
-
-const DeviceProperties& Gpu::properties() {
-  const std::scoped_lock lock(features_mutex_);
-  if (properties_) return *properties_;
-
-  std::array<char, 256> name{};
-  std::array<char, 32> pci_address{};
-  std::size_t memory_bytes = 0;
-  driver_.cuDeviceGetName(name.data(), name.size(), device_);
-  driver_.cuDeviceGetPCIBusId(pci_address.data(), pci_address.size(), device_);
-  driver_.cuDeviceTotalMem(&memory_bytes, device_);
-  return properties_.emplace(DeviceProperties{
-      .vendor = "NVIDIA",
-      .name = name.data(),
-      .architecture = concat("sm_", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
-      .uuid = format_uuid(uuid_),
-      .pci_address = lower_case(pci_address.data()),
-      .memory_bytes = memory_bytes,
-      .processors = usable_processors()});
-}
-
-int Gpu::usable_processors() {
-  if (!probe(Feature::mps)) return attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+int usable_processors(Gpu& gpu) {
+  if (!gpu.probe(Feature::mps)) return gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 
   // MPS sets a client's share when its context is made, and the device's attribute then shows it.
   // The context itself may be narrower still.
-  const auto scope = enter();
-  const int share = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  const auto scope = gpu.enter();
+  const int share = gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   CUexecAffinityParam affinity{};
-  driver_.cuCtxGetExecAffinity.attempt(&affinity, CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+  gpu.driver().cuCtxGetExecAffinity.attempt(&affinity, CU_EXEC_AFFINITY_TYPE_SM_COUNT);
   const auto limit = static_cast<int>(affinity.param.smCount.val);
   return limit > 0 ? std::min(share, limit) : share;
 }
 
-Support Gpu::supports(Feature feature) {
-  const Settings settings = Settings::read();
-  const bool needs_virtual_memory =
-      feature == Feature::virtual_memory || feature == Feature::descriptor_handles ||
-      feature == Feature::fabric_handles || feature == Feature::multicast;
-  if (needs_virtual_memory && !settings.virtual_memory) return no("SYMMEM_VMM is off");
-  if (feature == Feature::fabric_handles && !settings.fabric) return no("SYMMEM_FABRIC is off");
-  if (feature == Feature::multicast && !settings.multicast) return no("SYMMEM_MULTICAST is off");
-  return probe(feature);
+// Fabric handles need a trial allocation: the device attribute is set even on machines where this
+// user has no IMEX channel, and so cannot allocate such memory.
+Support try_fabric(Gpu& gpu, std::mutex& mutex) {
+  if (gpu.attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) == 0) {
+    return no("the driver has no fabric handles for this GPU");
+  }
+  const std::scoped_lock lock(mutex);
+  std::optional<Support>& known = gpu.vendor().fabric;
+  if (known) return *known;
+  try {
+    const auto scope = gpu.enter();
+    DriverResources trial(gpu);
+    const Handle memory = trial.create_memory(memory_granularity(gpu), /*fabric=*/true);
+    trial.import_handle(export_handle(gpu, memory, Path::fabric));
+    return known.emplace(yes());
+  } catch (const Error& error) {
+    const Support verdict = no(concat("a trial allocation failed (", error.what(),
+                                      "); fabric handles need an IMEX channel for this user"));
+    if (error.code() == ErrorCode::unsupported) known = verdict;  // Others may be transient.
+    return verdict;
+  }
+}
+
+}  // namespace
+
+CUuuid Gpu::find_uuid() const {
+  CUuuid uuid{};
+  driver_.cuDeviceGetUuid(&uuid, device_);
+  return uuid;
+}
+
+void Gpu::add_vendor_properties(DeviceProperties& properties) {
+  properties.architecture = concat("sm_", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+  properties.uuid = format_uuid(uuid_);
+  properties.processors = usable_processors(*this);
 }
 
 Support Gpu::probe(Feature feature) {
@@ -92,7 +87,7 @@ Support Gpu::probe(Feature feature) {
     case Feature::descriptor_handles:
       return given(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
                    "the driver cannot export this GPU's memory as a file descriptor");
-    case Feature::fabric_handles: return try_fabric();
+    case Feature::fabric_handles: return try_fabric(*this, features_mutex_);
     case Feature::legacy_ipc:
       return given(CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, "the driver has no IPC for this GPU");
     case Feature::multicast:
@@ -119,40 +114,6 @@ Support Gpu::probe(Feature feature) {
                    "this process is not a client of an MPS server");
   }
   fail(ErrorCode::invalid_argument, "unknown feature ", static_cast<int>(feature));
-}
-
-// Fabric handles need a trial allocation: the device attribute is set even on machines where this
-// user has no IMEX channel, and so cannot allocate such memory.
-Support Gpu::try_fabric() {
-  if (attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) == 0) {
-    return no("the driver has no fabric handles for this GPU");
-  }
-  const std::scoped_lock lock(features_mutex_);
-  if (fabric_) return *fabric_;
-  try {
-    const auto scope = enter();
-    DriverResources trial(*this);
-    const Handle memory = trial.create_memory(memory_granularity(*this), /*fabric=*/true);
-    trial.import_handle(export_handle(driver_, memory, Path::fabric));
-    return fabric_.emplace(yes());
-  } catch (const Error& error) {
-    const Support verdict = no(concat("a trial allocation failed (", error.what(),
-                                      "); fabric handles need an IMEX channel for this user"));
-    if (error.code() == ErrorCode::unsupported) fabric_ = verdict;  // Others may be transient.
-    return verdict;
-  }
-}
-
-Support Gpu::can_access(Device& peer) {
-  if (peer.kind() != DeviceKind::cuda) {
-    return no("a GPU addresses only host memory that is pinned, registered or managed");
-  }
-  if (&peer == this) return yes();
-  int possible = 0;
-  driver_.cuDeviceCanAccessPeer(&possible, device_, static_cast<Gpu&>(peer).device());
-  return possible != 0 ? yes()
-                       : no(concat("no NVLink or PCIe peer-to-peer path leads from cuda:", ordinal_,
-                                   " to cuda:", peer.ordinal()));
 }
 
 }  // namespace symmem::gpu

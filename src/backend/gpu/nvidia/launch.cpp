@@ -39,22 +39,12 @@ Kernel describe_kernel(const Driver& driver, CUfunction function) {
 
 }  // namespace
 
-Kernel Gpu::load(const void* symbol) {
-  {
-    const std::scoped_lock lock(kernels_mutex_);
-    if (const auto known = kernels_.find(symbol); known != kernels_.end()) return known->second;
-  }
-
-  // Loading may wait for the device. The mutex is free meanwhile, so that other threads can still
-  // look up the kernels that are loaded.
+Kernel Gpu::load_anew(const void* symbol) {
   const auto scope = enter();
   CUfunction function = nullptr;
   driver_.cudaGetFuncBySymbol(&function, symbol);
   driver_.cuFuncLoad(function);
-  const Kernel kernel = describe_kernel(driver_, function);
-
-  const std::scoped_lock lock(kernels_mutex_);
-  return kernels_[symbol] = kernel;
+  return describe_kernel(driver_, function);
 }
 
 Kernel Gpu::load_user_kernel(void* handle) {
@@ -95,7 +85,7 @@ bool Gpu::launch(const Kernel& kernel, Grid grid, const void* parameter, StreamV
     add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
         .programmaticStreamSerializationAllowed = 1;
   }
-  if (kernel.remote && has_domains_) {
+  if (kernel.remote && vendor_.has_domains) {
     add(CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN).memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
   }
   const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(grid.blocks),

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "backend/gpu/driver/kernels.hpp"
+#include "backend/gpu/nvidia/handle_type.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 
@@ -16,6 +17,14 @@ struct StepResult {
   bool succeeded = false;
   CUmemFabricHandle fabric = {};
 };
+
+CUmulticastObjectProp multicast_properties(int ranks, std::size_t bytes, Path path) {
+  CUmulticastObjectProp properties{};
+  properties.numDevices = ranks;
+  properties.size = bytes;
+  properties.handleTypes = handle_type(path);
+  return properties;
+}
 
 /// Ranks add distinct values, whose sum is exact in any order.
 constexpr float addend_of(int rank) { return static_cast<float>(1000 + rank); }
@@ -58,7 +67,7 @@ class Builder {
 
   /// The switch's slots serve every program on its GPUs, and NCCL fails if it finds none.
   void take_slot() {
-    std::atomic<std::uint32_t>& taken = gpu_.multicast_slots();
+    std::atomic<std::uint32_t>& taken = gpu_.vendor().multicast_slots;
     const std::uint32_t others = taken++;
     resources_.keep({&taken, [](std::atomic<std::uint32_t>* count) { --*count; }});
     if (others >= settings_.multicast_slots) {
@@ -70,8 +79,8 @@ class Builder {
   void create() {
     take_slot();
     if (team_.rank() != 0) return;
-    object_ = resources_.create_multicast(multicast_properties(team_.size(), size_, mode_.path));
-    shareable_ = export_handle(gpu_.driver(), object_, mode_.path);
+    object_ = resources_.create_multicast(team_.size(), size_, mode_.path);
+    shareable_ = export_handle(gpu_, object_, mode_.path);
   }
 
   void add() {
@@ -143,6 +152,31 @@ class Builder {
 };
 
 }  // namespace
+
+Handle DriverResources::create_multicast(int ranks, std::size_t bytes, Path path) {
+  const CUmulticastObjectProp properties = multicast_properties(ranks, bytes, path);
+  Handle handle = 0;
+  acquire(driver_.cuMulticastCreate, &handle, &properties);
+  undo_with(driver_.cuMemRelease, handle);
+  return handle;
+}
+
+void DriverResources::bind(Handle multicast, std::size_t offset, Handle memory, std::size_t bytes) {
+  acquire(driver_.cuMulticastBindMem, multicast, offset, memory, 0, bytes, 0);
+  undo_with(driver_.cuMulticastUnbind, multicast, gpu_.device(), offset, bytes);
+}
+
+std::size_t find_multicast_granularity(Gpu& gpu, const SharingMode& mode) {
+  const CUmulticastObjectProp properties =
+      multicast_properties(static_cast<int>(mode.locations.size()), mode.granularity, mode.path);
+  const auto scope = gpu.enter();
+  // The recommended granularity is hundreds of megabytes, which every buffer would round up to.
+  std::size_t granularity = 0;
+  return gpu.driver().cuMulticastGetGranularity.attempt(&granularity, &properties,
+                                                        CU_MULTICAST_GRANULARITY_MINIMUM)
+             ? granularity
+             : 0;
+}
 
 std::unique_ptr<Multicast> make_multicast(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode,
                                           const Settings& settings,

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <sstream>
 
 #include "backend/gpu/driver/gpu.hpp"
 
@@ -70,15 +69,6 @@ class NvmlDevice {
   void* handle_ = nullptr;
 };
 
-/// From `0000:3b:00.0`.
-PciAddress parse_pci_address(const std::string& text) {
-  PciAddress address;
-  char colon = 0;
-  std::istringstream(text) >> std::hex >> address.domain >> colon >> address.bus >> colon >>
-      address.device;
-  return address;
-}
-
 void follow_link(const NvmlDevice& device, unsigned link, PeerLinks& links) {
   int type = kNvmlUnknownType;
   PciInfo far_end;
@@ -93,21 +83,6 @@ void follow_link(const NvmlDevice& device, unsigned link, PeerLinks& links) {
   }
 }
 
-PeerLinks find_peer_links(Gpu& gpu) {
-  PeerLinks links{.own = parse_pci_address(gpu.properties().pci_address)};
-  const NvmlDevice device(gpu);
-  bool answered = false;
-  for (unsigned link = 0; link < PeerLinks::kMaxLinks; ++link) {
-    int state = 0;
-    if (!device.answers("nvmlDeviceGetNvLinkState", link, &state)) continue;
-    answered = true;
-    if (state == kNvmlEnabled) follow_link(device, link, links);
-  }
-  // A container may lack NVML. Multicast is the work of a switch, and so shows that there is one.
-  if (!answered) links.reach_a_switch = gpu.probe(Feature::multicast).available;
-  return links;
-}
-
 }  // namespace
 
 backend::Clique Gpu::clique() {
@@ -117,10 +92,19 @@ backend::Clique Gpu::clique() {
   return {info.cluster, info.clique};
 }
 
-const PeerLinks& Gpu::peer_links() {
-  const std::scoped_lock lock(peer_links_mutex_);
-  if (!peer_links_) peer_links_ = find_peer_links(*this);
-  return *peer_links_;
+PeerLinks Gpu::find_peer_links() {
+  PeerLinks links{.own = pci_address_from(properties().pci_address)};
+  const NvmlDevice nvml(*this);
+  bool answered = false;
+  for (unsigned link = 0; link < PeerLinks::kMaxLinks; ++link) {
+    int state = 0;
+    if (!nvml.answers("nvmlDeviceGetNvLinkState", link, &state)) continue;
+    answered = true;
+    if (state == kNvmlEnabled) follow_link(nvml, link, links);
+  }
+  // A container may lack NVML. Multicast is the work of a switch, and so shows that there is one.
+  if (!answered) links.reach_a_switch = probe(Feature::multicast).available;
+  return links;
 }
 
 }  // namespace symmem::gpu

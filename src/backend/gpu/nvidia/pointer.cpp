@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "backend/gpu/driver/gpu.hpp"
-#include "base/fail.hpp"
 
 namespace symmem::gpu {
 namespace {
@@ -46,33 +45,17 @@ PointerAttributes inspect(const Driver& driver, const void* address) {
   return pointer;
 }
 
-void Gpu::require_addressable(const void* data, std::size_t bytes, std::string_view what,
-                              StreamView stream) {
-  if (bytes == 0) return;
-  require(data != nullptr, what, " is null");
-
-  const ContextScope scope(driver_, context());
+AddressRange range_at(Gpu& gpu, const void* address) {
   const auto [type, ordinal, here, start, size] =
-      query(driver_, data, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-            CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            CU_POINTER_ATTRIBUTE_RANGE_SIZE);
-  if (type == 0) {
-    // The driver knows nothing of a graph's own allocations until the graph is launched.
-    require(start != 0 || is_capturing(stream) ||
-                attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0,
-            what, " is not memory that cuda:", ordinal_,
-            " can address; use device, managed, pinned or registered memory");
-    return;
-  }
+      query(gpu.driver(), address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
   const auto owner = static_cast<int>(ordinal);
-  require(type != CU_MEMORYTYPE_DEVICE || owner == ordinal_ || here != 0, what,
-          " is memory of cuda:", owner, ", to which cuda:", ordinal_, " has no peer access");
-
-  // Neighbouring allocations may be used as one.
-  if (bytes <= start + size - device_pointer(data)) return;
-  const std::byte* last = byte_pointer(device_pointer(data) + bytes - 1);
-  require(query(driver_, last, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)[0] != 0, what, " has ", bytes,
-          " bytes, which run past the end of its allocation");
+  return {.has_memory = type != 0,
+          .owner = owner,
+          .reachable = type != CU_MEMORYTYPE_DEVICE || owner == gpu.ordinal() || here != 0,
+          .start = start,
+          .size = size};
 }
 
 }  // namespace symmem::gpu

@@ -97,7 +97,7 @@ class VirtualScratch final : public backend::Scratch {
   void map_memory(bootstrap::Team& team) {
     auto exports = team.gather("allocate GPU memory", [&] {
       const auto scope = gpu_.enter();
-      mine_ = create_allocation(gpu_, memory_, mode_.path, stride_, granule_);
+      mine_ = create_allocation(gpu_, memory_, mode_.path, stride_, granule_, Contents::flags);
       return export_allocation(gpu_, mode_, mine_);
     });
     team.agree("map GPU memory", [&] {
@@ -168,27 +168,12 @@ class VirtualScratch final : public backend::Scratch {
   std::vector<std::pair<std::size_t, std::vector<std::byte>>> saved_;  // By offset.
 };
 
-class LegacyScratch final : public backend::Scratch {
- public:
-  using Scratch::Scratch;
-
-  void save() override {
-    fail(ErrorCode::unsupported,
-         "suspend: this group shares memory by legacy IPC, which cannot keep an address without "
-         "its memory; SYMMEM_LOG=setup says why it has no virtual memory");
-  }
-};
-
 }  // namespace
 
 backend::Window make_scratch(Gpu& gpu, bootstrap::Team& team, const SharingMode& mode,
                              const Settings& settings, const backend::ScratchRequest& request) {
   const auto scratch = std::make_shared<VirtualScratch>(gpu, team, mode, settings, request);
   return as_scratch(scratch->open(team), scratch);
-}
-
-std::shared_ptr<backend::Scratch> legacy_scratch(const backend::ScratchRequest& request) {
-  return std::make_shared<LegacyScratch>(request);
 }
 
 }  // namespace symmem::gpu

@@ -1,6 +1,7 @@
 // Contexts that are not the primary one as symmem first saw it.
 
 #include "driver/cluster.hpp"
+#include "driver/substitute/nvidia/world.hpp"
 
 namespace symmem::test {
 namespace {

@@ -1,6 +1,7 @@
 // Kernels that belong to the user's CUDA runtime, which symmem gets as a `CUkernel`.
 
 #include "driver/cluster.hpp"
+#include "driver/substitute/nvidia/world.hpp"
 
 namespace symmem::test {
 namespace {

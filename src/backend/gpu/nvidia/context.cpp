@@ -33,13 +33,32 @@ bool is_in_green_context(const Driver& driver, const PrimaryContext& primary) {
 
 }  // namespace
 
-ContextScope::ContextScope(const Driver& driver, const PrimaryContext& context) : driver_(driver) {
-  enter(context, /*on_default_stream=*/false);
+PrimaryContext retain_context(const Driver& driver, CUdevice device) {
+  PrimaryContext context{.device = device};
+  driver.cuDevicePrimaryCtxRetain(&context.handle, device);
+  driver.cuCtxGetId(context.handle, &context.id);
+  return context;
 }
 
-ContextScope::ContextScope(const Driver& driver, const PrimaryContext& context, CUstream stream)
-    : driver_(driver) {
-  enter(context, stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD);
+void make_current(const Driver& driver, const PrimaryContext& context) {
+  driver.cuCtxSetCurrent(context.handle);
+}
+
+void enable_peer_access(const Driver& driver, const PrimaryContext& peer) {
+  const Outcome outcome = driver.cuCtxEnablePeerAccess.attempt(peer.handle, 0);
+  if (outcome.result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) outcome.check();
+}
+
+CUstream create_private_stream(const Driver& driver) {
+  CUstream stream = nullptr;
+  driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+unsigned long long stream_id(const Driver& driver, CUstream stream) {
+  unsigned long long id = 0;
+  driver.cuStreamGetId(stream, &id);
+  return id;
 }
 
 void ContextScope::enter(const PrimaryContext& context, bool on_default_stream) {
@@ -49,7 +68,12 @@ void ContextScope::enter(const PrimaryContext& context, bool on_default_stream) 
   if (current == context.handle) return;
   if (on_default_stream && current != nullptr && is_in_green_context(driver_, context)) return;
   driver_.cuCtxPushCurrent(context.handle);
-  pushed_ = true;
+  switched_ = true;
+}
+
+void ContextScope::leave() noexcept {
+  CUcontext popped = nullptr;
+  driver_.cuCtxPopCurrent.attempt(&popped);
 }
 
 }  // namespace symmem::gpu

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "driver/substitute/state.hpp"
+#include "driver/substitute/nvidia/calls.hpp"
 
 namespace symmem::substitute {
 namespace {

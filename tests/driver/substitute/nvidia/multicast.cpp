@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/substitute/state.hpp"
+#include "driver/substitute/nvidia/calls.hpp"
 
 namespace symmem::substitute {
 namespace {

@@ -1,40 +1,20 @@
 // Kernels, and the function that each context has for one.
 
 #include <numeric>
+#include <span>
 
-#include "driver/substitute/state.hpp"
+#include "driver/substitute/nvidia/calls.hpp"
 
 namespace symmem::substitute {
-namespace {
-
-CUfunction function_here(const void* symbol, const KernelCode& code) {
-  constexpr int kDefaultSharedBytes = 48 << 10;
-  CUctx_st& context = current_context();
-  const CUfunc_st unloaded{&context, symbol, code, kDefaultSharedBytes - code.static_shared_bytes};
-  return &state().functions.try_emplace({&context, symbol}, unloaded).first->second;
-}
-
-}  // namespace
 
 CUkernel make_kernel(const KernelCode& code) {
   const std::scoped_lock lock(state_mutex());
   return &state().kernels.emplace_back(CUkern_st{code});
 }
 
-CUresult cudaGetFuncBySymbol(CUfunction* function, const void* symbol) {
-  *function = function_here(symbol, {});
-  return CUDA_SUCCESS;
-}
-
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   rule(kernel != nullptr, "the kernel must exist");
   *function = function_here(kernel, kernel->code);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuFuncLoad(CUfunction function) {
-  if (!function->loaded) may_wait_for_the_device();
-  function->loaded = true;
   return CUDA_SUCCESS;
 }
 
@@ -71,6 +51,18 @@ CUresult cuFuncGetParamInfo(CUfunction function, std::size_t index, std::size_t*
   *offset = std::reduce(sizes.data(), sizes.data() + index);
   if (bytes != nullptr) *bytes = sizes[index];
   return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
+  const CUresult result =
+      substitute::cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1,
+                                 config->sharedMemBytes, config->hStream, parameters, extra);
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN) continue;
+    state().last_launch.remote = attribute.value.memSyncDomain == CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
+  }
+  return result;
 }
 
 }  // namespace symmem::substitute

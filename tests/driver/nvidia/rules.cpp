@@ -3,7 +3,6 @@
 #include <gtest/gtest-spi.h>
 
 #include "backend/gpu/driver/driver_resources.hpp"
-#include "backend/gpu/driver/sharing_mode.hpp"
 #include "driver/cluster.hpp"
 
 namespace symmem::test {
@@ -19,8 +18,7 @@ class Rules : public testing::Test {
   gpu::RelaxedScope scope = gpu.enter();
   gpu::DriverResources resources{gpu};
   gpu::Handle memory = resources.create_memory(kGranule, /*fabric=*/false);
-  gpu::Handle object =
-      resources.create_multicast(gpu::multicast_properties(2, kGranule, gpu::Path::descriptor));
+  gpu::Handle object = resources.create_multicast(2, kGranule, gpu::Path::descriptor);
 };
 
 TEST_F(Rules, BindingAndMappingNeedEveryDevice) {
