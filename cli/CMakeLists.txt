@@ -59,9 +59,9 @@ target_compile_definitions(symmem_cli PRIVATE SYMMEM_VERSION="${PROJECT_VERSION}
 target_link_libraries(symmem_cli PRIVATE
   symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
-if(SYMMEM_CUDA)
+if(SYMMEM_GPU)
   target_sources(symmem_cli PRIVATE bench/cuda.cpp doctor/packets.cu)
-  target_link_libraries(symmem_cli PRIVATE CUDA::cudart_static)
+  target_link_libraries(symmem_cli PRIVATE $<IF:$<BOOL:${SYMMEM_HIP}>,symmem_hip,CUDA::cudart_static>)
 else()
   target_sources(symmem_cli PRIVATE bench/no_cuda.cpp doctor/no_gpu.cpp)
 endif()

@@ -1,4 +1,8 @@
+#ifdef __HIP_PLATFORM_AMD__
+#include "bench/hip_names.hpp"
+#else
 #include <cuda_runtime_api.h>
+#endif
 
 #include <memory>
 #include <string>
@@ -24,14 +28,15 @@ std::function<void()> capture(StreamView stream, const std::function<void()>& ca
   try {
     calls();
   } catch (...) {
-    if (cudaStreamEndCapture(stream.native(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    if (cudaStreamEndCapture(stream.native(), &graph) == cudaSuccess)
+      static_cast<void>(cudaGraphDestroy(graph));
     throw;
   }
   require_success(cudaStreamEndCapture(stream.native(), &graph), "cudaStreamEndCapture");
 
   cudaGraphExec_t executable = nullptr;
   const cudaError_t instantiated = cudaGraphInstantiate(&executable, graph, 0);
-  cudaGraphDestroy(graph);
+  static_cast<void>(cudaGraphDestroy(graph));
   require_success(instantiated, "cudaGraphInstantiate");
 
   return [stream, owned = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {

@@ -19,6 +19,12 @@
 namespace symmem::cli {
 namespace {
 
+#ifdef __HIP_PLATFORM_AMD__
+constexpr bool kRanksTakeTurns = false;  // Processes run side by side on an AMD GPU.
+#else
+constexpr bool kRanksTakeTurns = true;
+#endif
+
 constexpr const char* kControl = "nvidia-cuda-mps-control";
 constexpr const char* kPipeVariable = "CUDA_MPS_PIPE_DIRECTORY";
 constexpr const char* kDefaultDirectory = "/tmp/nvidia-mps";
@@ -109,10 +115,10 @@ Support can_start_mps() {
 }
 
 Mps::Mps(MpsMode mode, int ranks, int gpus)
-    : mode_(mode),
+    : mode_(mode == MpsMode::automatic && !kRanksTakeTurns ? MpsMode::off : mode),
       ranks_(ranks),
       gpus_(gpus),
-      needed_(mode == MpsMode::on || (mode != MpsMode::off && gpus > 0 && ranks > gpus)) {
+      needed_(mode_ == MpsMode::on || (mode_ != MpsMode::off && gpus > 0 && ranks > gpus)) {
   if (!needed_ || !variable_or(kPipeVariable).empty()) return;
   directory_ = variable_or("TMPDIR", "/tmp") + "/symmem-mps-XXXXXX";
   check(::mkdtemp(directory_.data()) != nullptr ? 0 : -1, "cannot create " + directory_);

@@ -1,5 +1,5 @@
 # The adapter's kernels need nothing of PyTorch, so they are built here and travel in the package.
-if(SYMMEM_CUDA)
+if(SYMMEM_GPU)
   add_library(symmem_torch_kernels MODULE symmetric/flags.cu)
   target_include_directories(symmem_torch_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_options(symmem_torch_kernels PRIVATE LINKER:--exclude-libs,ALL)

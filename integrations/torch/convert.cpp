@@ -61,7 +61,7 @@ Device to_device(c10::Device device) {
 StreamView current_stream(c10::Device device) {
   if (!device.is_cuda()) return {};
   const c10::impl::VirtualGuardImpl cuda(c10::kCUDA);
-  return static_cast<CUstream_st*>(cuda.getStreamNativeHandle(cuda.getStream(device)));
+  return static_cast<NativeStream>(cuda.getStreamNativeHandle(cuda.getStream(device)));
 }
 
 }  // namespace symmem::pytorch

@@ -74,7 +74,7 @@ nb::object stream_handle(nb::handle stream) {
 }  // namespace
 
 StreamView to_stream(nb::handle value) {
-  return reinterpret_cast<CUstream_st*>(to_integer<std::uintptr_t>(stream_handle(value), "stream"));
+  return reinterpret_cast<NativeStream>(to_integer<std::uintptr_t>(stream_handle(value), "stream"));
 }
 
 Device to_device(nb::handle value) {

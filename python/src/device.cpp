@@ -7,6 +7,7 @@
 
 #include "arguments.hpp"
 #include "dlpack.hpp"
+#include "dlpack_vendor.hpp"
 #include "interrupt.hpp"
 #include "operands.hpp"
 #include "stream.hpp"
@@ -53,8 +54,8 @@ MemoryView allocate(Device device, Object size, Object kind, Object stream, bool
 
   Place place = place_of(device);
   if (device.kind() == DeviceKind::cuda) {
-    if (memory_kind == MemoryKind::pinned_host) place = {nb::device::cuda_host::value, 0};
-    if (memory_kind == MemoryKind::managed) place.device_type = nb::device::cuda_managed::value;
+    if (memory_kind == MemoryKind::pinned_host) place = {dlpack::kPinnedHost, 0};
+    if (memory_kind == MemoryKind::managed) place.device_type = dlpack::kManaged;
   }
   // Stream-ordered memory is freed in its stream, so it keeps that too.
   return make_memory(place, nb::borrow(stream),

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "arguments.hpp"
+#include "dlpack_vendor.hpp"
 #include "pytorch.hpp"
 
 namespace symmem::python {
@@ -37,7 +38,7 @@ struct ExchangeTable {
   void* older_table;
   std::array<void*, 3> owning_functions;
   int (*describe)(void* array, Tensor* tensor);
-  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, CUstream_st** stream);
+  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, NativeStream* stream);
 };
 
 struct Format {
@@ -232,8 +233,8 @@ View import_array(nb::handle array, std::string_view name, Device device) {
 std::optional<StreamView> producers_stream(const View& view) {
   const ExchangeTable* table = producer_of(view.array).table;
   if (table == nullptr) return std::nullopt;
-  CUstream_st* stream = nullptr;
-  if (table->current_stream(nb::device::cuda::value, view.place.device_id, &stream) != 0) {
+  NativeStream stream = nullptr;
+  if (table->current_stream(dlpack::kGpu, view.place.device_id, &stream) != 0) {
     throw nb::python_error();
   }
   return stream;
@@ -241,7 +242,7 @@ std::optional<StreamView> producers_stream(const View& view) {
 
 void await_producer(const View& view, StreamView stream) {
   const auto handle = reinterpret_cast<std::uintptr_t>(stream.native());
-  request_capsule(view.array, nb::int_(handle != 0 ? handle : kLegacyStream));
+  request_capsule(view.array, nb::int_(handle != 0 ? handle : dlpack::kDefaultStream));
 }
 
 nb::object export_array(const View& view) {

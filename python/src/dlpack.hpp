@@ -9,7 +9,7 @@
 
 namespace symmem::python {
 
-/// What DLPack and `__cuda_array_interface__` call the default stream, since they forbid 0.
+/// What `__cuda_array_interface__` calls the default stream, since it forbids 0.
 inline constexpr std::uintptr_t kLegacyStream = 1;
 
 /// The memory of a contiguous array, which errors call `name`. With `consumer` set to `cpu` the

@@ -95,7 +95,7 @@ void bind_streams(nb::module_& module) {
   bind_event(module);
   nb::class_<DeviceStream>(module, "Stream",
                            "A queue of device work. On the host it is always idle.")
-      .def_prop_ro("cuda_stream", handle_of, "The cudaStream_t; 0 on the host.")
+      .def_prop_ro("cuda_stream", handle_of, "The cudaStream_t or hipStream_t; 0 on the host.")
       .def("__cuda_stream__",
            [](const DeviceStream& self) { return std::pair(0, handle_of(self)); })
       .def(

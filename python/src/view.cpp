@@ -10,41 +10,44 @@
 
 #include "arguments.hpp"
 #include "dlpack.hpp"
+#include "dlpack_vendor.hpp"
 #include "pytorch.hpp"
 
 namespace symmem::python {
+namespace {
+
+/// PyTorch gives pinned memory CUDA's type under ROCm too.
+bool is_pinned(Place place) {
+  return place.device_type == dlpack::kPinnedHost ||
+         place.device_type == nb::device::cuda_host::value;
+}
+
+}  // namespace
 
 Place place_of(Device device) {
   if (device.kind() == DeviceKind::cpu) return {nb::device::cpu::value, 0};
-  return {nb::device::cuda::value, device.ordinal()};
+  return {dlpack::kGpu, device.ordinal()};
 }
 
 bool can_address(Device device, Place place) {
-  switch (place.device_type) {
-    case nb::device::cpu::value: return device.kind() == DeviceKind::cpu;
-    case nb::device::cuda::value:
-      return device.kind() == DeviceKind::cuda && device.ordinal() == place.device_id;
-    case nb::device::cuda_host::value:
-    case nb::device::cuda_managed::value: return true;
-    default: return false;
-  }
+  if (place.device_type == nb::device::cpu::value) return device.kind() == DeviceKind::cpu;
+  if (place.device_type == dlpack::kGpu)
+    return device.kind() == DeviceKind::cuda && device.ordinal() == place.device_id;
+  return is_pinned(place) || place.device_type == dlpack::kManaged;
 }
 
 bool has_streams(Place place) {
-  return place.device_type == nb::device::cuda::value ||
-         place.device_type == nb::device::cuda_managed::value;
+  return place.device_type == dlpack::kGpu || place.device_type == dlpack::kManaged;
 }
 
 namespace {
 
 std::string describe(Place place) {
-  switch (place.device_type) {
-    case nb::device::cpu::value: return "cpu";
-    case nb::device::cuda::value: return "cuda:" + std::to_string(place.device_id);
-    case nb::device::cuda_host::value: return "pinned_host";
-    case nb::device::cuda_managed::value: return "managed";
-    default: return "DLPack device type " + std::to_string(place.device_type);
-  }
+  if (place.device_type == nb::device::cpu::value) return "cpu";
+  if (place.device_type == dlpack::kGpu) return "cuda:" + std::to_string(place.device_id);
+  if (place.device_type == dlpack::kManaged) return "managed";
+  return is_pinned(place) ? "pinned_host"
+                          : "DLPack device type " + std::to_string(place.device_type);
 }
 
 View wrap(nb::handle array, nb::handle dtype) {

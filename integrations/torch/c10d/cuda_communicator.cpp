@@ -169,7 +169,7 @@ class CudaCommunicator final : public Communicator {
   }
 
   static StreamView view_of(c10::Stream stream) {
-    return static_cast<CUstream_st*>(stream.native_handle());
+    return static_cast<NativeStream>(stream.native_handle());
   }
 
   void perform(const Collective& collective, c10::Stream stream, Timeout timeout) {

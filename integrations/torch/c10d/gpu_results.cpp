@@ -1,7 +1,5 @@
 #include "c10d/gpu_results.hpp"
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -10,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "c10d/driver.hpp"
 #include "c10d/fork_guard.hpp"
 #include "c10d/registry.hpp"
 #include "c10d/worker.hpp"
@@ -28,8 +27,8 @@ class RelaxedCaptureMode {
 
  private:
   void exchange() {
-    static auto* const exchange_mode = reinterpret_cast<int (*)(int*)>(
-        dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuThreadExchangeStreamCaptureMode"));
+    static auto* const exchange_mode = reinterpret_cast<int (*)(int*)>(find_driver_call(
+        "cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode"));
     exchange_mode(&mode_);
   }
 

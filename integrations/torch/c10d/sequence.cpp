@@ -1,21 +1,19 @@
 #include "c10d/sequence.hpp"
 
-#include <dlfcn.h>
-
 #include <cstddef>
 
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include "c10d/driver.hpp"
+
 namespace symmem::pytorch::distributed {
 
-// PyTorch tells of captures only through headers that need the CUDA toolkit, so this asks the
-// driver, which PyTorch has loaded.
 Capture capture_of(c10::Stream stream) {
   using GetCaptureInfo = int(void* stream, int* status, Capture* capture, void** graph,
                              const void** dependencies, std::size_t* count);
   static auto* const get_capture_info = reinterpret_cast<GetCaptureInfo*>(
-      dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuStreamGetCaptureInfo_v2"));
-  TORCH_CHECK(get_capture_info != nullptr, "the CUDA driver lacks cuStreamGetCaptureInfo_v2");
+      find_driver_call("cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2"));
+  TORCH_CHECK(get_capture_info != nullptr, "the GPU's driver lacks StreamGetCaptureInfo_v2");
 
   constexpr int kActive = 1;  // CU_STREAM_CAPTURE_STATUS_ACTIVE
   int status = 0;

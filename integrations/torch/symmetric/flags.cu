@@ -6,6 +6,12 @@
 
 #include "flag_calls.hpp"
 
+#ifdef __HIP__
+#define SYMMEM_RUNTIME(name) hip##name
+#else
+#define SYMMEM_RUNTIME(name) cuda##name
+#endif
+
 namespace symmem::pytorch::symmetric {
 namespace {
 
@@ -36,22 +42,26 @@ __global__ void await_kernel(const __grid_constant__ FlagWait wait) {
   await_value(wait.group, wait.group.rank, *wait.flag, kRaised);
 }
 
-const char* failure(cudaError_t result) {
-  return result == cudaSuccess ? nullptr : cudaGetErrorString(result);
+const char* failure(SYMMEM_RUNTIME(Error_t) result) {
+  return result == SYMMEM_RUNTIME(Success) ? nullptr : SYMMEM_RUNTIME(GetErrorString)(result);
 }
 
 template <class Call>
 const char* launch(void (*kernel)(Call), unsigned threads, const Call& call, StreamView stream) {
   void* parameters[] = {const_cast<Call*>(&call)};
-  return failure(cudaLaunchKernel(kernel, 1, threads, parameters, 0, stream.native()));
+  return failure(SYMMEM_RUNTIME(LaunchKernel)(reinterpret_cast<const void*>(kernel), 1, threads,
+                                              parameters, 0, stream.native()));
 }
 
 /// Asking for a kernel's attributes loads it.
 const char* load() {
-  cudaFuncAttributes attributes{};
-  if (const char* first = failure(cudaFuncGetAttributes(&attributes, exchange_kernel)))
-    return first;
-  return failure(cudaFuncGetAttributes(&attributes, await_kernel));
+  const auto load_one = [](auto* kernel) {
+    SYMMEM_RUNTIME(FuncAttributes) attributes{};
+    return failure(
+        SYMMEM_RUNTIME(FuncGetAttributes)(&attributes, reinterpret_cast<const void*>(kernel)));
+  };
+  const char* first = load_one(exchange_kernel);
+  return first != nullptr ? first : load_one(await_kernel);
 }
 
 const char* exchange(const PadCall& call, StreamView stream) {

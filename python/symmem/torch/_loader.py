@@ -18,6 +18,8 @@ import torch
 NAME = "symmem_torch"
 PACKAGE = Path(__file__).parents[1]
 FLAGS = ["-std=c++20", "-O2", "-fvisibility=hidden"]
+if torch.version.hip:  # PyTorch sets it only where it finds ROCm's toolkit.
+    FLAGS.append("-D__HIP_PLATFORM_AMD__=1")
 
 
 def read_sources() -> dict[str, bytes]:
