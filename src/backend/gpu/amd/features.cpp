@@ -20,7 +20,7 @@ CUuuid Gpu::find_uuid() const {
   CUuuid place{};
   driver_.cuDeviceGetUuid(&uuid, device_);
   driver_.cuDeviceGetPCIBusId(place.bytes, sizeof place.bytes, device_);
-  std::ranges::transform(uuid.bytes, place.bytes, uuid.bytes, std::bit_xor<char>());
+  std::ranges::transform(uuid.bytes, place.bytes, uuid.bytes, std::bit_xor<>());
   return uuid;
 }
 
@@ -34,6 +34,7 @@ void Gpu::add_vendor_properties(DeviceProperties& properties) {
   properties.processors = all.multiProcessorCount;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): NVIDIA's makes a trial allocation.
 Support Gpu::probe(Feature feature) {
   const auto given = [&](hipDeviceAttribute_t which, const char* otherwise) {
     return attribute(which) != 0 ? yes() : no(otherwise);

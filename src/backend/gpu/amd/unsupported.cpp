@@ -19,6 +19,6 @@ int Gpu::make_dma_buf(const void* /*data*/, std::size_t /*bytes*/) {
 }
 
 NvtxRange::NvtxRange(const plan::Signature& /*signature*/) {}
-NvtxRange::~NvtxRange() = default;
+NvtxRange::~NvtxRange() {}  // NOLINT(modernize-use-equals-default): NVIDIA's does something.
 
 }  // namespace symmem::gpu
