@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "conformance/conformance.hpp"
 #include "harness/background.hpp"
+#include "workload/crowding.hpp"
 #include "workload/cuda.hpp"
 
 namespace symmem::test {
@@ -171,6 +173,28 @@ RANK_TEST(CudaDevice, NeedNotBeCurrentAtAll) {
   Background([&] {
     EXPECT_TRUE(bench.run(every_call(bench.group(), 16 * kKiB, Placement::mixed)));
   }).join();
+}
+
+RANK_TEST(CudaDevice, SynchronizeWaitsForReplaysInGreenContextsThatComeAndGo) {
+  if (has_the_whole_gpu()) GTEST_SKIP() << "it needs --partition";
+  const Memory pinned = rank.device().allocate(sizeof(std::uint32_t), MemoryKind::pinned_host);
+  auto* word = static_cast<std::uint32_t*>(pinned.data());
+  for (std::uint32_t round = 1; round <= 3; ++round) {
+    *word = 0;
+    in_a_new_partition(rank.device(), [&](StreamView green) {
+      Stream stream = rank.device().borrow_stream(green);
+      const Graph graph(rank, stream, [&] {
+        stream.enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
+        stream.write_value(word, round);
+      });
+      graph.replay();
+      rank.device().synchronize();
+      EXPECT_EQ(std::atomic_ref(*word).load(), round);
+      rank.meet();  // No thread may be waiting for a context as it goes.
+    });
+    rank.meet();
+    rank.device().synchronize();
+  }
 }
 
 }  // namespace

@@ -126,6 +126,15 @@ Stream make_stream(Device device) {
 
 }  // namespace
 
+void in_a_new_partition(Device device, const std::function<void(StreamView)>& work) {
+  CUgreenCtx green = make_partition(device);
+  CUstream stream = nullptr;
+  DRIVER_CALL(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0);
+  work(stream);
+  check_cuda(cudaStreamDestroy(stream));
+  DRIVER_CALL(cuGreenCtxDestroy, green);
+}
+
 std::shared_ptr<void> crowd(Device device, int free_sms) {
   static auto* const instance = new Crowd(device);
   device.select();

@@ -1,6 +1,7 @@
 // Leaves symmem's kernels few SMs to run on. Without CUDA, `crowd_as_asked` alone exists.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include <symmem/device.hpp>
@@ -18,6 +19,9 @@ namespace symmem::test {
 
 /// False under `--partition`.
 bool has_the_whole_gpu();
+
+/// Under `--partition`: gives `work` a stream of a green context that lasts only as long.
+void in_a_new_partition(Device device, const std::function<void(StreamView)>& work);
 
 /// Queues a kernel that needs an SM to itself, and ends at once.
 void launch_wide_kernel(StreamView stream);

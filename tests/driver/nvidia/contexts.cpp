@@ -1,6 +1,10 @@
 // Contexts that are not the primary one as symmem first saw it.
 
+#include <chrono>
+#include <future>
+
 #include "driver/cluster.hpp"
+#include "driver/graph.hpp"
 #include "driver/substitute/nvidia/world.hpp"
 
 namespace symmem::test {
@@ -28,6 +32,25 @@ TEST_F(Contexts, TheDefaultStreamOfAGreenContextIsItsOwn) {
   producer.reset();
   default_stream->synchronize();
   EXPECT_EQ(word, 7U);
+}
+
+// As the driver does with a replay, the substitute leaves it out of a wait for the primary context.
+TEST_F(Contexts, SynchronizeWaitsForAReplayInAGreenContextWhileThatExists) {
+  CUcontext green = substitute::make_context(0, /*green=*/true);
+  CUstream stream = nullptr;
+  driver.cuCtxPushCurrent(green);
+  driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  driver.cuCtxPopCurrent(&green);
+  const auto graph = substitute::capture(stream, [&] { gpu.submit(stream, [] {}); });
+
+  auto replay = substitute::spin(stream);
+  std::future<void> wait = std::async(std::launch::async, [&] { gpu.synchronize(); });
+  EXPECT_EQ(wait.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+  replay.reset();
+  wait.get();
+
+  substitute::destroy_context(green);
+  EXPECT_NO_THROW(gpu.synchronize());
 }
 
 TEST_F(Contexts, TheDefaultStreamOfACreatedContextIsRefused) {

@@ -39,6 +39,7 @@ struct CUctx_st {
   int process = 0;
   int gpu = 0;
   bool retained = false;
+  bool destroyed = false;
   unsigned long long id = 0;
   enum class Kind { primary, green, created } kind = Kind::primary;
   CUstream legacy_stream = nullptr;

@@ -2,7 +2,7 @@
 
 #include <symmem/device/arch/parameters.hpp>
 
-#include "backend/gpu/driver/scope.hpp"
+#include "backend/gpu/driver/gpu.hpp"
 #include "base/fail.hpp"
 
 namespace symmem::gpu {
@@ -55,5 +55,9 @@ void ContextScope::enter(const PrimaryContext& context, bool /*on_default_stream
 }
 
 void ContextScope::leave() noexcept { driver_.hipSetDevice.attempt(previous_); }
+
+void Gpu::note_capture(StreamView /*stream*/) {}
+
+void Gpu::await_all_work() { driver_.cuCtxSynchronize(); }
 
 }  // namespace symmem::gpu

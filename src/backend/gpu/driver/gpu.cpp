@@ -73,7 +73,7 @@ void Gpu::select() { make_current(driver_, context()); }
 void Gpu::synchronize() {
   {
     const auto scope = enter();
-    watchdog_.wait(std::nullopt, [&] { driver_.cuCtxSynchronize(); });
+    watchdog_.wait(std::nullopt, [&] { await_all_work(); });
   }
   process_.reaper().flush();
 }

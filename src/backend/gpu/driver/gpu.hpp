@@ -114,7 +114,9 @@ class Gpu final : public Context {
   template <class Enqueue>
   bool submit(StreamView stream, const Enqueue& enqueue, const void* owner = nullptr) {
     const ContextScope scope(driver_, context(), stream.native());
-    return process_.reaper().track(context(), stream.native(), owner, enqueue);
+    if (process_.reaper().track(context(), stream.native(), owner, enqueue)) return true;
+    note_capture(stream);
+    return false;
   }
 
   /// Runs `enqueue(stream)` on the private stream, and waits for that stream alone.
@@ -149,6 +151,8 @@ class Gpu final : public Context {
   PeerLinks find_peer_links();
   Kernel load_anew(const void* symbol);
   int make_dma_buf(const void* data, std::size_t bytes);
+  void note_capture(StreamView stream);  // So that `await_all_work` covers the graph's replays.
+  void await_all_work();
 
   Process& process_;
   const Driver& driver_;

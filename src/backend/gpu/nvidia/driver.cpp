@@ -78,7 +78,7 @@ Driver::Driver(Lookup lookup) : find(lookup) {
   resolve(cudaGetFuncBySymbol, lookup);
 }
 
-VendorState::VendorState(const Driver& driver, CUdevice device) {
+VendorState::VendorState(const Driver& driver, CUdevice device) : green_contexts(driver) {
   int domains = 0;
   driver.cuDeviceGetAttribute(&domains, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT, device);
   has_domains = domains > 1;

@@ -14,6 +14,7 @@
 #include <symmem/device.hpp>
 
 #include "backend/gpu/driver/outcome.hpp"
+#include "backend/gpu/nvidia/green_contexts.hpp"
 
 // cuda.h renames some of these to their current versions, such as `cuMemAlloc_v2`. That changes the
 // member's name everywhere alike, and never the string that is looked up.
@@ -29,6 +30,7 @@
   X(cuDeviceTotalMem)                       \
   X(cuDeviceCanAccessPeer)                  \
   X(cuDevicePrimaryCtxRetain)               \
+  X(cuCtxFromGreenCtx)                      \
   X(cuCtxGetCurrent)                        \
   X(cuCtxGetDevice)                         \
   X(cuCtxGetId)                             \
@@ -175,6 +177,8 @@ struct VendorState {
 
   /// The multicast objects that this GPU is part of, in all of this process's groups.
   std::atomic<std::uint32_t> multicast_slots = 0;
+
+  GreenContexts green_contexts;
 };
 
 }  // namespace symmem::gpu

@@ -54,6 +54,11 @@ CUcontext make_context(CUdevice device, bool green) {
   return &context;
 }
 
+void destroy_context(CUcontext context) {
+  const std::scoped_lock lock(state_mutex());
+  context->destroyed = true;
+}
+
 void reset_device(CUdevice device) {
   const std::scoped_lock lock(state_mutex());
   CUctx_st& context = context_of(device);
@@ -72,7 +77,13 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) {
+  *context = reinterpret_cast<CUcontext>(green);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx* green) {
+  if (stream != nullptr && stream->context->destroyed) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   CUcontext context = stream == nullptr ? &current_context() : stream->context;
   *green = context->kind == CUctx_st::Kind::green ? reinterpret_cast<CUgreenCtx>(context) : nullptr;
   return CUDA_SUCCESS;
@@ -91,7 +102,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-  rule(context != nullptr, "the context must exist");
+  rule(context != nullptr && !context->destroyed, "the context must exist");
   this_thread().contexts.push_back(context);
   return CUDA_SUCCESS;
 }

@@ -7,6 +7,7 @@ namespace symmem::substitute {
 
 /// As `cuCtxFromGreenCtx` or `cuCtxCreate` gives one.
 CUcontext make_context(CUdevice device, bool green);
+void destroy_context(CUcontext context);
 
 /// As `cudaGetKernel` gives one. It does nothing when it runs.
 CUkernel make_kernel(const KernelCode& code = {});
