@@ -11,6 +11,9 @@
 namespace symmem::test::known {
 namespace {
 
+/// Such an answer takes a second here, and is checked as its small form is.
+bool is_large(const self_test::KnownAnswer& answer) { return answer.name.starts_with("a large"); }
+
 TEST(SelfTest, NoGroupFormsOnKernelsThatDoNothing) {
   for (const Topology& places : {process_per_gpu(1), process_per_gpu(2), threads_on_gpus({0, 0})}) {
     Cluster(places).run([](Member& member) {
@@ -19,6 +22,24 @@ TEST(SelfTest, NoGroupFormsOnKernelsThatDoNothing) {
                              ErrorCode::unsupported,
                              {"does not work on Substitute GPU", "all_reduce by one_shot_ll",
                               "element 0 is", "nan"}));
+      }
+    });
+  }
+}
+
+// So each of its calls is one that the GPU back end takes, on each transport.
+TEST(SelfTest, EveryAnswerNoticesAKernelThatDoesNothing) {
+  for (const PeerAccess access : {PeerAccess::on, PeerAccess::pcie, PeerAccess::off}) {
+    Cluster(process_per_gpu(2)).run([&](Member& member) {
+      self_test::Trial trial(member.make_group(access));
+      for (const self_test::KnownAnswer& answer : self_test::known_answers(trial.group)) {
+        if (is_large(answer)) continue;
+        const auto error = error_of([&] { check(trial, member.team, {&answer, 1}); });
+        // The substitute does make copies, in no order between ranks.
+        const bool copies =
+            answer.name.ends_with("signal") || answer.name.find("copy") != std::string::npos;
+        if (copies && (!error || error->code() == ErrorCode::aborted)) continue;
+        EXPECT_TRUE(is_error(error, ErrorCode::unsupported, {answer.name, "self-test: element"}));
       }
     });
   }
@@ -76,7 +97,7 @@ TEST(SelfTestOnHost, AnyOneWrongAnswerFailsEveryRank) {
   Cluster(threads_on_gpus({0, 0})).run([&](Member& member) {
     Spoilt trial(groups[member.rank]);
     for (const self_test::KnownAnswer& answer : self_test::known_answers(trial.group)) {
-      if (answer.name.starts_with("a large")) continue;  // They check as the small ones do.
+      if (is_large(answer)) continue;
       EXPECT_TRUE(is_error(error_of([&] { check(trial, member.team, {&answer, 1}); }),
                            member.rank == 1 ? ErrorCode::unsupported : ErrorCode::aborted,
                            {"on rank 1, " + answer.name, "element 0 is"}));
