@@ -98,6 +98,7 @@ void expect_islands(const std::vector<Site>& sites, const std::vector<Ranks>& is
     auto config =
         runtime::GroupConfig::resolve(member.gpu, {.timeout = std::chrono::seconds(20)}, "racks");
     config.settings.peer_access = access;
+    config.settings.self_test = false;
     const auto group = islands::connect(config, wires.network(member.rank, member.size), machine);
     const Ranks island = group->island();
     EXPECT_EQ(std::ranges::count(islands, island), 1) << testing::PrintToString(island);

@@ -37,6 +37,7 @@ struct Sleeper {
     const os::Token token = member.team.gather_values("token", os::random_token).front();
     auto config = runtime::GroupConfig::resolve(member.gpu, {.calls = Calls::collectives}, "group");
     config.settings.log = LogLevel::off;
+    config.settings.self_test = false;
     config.settings.same_bits = false;  // So that the workspace has multicast where it can.
     return runtime::Group::form(config, member.rank, member.size,
                                 {bootstrap::Reach::process, bootstrap::address_from(token)});
