@@ -74,6 +74,9 @@ const char* await(const FlagWait& wait, StreamView stream) {
 
 }  // namespace
 
-extern "C" SYMMEM_API const FlagKernels symmem_flag_kernels{load, exchange, await};
+// HIP would copy a constant to the device too, where these functions do not exist.
+extern "C" {
+SYMMEM_API FlagKernels symmem_flag_kernels{load, exchange, await};
+}
 
 }  // namespace symmem::pytorch::symmetric
