@@ -13,6 +13,9 @@ add_library(symmem::symmem ALIAS symmem)
 target_link_libraries(symmem PRIVATE symmem_objects)
 target_link_options(symmem PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_features(symmem INTERFACE cxx_std_20)
+if(SYMMEM_HIP)
+  target_compile_definitions(symmem INTERFACE __HIP_PLATFORM_AMD__)
+endif()
 target_include_directories(symmem INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
