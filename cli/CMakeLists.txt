@@ -57,14 +57,16 @@ add_executable(symmem_cli
   tune/tune.cpp)
 target_compile_definitions(symmem_cli PRIVATE SYMMEM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(symmem_cli PRIVATE
-  symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  symmem_cli_gpu symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
+# All that depends on the GPU's toolkit, so that `make oldest-cuda` need not compile the rest.
 if(SYMMEM_GPU)
-  target_sources(symmem_cli PRIVATE bench/cuda.cpp doctor/packets.cu)
-  target_link_libraries(symmem_cli PRIVATE $<IF:$<BOOL:${SYMMEM_HIP}>,symmem_hip,CUDA::cudart_static>)
+  add_library(symmem_cli_gpu OBJECT bench/cuda.cpp doctor/packets.cu)
+  target_link_libraries(symmem_cli_gpu PUBLIC $<IF:$<BOOL:${SYMMEM_HIP}>,symmem_hip,CUDA::cudart_static>)
 else()
-  target_sources(symmem_cli PRIVATE bench/no_cuda.cpp doctor/no_gpu.cpp)
+  add_library(symmem_cli_gpu OBJECT bench/no_cuda.cpp doctor/no_gpu.cpp)
 endif()
+target_link_libraries(symmem_cli_gpu PRIVATE symmem_measuring)
 
 # These run once, and optimising them would double the time that the command takes to compile.
 set_source_files_properties(main.cpp json.cpp report/parts.cpp report/report.cpp
@@ -77,7 +79,7 @@ target_link_libraries(symmem_measuring PUBLIC symmem::symmem)
 
 # At the end of the project, so that no later change to these targets escapes the check.
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
-  CALL symmem_require_public_only symmem_cli symmem_measuring)
+  CALL symmem_require_public_only symmem_cli symmem_cli_gpu symmem_measuring)
 
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
