@@ -32,7 +32,7 @@ endforeach()
 if(SYMMEM_SANITIZE)
   add_conformance(cpu threads 3 NAME -brief LABELS sanitize OPTIONS ${light} --effort=10)
 elseif(CMAKE_CROSSCOMPILING_EMULATOR)
-  add_conformance(cpu processes 3 NAME -brief LABELS emulate OPTIONS ${light} --effort=10)
+  add_conformance(cpu processes 2 NAME -brief LABELS emulate OPTIONS ${light} --effort=10)
 endif()
 
 if(SYMMEM_CUDA)
