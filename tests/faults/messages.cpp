@@ -110,15 +110,15 @@ RANK_TEST(CudaMessageFaults, AReceiveThatWasWithdrawnIsNeverWritten) {
 // its sender writes in place.
 RANK_TEST(CudaMessageFaults, AWithdrawnReceiveOutlastsASenderThatWritesToIt) {
   NEEDS_A_GPU_PAIR();
-  constexpr std::size_t kCount = 64 * kMiB;
+  constexpr std::size_t kLongest = 64 * kMiB;
   constexpr std::size_t kTail = 64 * kKiB;
-  Pair pair(rank, kCount, {.max_blocks = 1});
-  const WordSpan tail = pair.words.subspan(kCount - kTail, kTail);
+  Pair pair(rank, kLongest, {.max_blocks = 1});
+  const WordSpan tail = pair.words.subspan(kLongest - kTail, kTail);
   if (pair.sends()) pair.group.send(pair.words, 1, {rank.stream()});
   rank.meet();
   if (pair.receives()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));  // The sender's kernel starts.
-    pair.post_and_withdraw(kCount);
+    pair.post_and_withdraw(kLongest);
     EXPECT_TRUE(all_equal(rank, tail, kSent));
   }
   pair.group.synchronize(rank.stream());
