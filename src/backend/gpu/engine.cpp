@@ -152,6 +152,22 @@ void Engine::quiesce(std::chrono::nanoseconds timeout) {
   context.synchronize();
 }
 
+// A workspace in host memory stays mapped, so its own words must turn away what runs by mistake.
+void Engine::set_suspended(bool suspended) noexcept {
+  monitor_.set_suspended(suspended);
+  meter_.set_suspended(suspended);
+  if (target().topology != Topology::host_memory) return;
+  const std::uint32_t word = suspended ? kFailedAndTold : 0;
+  const std::vector notices(detail::kAbortNotices, detail::AbortNotice{word});
+  try {
+    context_.upload(&state_->failed, &word, sizeof word);
+    context_.upload(handle().internal.flags->aborts, notices.data(),
+                    sizeof(detail::GroupFlags::aborts));
+  } catch (const Error& error) {
+    health_.fail({error.code(), error.what()});
+  }
+}
+
 void Engine::fast_forward(std::uint64_t steps, StreamView stream) {
   fast_forward_forms(steps, stream);
   if (fast_forward_) fast_forward_(steps, stream);

@@ -98,10 +98,7 @@ class Engine final : public backend::Engine {
     return window_.scratch.lock();
   }
   void quiesce(std::chrono::nanoseconds timeout) override;
-  void set_suspended(bool suspended) noexcept override {
-    monitor_.set_suspended(suspended);
-    meter_.set_suspended(suspended);
-  }
+  void set_suspended(bool suspended) noexcept override;
 
  private:
   [[nodiscard]] std::byte* own_copy(PeerPointer<std::byte> scratch) const;

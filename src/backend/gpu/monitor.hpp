@@ -13,6 +13,9 @@
 
 namespace symmem::gpu {
 
+/// As an `aborted_rank` this word turns kernels away, and in `failed` it is `report`'s `kTold`.
+inline constexpr std::uint32_t kFailedAndTold = 2;
+
 /// Relays faults and lost ranks between a group's kernels and its `Health`, through pinned memory.
 class Monitor final : public Watchdog::Source {
  public:

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backend/gpu/monitor.hpp"
 #include "base/immortal.hpp"
 #include "base/weak_cache.hpp"
 
@@ -17,8 +18,6 @@ Tripwire::Tripwire(Gpu& gpu)
       granule_(memory_granularity(gpu)),
       failed_state_(resources_.create_memory(granule_, /*fabric=*/false)),
       sink_(resources_.create_memory(granule_, /*fabric=*/false)) {
-  // In `aborted_rank` this word turns kernels away, and in `failed` it is `report`'s `kTold`.
-  constexpr std::uint32_t kFailedAndTold = 2;
   const CUdeviceptr address = resources_.reserve_and_map(granule_, granule_, failed_state_);
   gpu.run_now([&](CUstream stream) {
     gpu.driver().cuMemsetD32Async(address, kFailedAndTold, granule_ / sizeof(std::uint32_t),
