@@ -66,14 +66,12 @@ struct WarpInWave {
 
   template <class T>
   SYMMEM_DEVICE static T read(T value, unsigned source) {
-    if constexpr (sizeof(T) == sizeof(std::uint32_t)) {
-      return __builtin_bit_cast(T, Wave::read(__builtin_bit_cast(std::uint32_t, value), source));
-    } else {
-      const auto bits = __builtin_bit_cast(std::uint64_t, value);
-      const std::uint64_t low = Wave::read(static_cast<std::uint32_t>(bits), source);
-      const std::uint64_t high = Wave::read(static_cast<std::uint32_t>(bits >> 32), source);
-      return __builtin_bit_cast(T, high << 32 | low);
-    }
+    static_assert(sizeof(T) % sizeof(std::uint32_t) == 0);
+    std::uint32_t words[sizeof(T) / sizeof(std::uint32_t)];
+    __builtin_memcpy(words, &value, sizeof(T));
+    for (std::uint32_t& word : words) word = Wave::read(word, source);
+    __builtin_memcpy(&value, words, sizeof(T));
+    return value;
   }
 
   template <class Combine>
