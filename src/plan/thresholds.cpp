@@ -47,7 +47,7 @@ constexpr std::array kTable{
     Row{Topology::pcie, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
     Row{Topology::pcie, kAny, {4 * kKiB, 16 * kKiB, 16 * kKiB, 512 * kKiB}},
     Row{Topology::host_memory, 2, {256 * kKiB, 64 * kKiB, 256 * kKiB, 1 * kMiB}},
-    Row{Topology::host_memory, 4, {2 * kKiB, 16 * kKiB, 64 * kKiB, 256 * kKiB}},
+    Row{Topology::host_memory, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
     Row{Topology::host_memory, kAny, {2 * kKiB, 16 * kKiB, 16 * kKiB, 128 * kKiB}},
 };
 
