@@ -19,10 +19,10 @@ namespace symmem::test {
 
 /// Runs `body` in a thread for each rank of a new group.
 inline void on_two_gpus(const std::function<void(Group&)>& body) {
-  [[maybe_unused]] static const gpu::Process& process = []() -> gpu::Process& {
+  [[maybe_unused]] static const gpu::Process* const process = [] {
     ::setenv("SYMMEM_SELF_TEST", "off", 1);  // NOLINT(concurrency-mt-unsafe): no kernel runs.
     substitute::reset({}, {{.gpus = {0, 1}}});
-    return gpu::Process::current(substitute::lookup);
+    return &gpu::Process::current(substitute::lookup);
   }();
   std::vector<Group> groups = Group::for_threads(std::array{Device::cuda(0), Device::cuda(1)},
                                                  {.timeout = std::chrono::seconds(60)});

@@ -6,6 +6,7 @@
 #include <functional>
 #include <thread>
 
+#include <symmem/tuning.hpp>
 #include "faults/faults.hpp"
 #include "workload/words.hpp"
 
@@ -67,6 +68,9 @@ RANK_TEST(CudaHold, EveryKindOfCallHoldsItsStream) {
     const std::size_t bytes = kind == Kind::all_gather || kind == Kind::reduce ? kKiB : 1280 * kKiB;
     fail_alone(rank, {}, sized({.kind = kind, .root = 1}, bytes, rank.size()),
                [&](Group& group, const Witness& witness) {
+                 // Blocks that poll host memory take 0.1 s to look at the clock.
+                 if (topology_of(group) == Topology::host_memory)
+                   std::this_thread::sleep_for(500ms);
                  EXPECT_FALSE(witness.has_run()) << to_string(kind);
                  EXPECT_TRUE(is_error(group.status(), ErrorCode::timeout));
                });

@@ -28,6 +28,12 @@ foreach(ranks 2 4)
     COMMAND symmem-nccl-cuda --device=cuda --ranks=${ranks} --seed=${ranks} --gtest_brief=1)
 endforeach()
 
+# Without peer access, windows give no views and a suspend has no memory to give back.
+symmem_add_test_run(nccl-host-memory.cuda.2 LABELS gpu nccl
+  COMMAND symmem-nccl-cuda --device=cuda --ranks=2 --gtest_brief=1
+          --gtest_filter=-Windows.GiveAddresses*:Puts.*:Suspension.WaitsForQueuedCalls*)
+set_tests_properties(nccl-host-memory.cuda.2 PROPERTIES ENVIRONMENT SYMMEM_PEER_ACCESS=off)
+
 foreach(name footprint reset)
   symmem_add_test_program(symmem-nccl-${name} SOURCES ${name}.cpp
     LIBRARIES symmem::nccl CUDA::cudart_static)
