@@ -13,9 +13,8 @@ VENV := build/venv
 USE_VENV := -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
 FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 CXX_FILES = $(filter %.cpp %.hpp %.cu %.cuh,$(FILES))
-HIP_ONLY = src/backend/gpu/amd/% tests/driver/amd/% tests/driver/substitute/amd/%
-# Those include HIP's headers, and the launcher FlashInfer's, which the lint build lacks.
-TIDY_FILES = $(filter-out benchmarks/%/launcher.cu $(HIP_ONLY),$(filter %.cpp %.cu,$(CXX_FILES)))
+# The launcher includes FlashInfer's headers, which only the benchmark needs.
+TIDY_FILES = $(filter-out benchmarks/%/launcher.cu,$(filter %.cpp %.cu,$(CXX_FILES)))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 
 .PHONY: build demo hip test-hip wheel test test-python test-torch test-wheel test-aarch64 oldest-cuda \
@@ -90,7 +89,7 @@ configure:
 	scripts/install-packages build
 	cmake --preset $(PRESET) $(CMAKE_FLAGS)
 
-lint: $(VENV)/torch
+lint: $(VENV)/torch build/rocm/ready
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	@$(VENV)/bin/ruff format --check $(PYTHON_FILES)
 	@$(VENV)/bin/ruff check $(PYTHON_FILES)

@@ -19,7 +19,9 @@ from typing import NamedTuple
 # clang reads neither nvcc's options nor all of g++'s, so only those that affect parsing are kept.
 PARSING_OPTION = re.compile(r"-I|-D|-isystem|-m")
 CUDA_OPTIONS = ["-xcuda", "--cuda-host-only", "--cuda-gpu-arch=sm_90", "-Wno-unknown-cuda-version"]
-SOURCES = Path(__file__).resolve().parents[1] / "src"
+ROOT = Path(__file__).resolve().parents[1]
+SOURCES = ROOT / "src"
+HIP_OPTIONS = f"-D__HIP_PLATFORM_AMD__ -isystem {shlex.quote(str(ROOT / 'build/rocm/include'))}"
 FINDING = re.compile(r"^(?=\S+:\d+:\d+: (?:error|warning): )", re.MULTILINE)
 
 
@@ -52,7 +54,9 @@ def find_units(build: Path, files: list[Path]) -> dict[Unit, list[Path]]:
         else:  # This configuration leaves it out, so it borrows the nearest file's command.
             kin = (other for other in commands if other.suffix == file.suffix)
             nearest = max(kin, key=lambda other: len(os.path.commonpath([other, file])))
-            unit = unit_of(file, f"{commands[nearest]} -I{SOURCES}")._replace(target=str(file))
+            for_hip = file.parent.name == "amd"  # Such a folder's files belong to one target.
+            unit = unit_of(file, f"{commands[nearest]} -I{SOURCES} {HIP_OPTIONS * for_hip}")
+            unit = unit._replace(target=str(file.parent if for_hip else file))
         units.setdefault(unit, []).append(file)
     return units
 
