@@ -9,6 +9,7 @@
 
 #include <symmem/collective.hpp>
 
+#include "driver/substitute/nvidia/world.hpp"
 #include "driver/substitute/world.hpp"
 #include "harness/errors.hpp"
 #include "harness/ranks.hpp"
