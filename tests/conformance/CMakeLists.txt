@@ -54,8 +54,10 @@ if(SYMMEM_CUDA)
   add_conformance(cuda threads 7 ${gpu} --gtest_filter=Arithmetic.*:EveryType* --seed=17)
 
   # Four ranks share 8 SMs, and then two ranks share two.
-  add_conformance(cuda threads 4 NAME -partition LABELS gpu no-mps
-    OPTIONS --timeout=10 --gtest_filter=-Large.* --partition=8 --effort=25 --seed=24)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.5)
+    add_conformance(cuda threads 4 NAME -partition LABELS gpu no-mps
+      OPTIONS --timeout=10 --gtest_filter=-Large.* --partition=8 --effort=25 --seed=24)
+  endif()
   add_conformance(cuda threads 2 NAME -crowded ${gpu} --gtest_filter=-Large.* --free-sms=2
     --effort=50 --seed=22)
 

@@ -253,7 +253,8 @@ __global__ void misuse(GroupHandle group, int peer, int channel) {
 }
 
 RANK_TEST(Waits, RefuseAPeerOrChannelOutOfRange) {
-  for (const auto& [peer, channel] : {std::pair(-1, 0), {rank.size(), 0}, {0, kMaxChannels}}) {
+  const std::pair<int, int> mistakes[] = {{-1, 0}, {rank.size(), 0}, {0, kMaxChannels}};
+  for (const auto& [peer, channel] : mistakes) {
     Group group = rank.make_group();
     Sheet sheet(rank, group, 16);
     if (rank.index() == 0)

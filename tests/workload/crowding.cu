@@ -92,6 +92,8 @@ class Crowd {
   int users_ = 0;
 };
 
+#if CUDART_VERSION >= 12050
+
 // The tests do not link the driver.
 #define DRIVER_CALL(name, ...)                                                                    \
   do {                                                                                            \
@@ -114,12 +116,28 @@ CUgreenCtx make_partition(Device device) {
   return green;
 }
 
+CUstream stream_in(CUgreenCtx green) {
+  CUstream stream = nullptr;
+  DRIVER_CALL(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0);
+  return stream;
+}
+
+void destroy_partition(CUgreenCtx green) { DRIVER_CALL(cuGreenCtxDestroy, green); }
+
+#else
+
+CUgreenCtx make_partition(Device /*device*/) {
+  throw std::runtime_error("--partition needs a build with CUDA 12.5 or later");
+}
+CUstream stream_in(CUgreenCtx /*green*/) { return nullptr; }
+void destroy_partition(CUgreenCtx /*green*/) {}
+
+#endif
+
 Stream make_stream(Device device) {
   if (*kPartition == 0 || device.kind() != DeviceKind::cuda) return device.create_stream();
   static auto* const partition = make_partition(device);
-  CUstream stream = nullptr;
-  DRIVER_CALL(cuGreenCtxStreamCreate, &stream, partition, CU_STREAM_NON_BLOCKING, 0);
-  return device.borrow_stream(stream);
+  return device.borrow_stream(stream_in(partition));
 }
 
 [[maybe_unused]] const bool kInstalled = (Rank::stream_maker = make_stream) != nullptr;
@@ -128,11 +146,10 @@ Stream make_stream(Device device) {
 
 void in_a_new_partition(Device device, const std::function<void(StreamView)>& work) {
   CUgreenCtx green = make_partition(device);
-  CUstream stream = nullptr;
-  DRIVER_CALL(cuGreenCtxStreamCreate, &stream, green, CU_STREAM_NON_BLOCKING, 0);
+  CUstream stream = stream_in(green);
   work(stream);
   check_cuda(cudaStreamDestroy(stream));
-  DRIVER_CALL(cuGreenCtxDestroy, green);
+  destroy_partition(green);
 }
 
 std::shared_ptr<void> crowd(Device device, int free_sms) {
