@@ -93,6 +93,7 @@ void Group::resume_with(const Everywhere& everywhere) {
   }
   engine().set_suspended(false);
   scratch_->set_suspended(false);
+  team().agree("resume", [] {});  // Until here a rank might still clear a peer's notice of a fault.
   log(settings(), LogLevel::setup, member(), ": resumed");
 }
 
