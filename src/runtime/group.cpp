@@ -82,6 +82,7 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
   parts_->membership = device().join(team(), health_, settings(), recorder());
   scratch_->add(parts_->membership.engine->workspace());
   log_fallback(settings());
+  engine_ = parts_->membership.engine.get();  // A fault during the self-test drains it.
   run_self_test();
   // The threads that form a group within one process do so on others' behalf.
   if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
