@@ -22,7 +22,8 @@ void GreenContexts::add(CUstream stream) {
   if (added.green == nullptr) return;
 
   const std::scoped_lock lock(mutex_);
-  forget_destroyed();  // A new context may have the handle of an old one.
+  // A new context may have the handle of an old one.
+  std::erase_if(known_, [&](const Known& known) { return !exists(known); });
   if (std::ranges::find(known_, added.green, &Known::green) != known_.end()) return;
   driver_.cuCtxFromGreenCtx(&added.context, added.green);
   run_in(driver_, added.context,
@@ -32,18 +33,17 @@ void GreenContexts::add(CUstream stream) {
 
 void GreenContexts::synchronize() {
   std::unique_lock lock(mutex_);
-  forget_destroyed();
-  const std::vector<Known> living = known_;
+  const std::vector<Known> all = known_;
   lock.unlock();
-  for (const Known& known : living)
+  for (const Known& known : all) {
+    if (!exists(known)) continue;  // It may have gone during the wait for another.
     run_in(driver_, known.context, [&] { return driver_.cuCtxSynchronize.attempt(); });
+  }
 }
 
-void GreenContexts::forget_destroyed() {
-  std::erase_if(known_, [&](const Known& known) {
-    CUgreenCtx green = nullptr;
-    return !driver_.cuStreamGetGreenCtx.attempt(known.witness, &green) || green != known.green;
-  });
+bool GreenContexts::exists(const Known& known) const {
+  CUgreenCtx green = nullptr;
+  return driver_.cuStreamGetGreenCtx.attempt(known.witness, &green) && green == known.green;
 }
 
 void Gpu::note_capture(StreamView stream) {

@@ -31,7 +31,7 @@ class GreenContexts {
     CUstream witness;
   };
 
-  void forget_destroyed();
+  [[nodiscard]] bool exists(const Known& known) const;
 
   const Driver& driver_;
   std::mutex mutex_;  // Never held across a wait.
