@@ -49,6 +49,14 @@ std::vector<LinkPair> pairs_among(int ranks, DeviceKind kind, int devices) {
   return pairs;
 }
 
+/// A failure may leave a GPU's context broken. And ranks that share a GPU need a hardware queue
+/// each, which streams are sure of only in a new context.
+bool may_share_a_process(const LinkPair& earlier, const LinkPair& next) {
+  const Link& link = next[0];
+  const bool shared_gpu = link.from.kind != DeviceKind::cpu && link.from.ordinal == link.to.ordinal;
+  return !shared_gpu && std::ranges::all_of(earlier, &Link::is_sound);
+}
+
 /// Starting the driver takes seconds, so one child measures as many as it can. Returns the number
 /// that are settled, of which the last may have ended the child.
 std::size_t measure_in_child(std::span<Slot> slots, const LinkRequest& request, int ranks) {
@@ -56,9 +64,10 @@ std::size_t measure_in_child(std::span<Slot> slots, const LinkRequest& request, 
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     // A kernel that waits holds up every stream of its hardware queue.
     ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
-    for (Slot& slot : slots) {
-      measure_pair(slot.pair, request, ranks);
-      slot.done = true;
+    for (std::size_t index = 0; index < slots.size(); ++index) {
+      if (index > 0 && !may_share_a_process(slots[index - 1].pair, slots[index].pair)) break;
+      measure_pair(slots[index].pair, request, ranks);
+      slots[index].done = true;
     }
     return 0;
   });
@@ -72,7 +81,7 @@ std::size_t measure_in_child(std::span<Slot> slots, const LinkRequest& request, 
     ::kill(child, SIGKILL);
     wait_while(child, request.timeout, done);  // The driver may not let it go.
   }
-  if (done() == slots.size()) return slots.size();
+  if (done() == slots.size() || (code == 0 && done() > 0)) return done();
 
   const std::string end =
       code ? describe_exit(*code) : fmt::format("hung for {:g} s", patience.count());

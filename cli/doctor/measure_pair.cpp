@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <string>
@@ -98,6 +99,9 @@ void measure_group(LinkPair& pair, const LinkRequest& request, int ranks) {
 void measure_pair(LinkPair& pair, const LinkRequest& request, int ranks) {
   try {
     measure_group(pair, request, ranks);
+    if (!std::ranges::all_of(pair, &Link::is_sound)) return;
+    // This releases the pair's memory now, and not while the next is timed.
+    for (const Link& link : pair) device_of(link.from).synchronize();
   } catch (const std::exception& error) {
     for (Link& link : pair) link.failure = {error.what()};
   }

@@ -129,10 +129,13 @@ std::vector<int> default_rank_counts(int gpus) {
 /// Empty if they can run.
 std::string why_no_gpu_peers(const std::string& device, const Json& doctor) {
   if (device == "cpu") return "it needs a GPU";
-  for (const Json& link : doctor.value("links", Json::array())) {
-    if (link.at("topology") == "host-memory") return "its kernels need peer access";
+  bool peer_access = true;
+  for (const Json& gpu : gpus_in(doctor)) {
+    for (const Json& peer : gpu.at("peer_access")) peer_access &= peer.at("available") == true;
   }
-  return "";
+  for (const Json& link : doctor.value("links", Json::array()))
+    peer_access &= link.at("topology") != "host-memory";
+  return peer_access ? "" : "its kernels need peer access";
 }
 
 }  // namespace

@@ -70,6 +70,11 @@ def test_the_doctor_measures_each_link_and_finds_a_torn_packet(access: str) -> N
             assert "SYMMEM_PEER_ACCESS" in link["reason"]
 
 
+def test_the_doctor_measures_one_pair_after_another() -> None:
+    found = links("cuda", "-n", 3)
+    assert [link["sound"] for link in found.values()] == [True] * 6, found
+
+
 def test_the_doctor_finds_a_dropped_packet() -> None:
     found = links("cuda", "-n", 2, "--plant", "dropped", "--timeout", "2s")
     assert (found[0, 1]["lost"], found[1, 0]["lost"]) == (1, 0)

@@ -1,7 +1,7 @@
 """The links that `symmem doctor` measures. These are the host's; test_gpu.py has a GPU's."""
 
 import re
-from itertools import permutations
+from itertools import combinations, permutations
 
 from command import links, stand_in, symmem
 
@@ -28,9 +28,11 @@ def test_the_matrices() -> None:
 
 
 def test_a_torn_packet_is_reported() -> None:
-    result = symmem("doctor", "--plant", "torn", CUDA_VISIBLE_DEVICES="")
+    result = symmem("doctor", "-n", 3, "--plant", "torn", CUDA_VISIBLE_DEVICES="")
     assert result.returncode == 0
-    assert re.findall("FAILED.*", result.stdout) == ["FAILED from 0 to 1: 1 torn"]
+    assert re.findall("FAILED.*", result.stdout) == [
+        f"FAILED from {a} to {b}: 1 torn" for a, b in combinations(range(3), 2)
+    ]
 
 
 def test_a_dropped_packet_counts_against_its_own_direction() -> None:
