@@ -94,12 +94,8 @@ void survey(DeviceKind kind, int devices, const LinkRequest& request, std::vecto
   const std::vector<LinkPair> pairs = pairs_among(ranks, kind, devices);
   const std::shared_ptr<Slot[]> memory = share_slots(pairs);
   const std::span slots(memory.get(), pairs.size());
-  // Once streams have come and gone, those of two ranks on one GPU may share a hardware queue.
-  const bool share_gpus = kind == DeviceKind::cuda && ranks > devices;
-  for (std::size_t settled = 0; settled < slots.size();) {
-    const std::size_t count = share_gpus ? 1 : slots.size() - settled;
-    settled += measure_in_child(slots.subspan(settled, count), request, ranks);
-  }
+  for (std::size_t settled = 0; settled < slots.size();)
+    settled += measure_in_child(slots.subspan(settled), request, ranks);
   for (const Slot& slot : slots) all.push_back(slot.pair);
 }
 
