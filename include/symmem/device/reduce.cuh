@@ -73,14 +73,15 @@ struct Fold {
         }
         return device::bit_cast<device::Vector>(padded);
       });
-      const auto padded = device::bit_cast<device::Array<std::byte, kVectorBytes>>(result);
+      // The loop over bytes stays a loop. Asked to store the low byte of an fp16 result directly,
+      // CUDA 13.0's ptxas may convert its value to an integer instead.
+      const std::uint64_t bits = device::bit_cast<ulonglong2>(result).x;
 #pragma unroll 1
       for (int place = 0; place < to.count; ++place) {
         std::byte* bytes = device::Address(to[place]).pointer + offset;
-#pragma unroll
-        for (unsigned index = 0; index < Reduction::kLargestElement; ++index) {
-          if (index < element) bytes[index] = padded[index];
-        }
+#pragma unroll 1
+        for (unsigned index = 0; index < element; ++index)
+          bytes[index] = static_cast<std::byte>(bits >> 8 * index);
       }
     }
   }
