@@ -26,7 +26,10 @@ GroupHandle::Internal internals_of(Group& group) {
 /// Collective. Whether `run`, which waits for its calls, wrote to any rank's staging.
 bool uses_staging(Rank& rank, Group& group, const std::function<void()>& run) {
   constexpr std::uint8_t kMark = 0x5A;
-  std::byte* staging = reinterpret_cast<detail::Workspace*>(internals_of(group).flags)->staging;
+  const GroupHandle::Internal internals = internals_of(group);
+  std::byte* staging = internals.staging != nullptr
+                           ? internals.staging + group.rank() * kStagingBytes
+                           : reinterpret_cast<detail::Workspace*>(internals.flags)->staging;
   std::vector<std::uint8_t> found(sizeof(detail::Workspace::staging));
   rank.meet();
   rank.device().fill(staging, kMark, found.size(), rank.stream());

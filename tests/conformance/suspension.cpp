@@ -90,7 +90,9 @@ RANK_TEST(Suspension, KeepsARoutersMapItsRoutesAndWhatItHasSent) {
     std::vector cases(2, full_batch(router.options()));
     cases[1].halves = cases[1].values = true;
     bench.before_each = bench.between_halves = [&] { suspend_and_resume(bench.group()); };
-    EXPECT_TRUE(bench.run(router, cases));
+    bench.prepare(router, cases);  // Not `run`, since a suspend would wait for its crowd.
+    bench.issue_all();
+    EXPECT_TRUE(bench.check());
     bench.before_each = bench.between_halves = {};
   }
 }

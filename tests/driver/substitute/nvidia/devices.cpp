@@ -57,6 +57,7 @@ CUcontext make_context(CUdevice device, bool green) {
 void destroy_context(CUcontext context) {
   const std::scoped_lock lock(state_mutex());
   context->destroyed = true;
+  for (CUstream_st& stream : state().streams) stream.destroyed |= stream.context == context;
 }
 
 void reset_device(CUdevice device) {
