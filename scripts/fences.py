@@ -19,7 +19,7 @@ PAGE = "docs/internals/gpu.md"
 LEFT_OUT = ("reduction/gpu/bulk_any.cu", "send_recv/gpu/*")
 
 # Subroutines that run only after a fault or a recall, or when flags are about to repeat.
-RARE = re.compile(r"::(detail::(hold|report)|Session::(clear|flush|schedule_next))\b")
+RARE = re.compile(r"::(detail::(hold|report)|Session::(clear_if_due|flush|schedule_next))\b")
 
 
 def output_of(*command: str | Path, stdin: str | None = None) -> str:
