@@ -118,7 +118,7 @@ std::vector<Json> gpus_in(const Json& doctor) {
 }
 
 /// Kernels differ for 2 ranks, up to 4 and more. Of several GPUs, each rank has its own.
-std::vector<int> default_rank_counts(int gpus) {
+std::vector<int> rank_counts_to_check(int gpus) {
   if (gpus <= 1) return {2, 3, 5};
   std::vector<int> counts{2, 3};
   std::erase_if(counts, [&](int ranks) { return ranks >= gpus; });
@@ -162,7 +162,7 @@ std::vector<PlannedPart> plan_parts(const ReportRequest& request, const Json& do
   const std::vector<Json> gpus = device == "cpu" ? std::vector<Json>() : gpus_in(doctor);
   const bool chosen = !request.rank_counts.empty();
   const std::vector<int> counts =
-      chosen ? request.rank_counts : default_rank_counts(static_cast<int>(gpus.size()));
+      chosen ? request.rank_counts : rank_counts_to_check(static_cast<int>(gpus.size()));
   const int timed = chosen || gpus.size() > 1 ? std::ranges::max(counts) : 2;
   const auto job = [&](const char* name, int ranks) {
     return with(own_command(name, request), {"--device", device, "-n", std::to_string(ranks)});

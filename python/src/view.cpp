@@ -18,8 +18,8 @@ namespace {
 
 /// PyTorch gives pinned memory CUDA's type under ROCm too.
 bool is_pinned(Place place) {
-  return place.device_type == dlpack::kPinnedHost ||
-         place.device_type == nb::device::cuda_host::value;
+  if (place.device_type == nb::device::cuda_host::value) return true;
+  return place.device_type == dlpack::kPinnedHost;
 }
 
 }  // namespace

@@ -66,8 +66,8 @@ struct WarpInWave {
 
   template <class T>
   SYMMEM_DEVICE static T read(T value, unsigned source) {
-    static_assert(sizeof(T) % sizeof(std::uint32_t) == 0);
-    std::uint32_t words[sizeof(T) / sizeof(std::uint32_t)];
+    static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+    std::uint32_t words[sizeof(T) / 4];
     __builtin_memcpy(words, &value, sizeof(T));
     for (std::uint32_t& word : words) word = Wave::read(word, source);
     __builtin_memcpy(&value, words, sizeof(T));
