@@ -57,7 +57,8 @@ add_executable(symmem_cli
   tune/tune.cpp)
 target_compile_definitions(symmem_cli PRIVATE SYMMEM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(symmem_cli PRIVATE
-  symmem_cli_gpu symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads)
+  symmem_cli_gpu symmem_measuring CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json
+  Threads::Threads)
 
 # All that depends on the GPU's toolkit, so that `make oldest-cuda` need not compile the rest.
 if(SYMMEM_GPU)
