@@ -46,8 +46,10 @@ def test_messages_and_devices_are_merged(device):
     """A GPU message before the group's first GPU collective goes through a group of two."""
     tensor = torch.zeros(256, device=device)
     with warm_group("cpu", RANKS) as group:
-        for pause in (0, 0.2):
-            before = group.statistics() if group else None
+        # A receiver that a busy machine holds up waits less, so the sender is late several times.
+        for turn, pause in enumerate((0, 0.2, 0.2, 0.2)):
+            if group and turn == 1:
+                before = group.statistics()
             meet()
             if dist.get_rank() == 3:
                 time.sleep(pause)
@@ -62,8 +64,8 @@ def test_messages_and_devices_are_merged(device):
             assert isinstance(after, symmem.Statistics)
             assert totals(after, "all_reduce") == (2, 4 + 1024)
         if dist.get_rank() == 2:
-            assert after.waited_for[2] - before.waited_for[2] > 0.05
-            assert sum(row.bytes for row in after.collectives) >= 4 + 3 * 1024
+            assert after.waited_for[2] - before.waited_for[2] > 0.15
+            assert sum(row.bytes for row in after.collectives) >= 4 + 5 * 1024
 
 
 def test_another_back_end_has_none():
