@@ -8,6 +8,7 @@ include(public_only.cmake)
 
 add_executable(symmem_cli
   main.cpp
+  command_line.cpp
   json.cpp
   output.cpp
   paths.cpp
@@ -70,7 +71,7 @@ endif()
 target_link_libraries(symmem_cli_gpu PRIVATE symmem_measuring)
 
 # These run once, and optimising them would double the time that the command takes to compile.
-set_source_files_properties(main.cpp json.cpp report/parts.cpp report/report.cpp
+set_source_files_properties(command_line.cpp json.cpp report/parts.cpp report/report.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
 # What the command shares with benchmarks/: the timing loops, and writing results.
