@@ -2,8 +2,6 @@
 
 #include <string>
 
-#include <c10/util/Exception.h>
-
 namespace symmem::pytorch {
 
 void throw_for_pytorch(const Error& error) {
@@ -12,6 +10,7 @@ void throw_for_pytorch(const Error& error) {
     case ErrorCode::invalid_argument: C10_THROW_ERROR(ValueError, message);
     case ErrorCode::unsupported: C10_THROW_ERROR(NotImplementedError, message);
     case ErrorCode::out_of_memory: C10_THROW_ERROR(OutOfMemoryError, message);
+    case ErrorCode::timeout: throw TimeoutError({__func__, __FILE__, __LINE__}, message);
     default: C10_THROW_ERROR(DistBackendError, message);
   }
 }

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include <c10/util/Exception.h>
 #include <c10/util/StringUtil.h>
 
 #include <symmem/error.hpp>
@@ -16,6 +17,11 @@ void require(bool condition, const Parts&... message) {
     throw Error(ErrorCode::invalid_argument, c10::str(message...));
   }
 }
+
+/// Python sees its base class.
+struct TimeoutError : c10::DistBackendError {
+  using DistBackendError::DistBackendError;
+};
 
 /// Throws what Python sees as `ValueError`, `NotImplementedError`, `torch.OutOfMemoryError` or, for
 /// a fault, `torch.distributed.DistBackendError`.

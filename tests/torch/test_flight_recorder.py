@@ -4,6 +4,7 @@ import pickle
 import threading
 import time
 from contextlib import contextmanager
+from datetime import timedelta
 from unittest import mock
 
 import pytest
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.ranks
 needs_hook = pytest.mark.skipif(
     not hasattr(c10d, "FlightRecorderHook"), reason="this PyTorch records only its own back ends"
 )
-SUCCESS, COMM_ERROR, UNKNOWN = 0, 2, 100
+SUCCESS, TIMEOUT, COMM_ERROR, UNKNOWN = 0, 1, 2, 100
 
 
 def entries(group):
@@ -151,6 +152,18 @@ def fail(device, group):
     )
     assert result_of(work) == COMM_ERROR
     work.wait()
+
+
+def test_the_result_of_a_call_that_a_peer_misses_is_a_timeout(device):
+    with recorded_group(device) as group:
+        if dist.get_rank() == 0:
+            options = dist.AllreduceOptions()
+            options.timeout = timedelta(milliseconds=200)
+            work = group.allreduce([torch.ones(8, device=device)], options)
+            assert result_of(work) == TIMEOUT
+            with pytest.raises(dist.DistBackendError, match="timeout"):
+                work.wait()
+        meet()
 
 
 def test_the_call_before_a_fault_has_succeeded(device):

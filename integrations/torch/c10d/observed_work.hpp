@@ -8,6 +8,7 @@
 #include <ATen/core/jit_type.h>
 
 #include "c10d/operation.hpp"
+#include "errors.hpp"
 
 namespace symmem::pytorch::distributed {
 
@@ -28,11 +29,11 @@ inline c10d::WorkResult result_of(const std::exception_ptr& error) {
   if (!error) return c10d::WorkResult::SUCCESS;
   try {
     std::rethrow_exception(error);
-  } catch (const c10::Error& thrown) {
-    if (thrown.msg().starts_with("symmem: timeout")) return c10d::WorkResult::TIMEOUT;
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is no timeout.
+  } catch (const TimeoutError&) {
+    return c10d::WorkResult::TIMEOUT;
+  } catch (const std::exception&) {
+    return c10d::WorkResult::COMM_ERROR;
   }
-  return c10d::WorkResult::COMM_ERROR;
 }
 
 /// A work that tells PyTorch's flight recorder how its call has ended. It does nothing for that
