@@ -112,6 +112,9 @@ class Device {
                       StreamView stream) = 0;
 
   virtual std::shared_ptr<Stream> create_stream() = 0;
+
+  /// For set-up. Where streams share hardware queues, its work lies behind none of the program's.
+  virtual std::shared_ptr<Stream> create_private_stream() { return create_stream(); }
   virtual std::shared_ptr<Stream> borrow_stream(StreamView stream) = 0;
   virtual std::shared_ptr<Event> create_event(const EventOptions& options) = 0;
 

@@ -7,11 +7,13 @@
 #include <symmem/arithmetic.hpp>
 
 #include "base/fail.hpp"
+#include "runtime/group.hpp"
 
 namespace symmem::self_test {
 
 Trial::Trial(Group formed)
     : group(std::move(formed)),
+      stream_owner(runtime::Group::of(group).device().create_private_stream()),
       symmetric_(group.allocate(kCapacity * sizeof(float))),
       ordinary_(group.device().allocate(kCapacity * sizeof(float))) {}
 

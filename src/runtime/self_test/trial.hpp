@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include <symmem/group.hpp>
+
+#include "backend/device.hpp"
 
 namespace symmem::self_test {
 
@@ -47,7 +50,8 @@ class Trial {
   Group group;
   const int rank = group.rank();
   const int size = group.size();
-  Stream stream = group.device().create_stream();
+  const std::shared_ptr<backend::Stream> stream_owner;
+  Stream stream = group.device().borrow_stream(stream_owner->view());
 
  protected:
   /// Tests override it, to spoil a result.

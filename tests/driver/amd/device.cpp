@@ -31,6 +31,15 @@ TEST(AmdGpu, IsRefusedWhereTheKernelsAssumptionsFail) {
   expect_refusal({.rocm = "6.2"}, "ROCm 6.2");
 }
 
+// At the program's priority, it could share a queue with a kernel that waits for this very rank.
+TEST(AmdGpu, RunsTheSelfTestAtTheHighestPriority) {
+  Cluster(process_per_gpu(1)).run([](Member& member) {
+    EXPECT_TRUE(is_error(error_of([&] { return member.make_group(PeerAccess::on, true); }),
+                         ErrorCode::unsupported, {"failed its self-test"}));
+    EXPECT_EQ(substitute::last_launch().priority, -1);
+  });
+}
+
 TEST(AmdGpu, NamesItsArchitectureIfAKernelLacksIt) {
   const Cluster cluster(process_per_gpu(1));
   substitute::sabotage([](std::string_view call, int) {

@@ -29,6 +29,7 @@ struct CUstream_st {
   CUcontext context = nullptr;
   unsigned long long id = 0;
   bool blocking = false;
+  int priority = 0;
   bool destroyed = false;
   std::optional<std::thread::id> capturer;  // Captures are in global mode.
   CUgraph graph = nullptr;                  // Of the latest capture.

@@ -176,6 +176,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
   rule(parameters != nullptr && extra == nullptr, "it takes parameters in one way");
   state().last_launch = {function->symbol, static_cast<int>(blocks), static_cast<int>(threads),
                          static_cast<int>(shared_bytes)};
+  state().last_launch.priority = resolve(stream).priority;
   return enqueue(stream, emulate(function->symbol, parameters[0], static_cast<int>(blocks)));
 }
 

@@ -80,6 +80,7 @@ struct Launch {
   int threads = 0;
   int shared_bytes = 0;
   bool remote = false;  // Its memory synchronisation domain.
+  int priority = 0;     // Its stream's.
 
   friend bool operator==(const Launch&, const Launch&) = default;
 };

@@ -32,7 +32,7 @@ void Gpu::start() {
   context_ = retain_context(driver_, device_);
   process_.reaper().start();
   const RelaxedScope scope(driver_, context_);
-  private_stream_ = create_private_stream(driver_);
+  private_stream_ = gpu::create_private_stream(driver_);
   started_.store(true, std::memory_order_release);
 }
 

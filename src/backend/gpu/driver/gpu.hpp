@@ -81,6 +81,7 @@ class Gpu final : public Context {
 
   // stream.cpp and event.cpp
   std::shared_ptr<backend::Stream> create_stream() override;
+  std::shared_ptr<backend::Stream> create_private_stream() override;
   std::shared_ptr<backend::Stream> borrow_stream(StreamView stream) override;
   std::shared_ptr<backend::Event> create_event(const EventOptions& options) override;
   void require_no_capture(std::string_view what) override;
@@ -139,6 +140,7 @@ class Gpu final : public Context {
 
  private:
   void start();
+  std::shared_ptr<backend::Stream> adopt_stream(CUstream native);
 
   /// The driver makes such a copy itself, and first waits for the stream. Where symmetric memory is
   /// the host's that could deadlock, so a kernel does it. False if this copy is not of that kind.

@@ -180,6 +180,15 @@ std::shared_ptr<backend::Stream> Gpu::create_stream() {
   const auto scope = enter();
   CUstream native = nullptr;
   driver_.cuStreamCreate(&native, CU_STREAM_NON_BLOCKING);
+  return adopt_stream(native);
+}
+
+std::shared_ptr<backend::Stream> Gpu::create_private_stream() {
+  const auto scope = enter();
+  return adopt_stream(gpu::create_private_stream(driver_));
+}
+
+std::shared_ptr<backend::Stream> Gpu::adopt_stream(CUstream native) {
   const auto destroy = [&process = process_, owner = context()](CUstream stream) {
     const auto call = [&driver = process.driver(), stream] {
       return driver.cuStreamDestroy.attempt(stream);

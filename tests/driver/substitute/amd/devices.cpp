@@ -90,7 +90,10 @@ hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int 
   rule(priority == -1, "at another priority, set-up may share a queue with a kernel that spins");
   CUcontext context = nullptr;
   const hipError_t retained = cuDevicePrimaryCtxRetain(&context, this_thread().device);
-  return retained != hipSuccess ? retained : cuStreamCreate(stream, flags);
+  if (retained != hipSuccess) return retained;
+  const hipError_t created = cuStreamCreate(stream, flags);
+  (*stream)->priority = priority;
+  return created;
 }
 
 hipError_t cuStreamDestroy(hipStream_t stream) {
