@@ -82,11 +82,11 @@ Group::Group(GroupConfig config, bootstrap::Connection connection)
   parts_->membership = device().join(team(), health_, settings(), recorder());
   scratch_->add(parts_->membership.engine->workspace());
   log_fallback(settings());
-  engine_ = parts_->membership.engine.get();  // A fault during the self-test drains it.
+  use(*parts_->membership.engine);  // A fault during the self-test drains it.
   run_self_test();
   // The threads that form a group within one process do so on others' behalf.
   if (parts_->connection.reach != bootstrap::Reach::process) health_.call_order().note_caller();
-  start(*parts_->membership.engine);
+  start();
   log(settings(), LogLevel::setup, member(), ": joined on ",
       device().kind() == DeviceKind::cpu ? "cpu" : concat("cuda:", device().ordinal()), ", with ",
       parts_->connection.reach, "; timeout ", describe_duration(timeout()));
@@ -101,14 +101,14 @@ Group::Group(GroupConfig config, const bootstrap::Member& member, const Group& i
   parts_->trace = publish_status(*this, island.team(), island.parts_->config.whole);
 }
 
-void Group::start(backend::Engine& engine) {
-  engine_ = &engine;
+void Group::start() {
   watch_for_exit(device().kind());
-  watcher().start_polling([&engine, &order = health_.call_order(), &recorder = recorder()] {
-    recorder.refresh();
-    engine.poll();
-    order.publish(engine.may_replay());
-  });
+  watcher().start_polling(
+      [&engine = engine(), &order = health_.call_order(), &recorder = recorder()] {
+        recorder.refresh();
+        engine.poll();
+        order.publish(engine.may_replay());
+      });
 }
 
 void Group::stop() noexcept {

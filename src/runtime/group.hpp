@@ -182,10 +182,11 @@ class Group {
   }
 
  protected:
-  /// Local. A group that has the buffers and the scratch of `island`, and runs on an engine of the
-  /// subclass's from `start` to `stop`.
+  /// Local. A group that has the buffers and the scratch of `island`, and runs from `start` to
+  /// `stop` on the engine that the subclass tells it to `use`.
   Group(GroupConfig config, const bootstrap::Member& member, const Group& island);
-  void start(backend::Engine& engine);
+  void use(backend::Engine& engine) noexcept { engine_ = &engine; }
+  void start();
   void stop() noexcept;
 
   static symmem::Group publish(std::shared_ptr<Group> group) {

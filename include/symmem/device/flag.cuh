@@ -9,6 +9,15 @@
 
 #include <symmem/device/arch/isa.cuh>
 
+namespace symmem::detail {
+
+/// The type that `atomicAdd` and its kin take.
+__device__ inline unsigned long long* atomic_word(std::uint64_t& counter) {
+  return reinterpret_cast<unsigned long long*>(&counter);
+}
+
+}  // namespace symmem::detail
+
 namespace symmem::device {
 
 template <class T>

@@ -15,12 +15,12 @@ namespace symmem::detail {
 /// Counts a signal here, and stores the count to `peer`, with release order. Threads take turns, so
 /// that it never goes back. One that has its turn waits for nothing.
 inline __device__ __noinline__ void store_signal(const GroupHandle& group, int peer, int channel) {
-  std::uint64_t* sent = &group.internal.state->signals_sent[channel][peer];
+  std::uint64_t& sent = group.internal.state->signals_sent[channel][peer];
   const auto takes_turn = [&] {
-    const std::uint64_t twice = atomicOr(reinterpret_cast<unsigned long long*>(sent), 1);
+    const std::uint64_t twice = atomicOr(atomic_word(sent), 1);
     if (twice % 2 == 0) {
       isa::store_release(&group.internal.peers[peer]->signals[channel][group.rank], twice / 2 + 1);
-      isa::store_release(sent, twice + 2);  // The next thread acquires it with its own fence.
+      isa::store_release(&sent, twice + 2);  // The next thread acquires it with its own fence.
     }
     isa::reconverge();  // A turn must end within the loop, which lanes in lockstep leave together.
     return twice % 2 == 0;
@@ -52,9 +52,8 @@ template <class Scope>
 [[nodiscard]] __device__ bool wait_signal(Scope scope, const GroupHandle& group, int peer,
                                           int channel, std::memory_order order) {
   const auto take = [&] {
-    detail::GroupState& state = *group.internal.state;
-    auto* taken = reinterpret_cast<unsigned long long*>(&state.signals_taken[channel][peer]);
-    const std::uint64_t wanted = atomicAdd(taken, 1) + 1;
+    std::uint64_t& taken = group.internal.state->signals_taken[channel][peer];
+    const std::uint64_t wanted = atomicAdd(detail::atomic_word(taken), 1) + 1;
     return wait_until(group, peer, [&] {
       return has_reached(load_flag(&group.internal.flags->signals[channel][peer], order), wanted);
     });

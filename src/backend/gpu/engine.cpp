@@ -122,9 +122,9 @@ void Engine::wait_signal(const backend::Call& call, int peer, int channel) {
 void Engine::catch_up(const backend::Call& call) {
   // A kernel on the legacy stream would queue every blocking stream behind any that spins.
   const bool legacy = is_legacy_stream(call.stream);
-  const StreamView stream = legacy ? launcher_.context->private_stream() : call.stream;
+  const StreamView stream = legacy ? context_.private_stream() : call.stream;
   signals_.catch_up({call.signature, stream, call.timeout});
-  launcher_.context->borrow_stream(stream)->synchronize();
+  context_.borrow_stream(stream)->synchronize();
 }
 
 void Engine::confirm_read(const backend::Call& call) { run(signals_.catch_up, call); }
@@ -132,9 +132,8 @@ void Engine::confirm_read(const backend::Call& call) { run(signals_.catch_up, ca
 // Only a wait for the whole GPU covers replays and users' kernels. That one has no deadline, and
 // neither has a posted message, so the group's own calls are awaited first.
 void Engine::quiesce(std::chrono::nanoseconds timeout) {
-  Context& context = *launcher_.context;
-  const std::shared_ptr<backend::Stream> stream = context.create_stream();
-  context.follow(handle(), stream->view());
+  const std::shared_ptr<backend::Stream> stream = context_.create_stream();
+  context_.follow(handle(), stream->view());
   const auto deadline = os::RunningClock::now() + timeout;
   while (!stream->query()) {
     poll();
@@ -149,7 +148,7 @@ void Engine::quiesce(std::chrono::nanoseconds timeout) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
   const backend::Hold::Listener listener(*hold());  // The caller throws any fault next.
-  context.synchronize();
+  context_.synchronize();
 }
 
 // A workspace in host memory stays mapped, so its own words must turn away what runs by mistake.

@@ -24,7 +24,8 @@ SpanningGroup::SpanningGroup(const runtime::GroupConfig& config, const bootstrap
       link_(std::move(network), island_, Scratch::bytes(*map_), relay_, waits_),
       engine_(*map_, island_, link_, relay_, settings().calls),
       team_(make_gather_team(member, std::bind_front(&SpanningGroup::all_gather, this))) {
-  start(engine_);
+  use(engine_);
+  start();
   log(settings(), LogLevel::setup, member, ": on island ", map_->home(), " of ", map_->islands(),
       ", which has ", island_.size(), " ranks");
 }

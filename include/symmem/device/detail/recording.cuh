@@ -15,10 +15,6 @@
 
 namespace symmem::detail {
 
-__device__ inline unsigned long long* atomic_word(std::uint64_t& counter) {
-  return reinterpret_cast<unsigned long long*>(&counter);
-}
-
 inline __device__ __noinline__ void send_event(const GroupHandle& group, std::uint64_t begin,
                                                std::uint64_t end, std::uint64_t number,
                                                int awaited) {
