@@ -25,7 +25,7 @@ constexpr int kAny = std::numeric_limits<int>::max();
 // The rows for NVSwitch, NVLink and PCIe come from a model of link bytes and crossings, and have
 // not been measured. Direct NVLinks are taken to carry half of what a switch does, so what sends
 // more bytes to save a crossing pays up to half the size. Between two ranks a one-shot sends no
-// more. Those for host memory follow 2 and 4 ranks on one GPU, which share one PCIe link.
+// more. Those for host memory follow 2, 4 and 8 ranks on one GPU, which share one PCIe link.
 constexpr std::array kTable{
     Row{Topology::host, 2, {2 * kKiB, 2 * kKiB, 4 * kKiB, 0}},
     Row{Topology::host, 8, {1 * kKiB, 1 * kKiB, 2 * kKiB, 0}},
@@ -47,8 +47,8 @@ constexpr std::array kTable{
     Row{Topology::pcie, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
     Row{Topology::pcie, kAny, {4 * kKiB, 16 * kKiB, 16 * kKiB, 512 * kKiB}},
     Row{Topology::host_memory, 2, {256 * kKiB, 64 * kKiB, 256 * kKiB, 1 * kMiB}},
-    Row{Topology::host_memory, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 512 * kKiB}},
-    Row{Topology::host_memory, kAny, {2 * kKiB, 16 * kKiB, 16 * kKiB, 128 * kKiB}},
+    Row{Topology::host_memory, 4, {8 * kKiB, 16 * kKiB, 64 * kKiB, 96 * kKiB}},
+    Row{Topology::host_memory, kAny, {2 * kKiB, 16 * kKiB, 16 * kKiB, 24 * kKiB}},
 };
 
 }  // namespace

@@ -63,6 +63,10 @@ if(SYMMEM_CUDA)
 
   set(over_pcie symmem-conformance --device=cuda --timeout=10 --gtest_brief=1 --gtest_filter=-Large.*)
   symmem_add_pcie_runs(conformance COMMAND ${over_pcie} --effort=25)
+  add_conformance(cuda threads 2 NAME -crowded-host-memory ${gpu} --gtest_filter=CudaResidency.*
+    --free-sms=2 --seed=42)
+  set_property(TEST conformance-crowded-host-memory.cuda.threads.2 APPEND
+    PROPERTY ENVIRONMENT SYMMEM_PEER_ACCESS=off)
 endif()
 
 # These need 9 GiB, so only `ctest -C large` sees them.

@@ -35,7 +35,7 @@ RANK_TEST(CudaResidency, ALeaderFinishesWhatItsRecalledBlocksBegan) {
   const auto be_late = [&] {
     rank.stream().synchronize();
     rank.meet();
-    if (rank.index() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(25));
+    if (rank.index() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(60));
   };
   for (const std::size_t bytes : kSizes) {
     std::vector<Case> cases = calls_with_data(bench.group(), bytes, Placement::symmetric);

@@ -9,7 +9,8 @@ set(run symmem-kernels --device=cuda --timeout=10)
 symmem_add_test_run(kernels.cuda.processes.3 LABELS gpu
   COMMAND ${run} --ranks=3 --gtest_filter=-Multimem.* --gtest_brief=1)
 symmem_add_test_run(kernels-host-memory.cuda.3 LABELS gpu
-  COMMAND ${run} --ranks=3 --gtest_filter=Signals.*:Barriers.*:Packets.* --gtest_brief=1)
+  COMMAND ${run} --ranks=3 --gtest_filter=Signals.*:Barriers.*:Packets.*:Toolkit.*:DependentLaunch.*
+          --gtest_brief=1)
 set_tests_properties(kernels-host-memory.cuda.3 PROPERTIES ENVIRONMENT SYMMEM_PEER_ACCESS=off)
 symmem_add_test_run(kernels.cuda.multimem LABELS gpu multicast
   COMMAND ${run} --ranks=2 --gtest_filter=Multimem.*)

@@ -7,6 +7,8 @@
 #include <functional>
 #include <vector>
 
+#include <symmem/tuning.hpp>
+
 #include "examples/kernels/all_reduce_bias_relu.cuh"
 #include "harness/errors.hpp"
 #include "harness/suite.hpp"
@@ -223,7 +225,8 @@ RANK_TEST(Toolkit, ACaptureScopeSharesSpansThatDoNotOverlap) {
     Guarded& result = in_place ? fused.input : fused.output;
     CaptureScope scope(fused.group);
     const Graph graph(rank, rank.stream(), [&] { fused.launch(result); });
-    EXPECT_EQ(scope.end().shared, in_place ? 1U : 3U);
+    const unsigned spans = in_place ? 1 : 3;
+    EXPECT_EQ(scope.end().shared, is_over_pcie(topology_of(fused.group)) ? 0 : spans);
 
     fused.fill(1);
     graph.replay();

@@ -13,4 +13,7 @@ if(SYMMEM_CUDA)
   target_sources(symmem-test-statistics PRIVATE graphs.cpp)
   add_statistics(cuda processes 4 gpu)
   add_statistics(cuda threads 2 gpu)
+  symmem_add_test_run(statistics-host-memory.cuda.4 LABELS gpu
+    COMMAND symmem-test-statistics --device=cuda --ranks=4 --gtest_filter=Waits.* --gtest_brief=1)
+  set_tests_properties(statistics-host-memory.cuda.4 PROPERTIES ENVIRONMENT SYMMEM_PEER_ACCESS=off)
 endif()

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <symmem/device/detail/header_relay.cuh>
 #include <symmem/device/session.cuh>
 #include <symmem/operand.hpp>
 
@@ -56,9 +57,10 @@ class Negotiation {
     }
   }
 
-  /// Waits for every rank's header, and synchronises the block. False as `receive_header` is.
+  /// Waits for every rank's header, and synchronises the block. False as `receive_header` is. If
+  /// any logical block calls it, block 0 must, before it waits for that one.
   [[nodiscard]] __device__ __forceinline__ bool receive() {
-    const bool arrived = session_.receive_header(header_);
+    const bool arrived = receive_header();
     std::uint64_t places = 0;
 #pragma unroll
     for (int index = 0; index < kOperands; ++index) places |= header_.words[2 * index];
@@ -94,9 +96,19 @@ class Negotiation {
  private:
   static constexpr unsigned kPhases = arch::kSectorBytes;
   static constexpr std::uint64_t kEarly = std::uint64_t{1} << 63;
+  static constexpr int kWords = 2 * kOperands + kExtra;
+
+  [[nodiscard]] __device__ __forceinline__ bool receive_header() {
+    if (!detail::is_in_host_memory(session_.group())) [[likely]] {
+      return session_.receive_header(header_);
+    }
+    const auto relayed = detail::receive_by_relay<kWords>(session_);
+    header_ = relayed.header;
+    return relayed.arrived;
+  }
 
   const Session& session_;
-  Header<2 * kOperands + kExtra> header_;
+  Header<kWords> header_;
   std::uint64_t buffers_[kOperands];
   std::byte* copies_[kOperands];
 };

@@ -28,6 +28,10 @@ struct Launches {
 inline constexpr unsigned kPacketSlots = kPacketSlotBytes / arch::kPacketBytes;
 inline constexpr unsigned kGridSlots = kPacketSlots / arch::kWarpSize;
 
+/// A header is a `device::Packet` for each word.
+inline constexpr int kHeaderWords = 8;
+inline constexpr std::size_t kHeaderBytes = kHeaderWords * 16;
+
 /// A GPU reads a line of host memory for one block at a time, and each read crosses PCIe. So over
 /// PCIe the blocks of a kernel read copies of this word, on lines of their own.
 struct alignas(arch::kLineBytes) AbortNotice {
@@ -60,6 +64,7 @@ struct GroupState {
 
   alignas(128) Recording recording;
   alignas(128) std::byte grid_packets[2][kGridSlots * arch::kPacketBytes];
+  alignas(128) std::byte relayed_headers[kMaxGpuRanks][kHeaderBytes];  // See header_relay.cuh.
 };
 
 struct FaultRecord {

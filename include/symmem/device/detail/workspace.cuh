@@ -12,6 +12,11 @@ __device__ inline Workspace& workspace(const GroupHandle& group) {
   return *reinterpret_cast<Workspace*>(group.internal.flags);
 }
 
+/// Only then does the group's state lie outside its workspace.
+__device__ inline bool is_in_host_memory(const GroupHandle& group) {
+  return group.internal.state != &workspace(group).state;
+}
+
 __device__ inline Workspace& workspace(const GroupHandle& group, int peer) {
   // `peers[peer]`, knowing that there is no offset and that a stride fits in 32 bits.
   const auto& [base, stride, table, offset] = group.internal.peers;

@@ -23,10 +23,6 @@ SYMMEM_HOST_DEVICE constexpr std::uint32_t calls_until_clearing(std::uint64_t ep
   return last - 1 - smaller(static_cast<std::uint32_t>(epoch) & last, last - 1);
 }
 
-/// A header is a `device::Packet` for each word.
-inline constexpr int kHeaderWords = 8;
-inline constexpr std::size_t kHeaderWordBytes = 16;
-
 /// From this bit up, an operand's buffer number holds the number of its capture scope, or 0.
 inline constexpr int kScopeShift = 32;
 
@@ -35,7 +31,7 @@ struct Workspace {
 
   // Headers and packets have a set for each parity of the epoch. They never hold anything but
   // packets, so no user data can pass for a flag.
-  alignas(128) std::byte headers[2][kMaxGpuRanks][kHeaderWords * kHeaderWordBytes];
+  alignas(128) std::byte headers[2][kMaxGpuRanks][kHeaderBytes];
 
   GroupState state;  // Unless the workspace is in host memory.
 
