@@ -159,6 +159,12 @@ __device__ inline void fence_acq_rel() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
 }
 
+/// A release fence for the threads of this GPU alone.
+__device__ inline void release_to_device() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  finish_accesses();
+}
+
 /// Gives acquire order to this thread's earlier load of `flag`.
 __device__ inline void acquire(const std::uint64_t* /*flag*/) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");

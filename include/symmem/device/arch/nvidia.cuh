@@ -115,6 +115,9 @@ SYMMEM_STORE(add_relaxed, "red.relaxed.sys.global.add.u64", std::uint64_t, "l")
 SYMMEM_STORE(add_release, "red.release.sys.global.add.u32", std::uint32_t, "r")
 SYMMEM_STORE(add_release, "red.release.sys.global.add.u64", std::uint64_t, "l")
 
+/// A release fence for the threads of this GPU alone.
+__device__ inline void release_to_device() { __threadfence(); }
+
 /// Gives acquire order to this thread's earlier load of `flag`. The fence only invalidates L1.
 __device__ inline void acquire([[maybe_unused]] const std::uint64_t* flag) {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208

@@ -26,7 +26,7 @@ __device__ __noinline__ Relayed<kWords> receive_by_relay(const device::Session s
 
   if (session.block() == 0) {
     if (!session.receive_header(header)) return {header, false};
-    __threadfence();  // Passes on what the header has published, to the acquire below.
+    isa::release_to_device();  // Passes on what the header has published, to the acquire below.
 #pragma unroll
     for (int word = 0; word < kWords; ++word)
       device::store_packet(slots + word, {header.words[word], session.epoch()});
