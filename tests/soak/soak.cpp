@@ -25,9 +25,10 @@ using Clock = std::chrono::steady_clock;
 
 const Flag kCalls("calls", 100'000, 1, 1'000'000'000'000, "the calls that each rank makes");
 
-/// Each lap has new subgroups. What is lazily made has been made after the first two.
-constexpr std::int64_t kLaps = 10;
-constexpr std::int64_t kWarmUpLaps = 2;
+// A GPU driver's pools grow until they have served the largest subgroups and routers, which takes
+// more laps than symmem needs to make what it makes lazily.
+const Flag kLaps("laps", 10, 2, 1'000'000, "each has new subgroups and a new router");
+const Flag kWarmUpLaps("warm-up", 2, 1, 1'000'000, "the laps after which resources must be flat");
 
 constexpr std::size_t kBatch = 64;
 constexpr std::size_t kMostBytes = 2 * kMiB;
@@ -176,18 +177,19 @@ Resources settled(Rank& rank, const Resources& limit) {
 }
 
 RANK_TEST(Soak, NoWrongBitAndFlatResources) {
+  ASSERT_LT(*kWarmUpLaps, *kLaps) << "--warm-up leaves no lap to check";
   const auto start = Clock::now();
   Soak soak(rank);
   Resources limit;
-  for (std::int64_t lap = 1; lap <= kLaps; ++lap) {
-    ASSERT_TRUE(soak.run_lap(*kCalls * lap / kLaps));
-    const Resources held = lap <= kWarmUpLaps ? Resources::count(rank) : settled(rank, limit);
+  for (std::int64_t lap = 1; lap <= *kLaps; ++lap) {
+    ASSERT_TRUE(soak.run_lap(*kCalls * lap / *kLaps));
+    const Resources held = lap <= *kWarmUpLaps ? Resources::count(rank) : settled(rank, limit);
     if (rank.index() == 0) {
       std::printf("%7.1f s: %s calls; %s\n", Timeout(Clock::now() - start).count(),
                   std::to_string(soak.calls()).c_str(), to_string(held).c_str());
       std::fflush(stdout);
     }
-    if (lap <= kWarmUpLaps) limit = limit_from(held, rank);
+    if (lap <= *kWarmUpLaps) limit = limit_from(held, rank);
     ASSERT_TRUE(within(held, limit)) << to_string(held) << "; the limit is " << to_string(limit);
   }
 }
