@@ -38,12 +38,14 @@ std::shared_ptr<void> count_wait(const Group& group, int peer) {
   class Wait {
    public:
     Wait(Group group, int peer) : group_(std::move(group)), peer_(peer) {
+      recorder_.begin_wait(peer_, status::now_ns());
       recorder_.show_wait(peer_, true);
     }
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
     ~Wait() {
-      recorder_.count_wait(peer_, began_, status::now_ns());
+      recorder_.count_wait(peer_, status::now_ns());
+      recorder_.end_wait(peer_);
       recorder_.show_wait(peer_, false);
     }
 
@@ -51,7 +53,6 @@ std::shared_ptr<void> count_wait(const Group& group, int peer) {
     Group group_;  // Keeps the recorder.
     int peer_;
     const status::Recorder& recorder_ = runtime::Group::of(group_).recorder();
-    std::int64_t began_ = status::now_ns();
   };
   require(peer >= 0 && peer < group.size(), "count_wait: ", peer,
           " is not a rank of this group of ", group.size());

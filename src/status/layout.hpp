@@ -57,8 +57,9 @@ struct Header {
 
 struct Peer {
   std::atomic<std::int64_t> waited_ns;
-  std::atomic<std::int64_t> waited_until;  // The time up to which waits for it are counted.
-  std::atomic<std::int32_t> waiters;       // Those in progress.
+  std::atomic<std::int64_t> waited_until;     // The time up to which waits for it are counted.
+  std::atomic<std::int32_t> waiters;          // Those in progress,
+  std::atomic<std::int32_t> counted_waiters;  // and those of them whose time counts.
 };
 
 /// Holds a `detail::Event` whose times are `now_ns`.

@@ -66,10 +66,20 @@ std::uint8_t Recorder::add_row(const plan::Signature& signature) {
   return entry - 1;
 }
 
-void Recorder::count_wait(int peer, std::int64_t since, std::int64_t until) const noexcept {
-  since = std::max(since, raise_to(layout_.peers[peer].waited_until, until));
+// Only the first of several waits skips the time before it. It does so before it counts as begun,
+// so no other can take that time for waited.
+void Recorder::begin_wait(int peer, std::int64_t now) const noexcept {
+  Peer& waits = layout_.peers[peer];
+  if (waits.counted_waiters == 0) raise_to(waits.waited_until, now);
+  ++waits.counted_waiters;
+}
+
+void Recorder::count_wait(int peer, std::int64_t until) const noexcept {
+  const std::int64_t since = raise_to(layout_.peers[peer].waited_until, until);
   if (since < until) add_wait(peer, until - since);
 }
+
+void Recorder::end_wait(int peer) const noexcept { --layout_.peers[peer].counted_waiters; }
 
 void Recorder::raise_waited(int peer, std::int64_t total_ns) const noexcept {
   raise_to(layout_.peers[peer].waited_ns, total_ns);

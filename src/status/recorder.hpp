@@ -68,8 +68,11 @@ class Recorder {
     layout_.peers[peer].waiters.fetch_add(waiting ? 1 : -1, std::memory_order_relaxed);
   }
 
-  /// Counts the time from `since` to `until` as waited for `peer`, but for what is counted already.
-  void count_wait(int peer, std::int64_t since, std::int64_t until) const noexcept;
+  // Time counts as waited for `peer` while any wait for it has begun and not ended, and only once.
+  // `count_wait` adds what has passed up to `until`, and must come before `end_wait`.
+  void begin_wait(int peer, std::int64_t now) const noexcept;
+  void count_wait(int peer, std::int64_t until) const noexcept;
+  void end_wait(int peer) const noexcept;
 
   // For a source, whose waits are counted once already.
   void add_wait(int peer, std::int64_t length_ns) const noexcept {

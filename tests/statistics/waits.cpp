@@ -3,6 +3,8 @@
 #include <thread>
 #include <vector>
 
+#include <symmem/adapter.hpp>
+
 #include "harness/background.hpp"
 #include "statistics/support.hpp"
 
@@ -69,6 +71,26 @@ RANK_TEST(Waits, OfSeveralThreadsForOneRankCountOnce) {
   for (Background& thread : threads) thread.join();
   const Seconds total = waited();
   EXPECT_LE(total, std::chrono::steady_clock::now() - start);
+}
+
+RANK_TEST(Waits, ThatEndWithinALongerOneTakeNothingFromIt) {
+  if (rank.on_gpu()) GTEST_SKIP() << "it is about the host's waits";
+  Group group = rank.make_group();
+  const auto start = std::chrono::steady_clock::now();
+  std::shared_ptr<void> longer = rank.index() == 1 ? count_wait(group, 0) : nullptr;
+  std::this_thread::sleep_for(200ms);
+  rank.meet();
+  if (rank.index() == 0) {
+    std::this_thread::sleep_for(30ms);
+    group.put_signal(1);
+  } else if (rank.index() == 1) {
+    group.wait_signal(0);
+    longer.reset();
+    const Seconds total = group.statistics().waited_for[0];
+    EXPECT_GE(total, 200ms);
+    EXPECT_LE(total, std::chrono::steady_clock::now() - start);
+  }
+  rank.meet();
 }
 
 // Only the last rank wakes a host rank that sleeps, and both come within one of its naps.

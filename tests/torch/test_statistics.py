@@ -64,7 +64,7 @@ def test_messages_and_devices_are_merged(device):
             assert isinstance(after, symmem.Statistics)
             assert totals(after, "all_reduce") == (2, 4 + 1024)
         if dist.get_rank() == 2:
-            assert after.waited_for[2] - before.waited_for[2] > 0.15
+            assert after.waited_for[2] - before.waited_for[2] > 0.3
             assert sum(row.bytes for row in after.collectives) >= 4 + 5 * 1024
 
 

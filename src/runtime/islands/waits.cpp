@@ -13,17 +13,21 @@ using status::now_ns;
 Waits::Exchange::Exchange(Waits& waits, std::vector<int> peers, const backend::Call* transfer)
     : recorder_(waits.whole_), peers_(std::move(peers)), transfer_(transfer), began_(now_ns()) {
   for (const int peer : peers_) recorder_.show_wait(peer, true);
+  if (is_charged()) recorder_.begin_wait(peers_.front(), began_);
 }
 
 Waits::Exchange::~Exchange() {
   for (const int peer : peers_) recorder_.show_wait(peer, false);
-  if (transfer_ == nullptr || peers_.empty() ||
-      std::ranges::count(peers_, peers_.front()) != std::ssize(peers_)) {
-    return;
-  }
+  if (!is_charged()) return;
   const std::int64_t now = now_ns();
-  recorder_.count_wait(peers_.front(), began_, now);
+  recorder_.count_wait(peers_.front(), now);
+  recorder_.end_wait(peers_.front());
   recorder_.trace_wait(transfer_->signature, 0, peers_.front(), began_, now);
+}
+
+bool Waits::Exchange::is_charged() const {
+  return transfer_ != nullptr && !peers_.empty() &&
+         std::ranges::count(peers_, peers_.front()) == std::ssize(peers_);
 }
 
 Waits::Waits(const plan::IslandMap& map, status::Recorder& whole, const runtime::Group& island)

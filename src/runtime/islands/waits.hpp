@@ -36,6 +36,8 @@ class Waits final : public status::Source {
     ~Exchange();
 
    private:
+    [[nodiscard]] bool is_charged() const;
+
     status::Recorder& recorder_;
     std::vector<int> peers_;
     const backend::Call* transfer_;  // Null for a collective's or set-up's.
