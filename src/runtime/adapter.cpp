@@ -44,8 +44,7 @@ std::shared_ptr<void> count_wait(const Group& group, int peer) {
     Wait(const Wait&) = delete;
     Wait& operator=(const Wait&) = delete;
     ~Wait() {
-      recorder_.count_wait(peer_, status::now_ns());
-      recorder_.end_wait(peer_);
+      recorder_.end_wait(peer_, status::now_ns());
       recorder_.show_wait(peer_, false);
     }
 

@@ -79,7 +79,10 @@ void Recorder::count_wait(int peer, std::int64_t until) const noexcept {
   if (since < until) add_wait(peer, until - since);
 }
 
-void Recorder::end_wait(int peer) const noexcept { --layout_.peers[peer].counted_waiters; }
+void Recorder::end_wait(int peer, std::int64_t until) const noexcept {
+  count_wait(peer, until);
+  --layout_.peers[peer].counted_waiters;
+}
 
 void Recorder::raise_waited(int peer, std::int64_t total_ns) const noexcept {
   raise_to(layout_.peers[peer].waited_ns, total_ns);

@@ -69,10 +69,10 @@ class Recorder {
   }
 
   // Time counts as waited for `peer` while any wait for it has begun and not ended, and only once.
-  // `count_wait` adds what has passed up to `until`, and must come before `end_wait`.
+  // `count_wait` and `end_wait` add what has passed up to `until`.
   void begin_wait(int peer, std::int64_t now) const noexcept;
   void count_wait(int peer, std::int64_t until) const noexcept;
-  void end_wait(int peer) const noexcept;
+  void end_wait(int peer, std::int64_t until) const noexcept;
 
   // For a source, whose waits are counted once already.
   void add_wait(int peer, std::int64_t length_ns) const noexcept {

@@ -27,15 +27,15 @@ void TimedWait::count(const RankSet& absent) {
   const bool was_away = arrival_ && now - counted_until_ > kAwakeNs;
   for (int rank = 0; rank < recorder_.size(); ++rank) {
     if (rank == recorder_.rank()) continue;
-    if (!absent_[rank]) {
-      if (absent[rank]) recorder_.begin_wait(rank, now);
-      continue;
+    if (absent[rank] && absent_[rank]) {
+      recorder_.count_wait(rank, now);
+    } else if (absent[rank]) {
+      recorder_.begin_wait(rank, now);
+    } else if (absent_[rank]) {
+      const std::int64_t until = was_away ? arrival_(rank, began_, now) : now;
+      recorder_.end_wait(rank, until);
+      recorder_.trace_wait(call_, number_, rank, began_, until);
     }
-    const std::int64_t until = was_away && !absent[rank] ? arrival_(rank, began_, now) : now;
-    recorder_.count_wait(rank, until);
-    if (absent[rank]) continue;
-    recorder_.end_wait(rank);
-    recorder_.trace_wait(call_, number_, rank, began_, until);
   }
   counted_until_ = now;
   show_waits(recorder_, std::exchange(absent_, absent), absent);

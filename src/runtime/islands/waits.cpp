@@ -20,8 +20,7 @@ Waits::Exchange::~Exchange() {
   for (const int peer : peers_) recorder_.show_wait(peer, false);
   if (!is_charged()) return;
   const std::int64_t now = now_ns();
-  recorder_.count_wait(peers_.front(), now);
-  recorder_.end_wait(peers_.front());
+  recorder_.end_wait(peers_.front(), now);
   recorder_.trace_wait(transfer_->signature, 0, peers_.front(), began_, now);
 }
 
